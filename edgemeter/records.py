@@ -1,0 +1,49 @@
+"""Versioned JSON records: the base of manifests and results."""
+
+import json
+from pathlib import Path
+from typing import ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from edgemeter.errors import EdgemeterError
+from edgemeter.files import write_whole
+
+
+class Record(BaseModel):
+    # A broken model's error is NaN or infinite, and must survive the trip through JSON.
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+
+class StoredRecord(Record):
+    """A record that is a file of its own."""
+
+    KIND: ClassVar[str]
+    NEWEST_VERSION: ClassVar[int] = 1
+
+    format_version: int = 1
+
+    def save(self, path: Path) -> None:
+        write_whole(path, self.model_dump_json(indent=1) + "\n")
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        advice = "Write it again with edgemeter."
+        try:
+            fields = json.loads(path.read_bytes())
+        except ValueError as error:
+            raise EdgemeterError(f"{path} is not a {cls.KIND}: {error}. {advice}") from error
+        version = fields.get("format_version") if isinstance(fields, dict) else None
+        if isinstance(version, int) and version > cls.NEWEST_VERSION:
+            raise EdgemeterError(
+                f"{path} is a {cls.KIND} of format {version}, but this edgemeter reads up to "
+                f"format {cls.NEWEST_VERSION}. Upgrade edgemeter."
+            )
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"])) or "its content"
+            raise EdgemeterError(
+                f"{path} is not a {cls.KIND} ({where}: {first['msg']}). {advice}"
+            ) from error

@@ -1,0 +1,50 @@
+"""What a benchmark stores: raw samples and facts. Reports are a pure function of these."""
+
+from typing import ClassVar
+
+from edgemeter.export.bundle import ModelInfo
+from edgemeter.records import Record, StoredRecord
+from edgemeter.tasks.spec import TaskSpec
+
+
+class DeviceFacts(Record):
+    name: str  # as the user wrote it: the report's column
+    cpu: str
+    machine: str  # "x86_64", "aarch64"
+    system: str
+    python: str
+    runtimes: dict[str, str]  # name -> version, for those that the device has
+    pinned_core: int | None  # None where the system cannot pin
+
+
+class Timing(Record):
+    part: str  # "total", "T1", "T2", ...
+    module: str = ""
+    method: str  # "whole", "block file" or "forward hooks"
+    file: str  # in the bundle; "" for eager torch
+    rounds_ms: list[list[float]]  # every timed inference, grouped by round
+    parity: float | None = None  # against PyTorch, from outputs computed on the device
+
+
+class Accuracy(Record):
+    data: str  # the data set's name
+    frames: int
+    metrics: dict[str, float]  # keyed by the CSV report's column names
+
+
+class Result(StoredRecord):
+    """One model in one runtime and precision on one device: one file of a results folder."""
+
+    KIND: ClassVar[str] = "result file"
+
+    model: ModelInfo
+    task: TaskSpec | None = None
+    target: str
+    device: DeviceFacts
+    runtime: str
+    precision: str
+    command: str
+    measured_at: str  # ISO 8601, UTC
+    timings: list[Timing]
+    empty_call_ms: float | None = None  # the runtime's cost for a model that does nothing
+    accuracy: Accuracy | None = None
