@@ -1,0 +1,24 @@
+"""Labelled frames, read one at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Frame:
+    photo: np.ndarray  # (H, W, 3) uint8 RGB
+    truth: np.ndarray  # depth: (h, w) float32 in cm, 0 at a hole
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    readers: Sequence[Callable[[], Frame]]
+
+    def __len__(self) -> int:
+        return len(self.readers)
+
+    def __getitem__(self, index: int) -> Frame:
+        return self.readers[index]()
