@@ -1,0 +1,67 @@
+"""Fixtures and settings that the whole suite shares."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.standins.programs import standin_program
+from tests.standins.sshd import running_sshd
+
+ROOT = Path(__file__).resolve().parents[1]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def fail_if_skipped_in_ci(report):
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"In CI a skip is a failure. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return fail_if_skipped_in_ci((yield))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def away_from_the_users_cache_and_keys(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EDGEMETER_CACHE", str(tmp_path_factory.mktemp("agent-cache")))
+        patch.delenv("SSH_AUTH_SOCK", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def tx1_python():
+    """Python 3.6 with onnxruntime 1.10."""
+    return standin_program("tx1", "python")
+
+
+@pytest.fixture(scope="session")
+def coral_python():
+    """Python 3.7 with TFLite 2.5."""
+    return standin_program("coral", "python")
+
+
+@pytest.fixture(scope="session")
+def sshd(tmp_path_factory):
+    """OpenSSH on loopback, reached as `.alias` in the SSH config file `.config`."""
+    with running_sshd(tmp_path_factory.mktemp("sshd")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("EDGEMETER_REAL_DATA", ROOT.parent / "shared"))
+    if not folder.is_dir():
+        pytest.skip(f"No real checkpoints and frames at {folder}. Set EDGEMETER_REAL_DATA.")
+    return folder
