@@ -1,0 +1,106 @@
+"""The values that a report reads from a result, and how each is written."""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from edgemeter.export.bundle import WHOLE_MODEL, ModelInfo
+from edgemeter.reports.results import Accuracy, Result, Timing
+from edgemeter.reports.statistics import estimate
+
+ABSENT = "–"
+
+Item = TypeVar("Item", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Metric:
+    title: str
+    unit: str = ""
+    decimals: int = 3
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} [{self.unit}]" if self.unit else self.title
+
+
+METRICS = {
+    "rmse_cm": Metric("RMSE", "cm", 2),
+    "mae_cm": Metric("MAE", "cm", 2),
+    "abs_rel": Metric("AbsRel"),
+    "delta1": Metric("δ1"),
+    "delta2": Metric("δ2"),
+    "delta3": Metric("δ3"),
+}
+
+
+def distinct(items: Iterable[Item]) -> list[Item]:
+    return list(dict.fromkeys(items))
+
+
+def accuracy_of(result: Result) -> Accuracy | None:
+    return result.accuracy if result.model.trained else None
+
+
+def metrics_of(result: Result) -> dict[str, float]:
+    accuracy = accuracy_of(result)
+    return accuracy.metrics if accuracy else {}
+
+
+def scored_on(result: Result) -> str | None:
+    accuracy = accuracy_of(result)
+    return f"{accuracy.data}, {accuracy.frames} frames" if accuracy else None
+
+
+def metrics_in(results: Sequence[Result]) -> list[str]:
+    return [name for name in METRICS if any(name in metrics_of(each) for each in results)]
+
+
+def blocks_in(results: Sequence[Result]) -> list[str]:
+    parts = distinct(timing.part for result in results for timing in result.timings)
+    return [part for part in parts if part != WHOLE_MODEL]
+
+
+def timing_of(result: Result, part: str) -> Timing | None:
+    return next((timing for timing in result.timings if timing.part == part), None)
+
+
+def median_ms(result: Result, part: str) -> float | None:
+    timing = timing_of(result, part)
+    return estimate(timing.rounds_ms).median_ms if timing else None
+
+
+def architecture_of(model: ModelInfo) -> str:
+    return " ".join(filter(None, (model.family, model.size)))
+
+
+def model_label(model: ModelInfo) -> str:
+    """The name, and beside it whatever the name does not say."""
+    architecture = architecture_of(model)
+    named_after_it = model.name == architecture.lower().replace(" ", "-")
+    remarks = ["" if named_after_it else architecture, "" if model.trained else "untrained"]
+    return f"{model.name} ({', '.join(filter(None, remarks))})" if any(remarks) else model.name
+
+
+def metric_cell(result: Result, name: str) -> str:
+    value = metrics_of(result).get(name)
+    return ABSENT if value is None else f"{value:.{METRICS[name].decimals}f}"
+
+
+def time_cell(timing: Timing | None) -> str:
+    if timing is None:
+        return ABSENT
+    time = estimate(timing.rounds_ms)
+    decimals = _decimals(time.median_ms)
+    bounds = [f"{bound:.{decimals}f}" for bound in time.interval_ms or ()]
+    return f"{time.median_ms:.{decimals}f} ({'–'.join(bounds) or 'too few rounds'})"
+
+
+def duration_cell(time_ms: float | None) -> str:
+    return ABSENT if time_ms is None else f"{time_ms:.{_decimals(time_ms)}f}"
+
+
+def _decimals(time_ms: float) -> int:
+    """Enough for three significant digits."""
+    return max(0, 2 - math.floor(math.log10(time_ms))) if time_ms > 0 else 0

@@ -1,0 +1,52 @@
+"""The conditions that a report's figures were measured under, as lines of plain text."""
+
+from collections.abc import Iterable, Sequence
+
+from edgemeter.reports.columns import distinct, scored_on
+from edgemeter.reports.results import Result
+from edgemeter.reports.statistics import estimate
+
+
+def describe_conditions(results: Sequence[Result]) -> list[str]:
+    timings = [timing for result in results for timing in result.timings]
+    samples = _span(estimate(timing.rounds_ms).samples for timing in timings)
+    rounds = _span(len(timing.rounds_ms) for timing in timings)
+    blocks = distinct(f"{each.part} is {each.module}" for each in timings if each.module)
+    return [
+        *(
+            _device([result for result in results if result.device.name == name])
+            for name in distinct(result.device.name for result in results)
+        ),
+        f"Samples: {samples} for each time, in {rounds} rounds after a warm-up, on one thread. "
+        "The median and its interval come from the rounds' medians.",
+        *([f"Blocks: {'; '.join(blocks)}."] if blocks else []),
+        *distinct(filter(None, map(_scoring, results))),
+        f"Measured: {_span(result.measured_at[:10] for result in results)} (UTC).",
+    ]
+
+
+def _device(results: Sequence[Result]) -> str:
+    device = results[0].device
+    software = distinct(f"Python {each.device.python}" for each in results) + distinct(
+        f"{each.runtime} {each.device.runtimes.get(each.runtime, '')}".strip() for each in results
+    )
+    cores = distinct(each.device.pinned_core for each in results)
+    pinning = " or ".join("not pinned" if c is None else f"pinned to core {c}" for c in cores)
+    targets = ", ".join(distinct(each.target for each in results))
+    return (
+        f"Device {device.name}: {device.cpu} ({device.machine}), {pinning}; {device.system}; "
+        f"{', '.join(software)}; target {targets}."
+    )
+
+
+def _scoring(result: Result) -> str | None:
+    data, task = scored_on(result), result.task
+    if data is None or task is None:
+        return None
+    unit = f"; output read as {task.output_unit}" if task.output_unit else ""
+    return f"Data: {data}; RGB normalised with mean {task.mean} and deviation {task.std}{unit}."
+
+
+def _span(values: Iterable[int] | Iterable[str]) -> str:
+    ordered = sorted(values)
+    return " to ".join(distinct(map(str, ordered[:1] + ordered[-1:]))))

@@ -1,0 +1,62 @@
+"""The CSV report: one row a measurement."""
+
+import csv
+import io
+from collections.abc import Sequence
+
+from edgemeter.export.bundle import WHOLE_MODEL
+from edgemeter.reports.columns import metrics_in, metrics_of
+from edgemeter.reports.results import Result, Timing
+from edgemeter.reports.statistics import estimate
+
+FIRST_COLUMNS = [
+    *("model", "device", "runtime", "precision", "part"),
+    *("median_ms", "ci_low_ms", "ci_high_ms", "samples", "method", "file"),
+]
+LAST_COLUMNS = ["parity", "empty_call_ms", "data", "frames"]
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+Cell = str | int | float | None
+
+
+def to_csv(results: Sequence[Result]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, [*FIRST_COLUMNS, *metrics_in(results), *LAST_COLUMNS])
+    writer.writeheader()
+    for result in results:
+        for timing in result.timings:
+            row = _row(result, timing)
+            writer.writerow({name: _written(row.get(name)) for name in writer.fieldnames})
+    return text.getvalue()
+
+
+def _row(result: Result, timing: Timing) -> dict[str, Cell]:
+    time = estimate(timing.rounds_ms)
+    low_ms, high_ms = time.interval_ms or (None, None)
+    row: dict[str, Cell] = {
+        "model": result.model.name,
+        "device": result.device.name,
+        "runtime": result.runtime,
+        "precision": result.precision,
+        "part": timing.part,
+        "median_ms": time.median_ms,
+        "ci_low_ms": low_ms,
+        "ci_high_ms": high_ms,
+        "samples": time.samples,
+        "method": timing.method,
+        "file": timing.file,
+        "parity": timing.parity,
+        "empty_call_ms": result.empty_call_ms,
+    }
+    if timing.part == WHOLE_MODEL and result.accuracy and (metrics := metrics_of(result)):
+        row.update(metrics, data=result.accuracy.data, frames=result.accuracy.frames)
+    return row
+
+
+def _written(cell: Cell) -> Cell:
+    if isinstance(cell, float):
+        return f"{cell:.6g}"
+    # A leading apostrophe stops a spreadsheet from running the text as a formula.
+    if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS):
+        return f"'{cell}"
+    return cell

@@ -1,0 +1,211 @@
+"""A report's tables as plain text cells. Each output format adds its own markup and escaping."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from edgemeter.export.bundle import WHOLE_MODEL
+from edgemeter.reports.columns import (
+    ABSENT,
+    METRICS,
+    blocks_in,
+    distinct,
+    duration_cell,
+    median_ms,
+    metric_cell,
+    metrics_in,
+    metrics_of,
+    model_label,
+    scored_on,
+    time_cell,
+    timing_of,
+)
+from edgemeter.reports.comparison import Comparison, Pair, compare, mean_change
+from edgemeter.reports.loading import REFERENCE_RUNTIME, variant_of
+from edgemeter.reports.results import Result
+
+METHODS = {
+    "block file": "the block alone, as a file of its own, fed its real activations",
+    "forward hooks": "the block inside the running PyTorch model, as in the study",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+    text_columns: int  # how many columns, from the left, name a row; the rest hold figures
+    note: str
+
+
+def build_tables(results: Sequence[Result], baseline: str | None = None) -> list[Table]:
+    comparison = compare(results, baseline)
+    tables = [
+        _totals(results),
+        _blocks(results),
+        _time_changes(results, comparison),
+        _accuracy_changes(results, comparison),
+        _against_pytorch(results),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def _totals(results: Sequence[Result]) -> Table:
+    metrics = metrics_in(results)
+    devices = distinct(result.device.name for result in results)
+    data = distinct(filter(None, map(scored_on, results)))
+    names_data = len(data) > 1
+
+    # Devices share a row for as long as they agree on its scores.
+    rows: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    for result in results:
+        start = (
+            model_label(result.model),
+            variant_of(result),
+            *([scored_on(result) or ABSENT] if names_data else []),
+            *(metric_cell(result, name) for name in metrics),
+        )
+        rows[start][result.device.name] = time_cell(timing_of(result, WHOLE_MODEL))
+
+    note = "T: one inference at batch 1, as the median (95% interval)."
+    if len(data) == 1:
+        note += f" Scored on {data[0]}, with predictions made on the device."
+    if not all(result.model.trained for result in results):
+        note += " Untrained weights get no accuracy figures."
+    names = ["Model", "Runtime", *(["Data"] if names_data else [])]
+    return Table(
+        f"Table 1: {'error, accuracy and ' if metrics else ''}total time",
+        [
+            *names,
+            *(METRICS[name].heading for name in metrics),
+            *(f"T {device} [ms]" for device in devices),
+        ],
+        [[*start, *(times.get(each, ABSENT) for each in devices)] for start, times in rows.items()],
+        len(names),
+        note,
+    )
+
+
+def _blocks(results: Sequence[Result]) -> Table:
+    blocks = blocks_in(results)
+    rows, all_methods = [], []
+    for result in _by_device(results):
+        timings = [timing_of(result, block) for block in blocks]
+        if methods := distinct(timing.method for timing in timings if timing):
+            all_methods += methods
+            rows.append(
+                [
+                    *_row_names(result),
+                    ", ".join(methods),
+                    *map(time_cell, timings),
+                    duration_cell(result.empty_call_ms),
+                ]
+            )
+    notes = [f"{name.capitalize()}: {METHODS[name]}." for name in METHODS if name in all_methods]
+    notes.append("Empty call: what the runtime takes to do nothing. It is not subtracted.")
+    times = [f"{name} [ms]" for name in (*blocks, "Empty call")]
+    return Table(
+        "Table 2: time in each block",
+        ["Model", "Runtime", "Device", "Method", *times],
+        rows,
+        4,
+        " ".join(notes),
+    )
+
+
+def _time_changes(results: Sequence[Result], comparison: Comparison) -> Table:
+    parts = [WHOLE_MODEL, *blocks_in(results)]
+    rows = [
+        [_subject(name, pairs, comparison), variant, device]
+        + [_percent(mean_change(pairs, partial(median_ms, part=part))) for part in parts]
+        for (name, variant, device), pairs in comparison.groups.items()
+    ]
+    return Table(
+        f"Change in time against {comparison.baseline}",
+        ["Model", "Runtime", "Device", "Total", *parts[1:]],
+        rows,
+        3,
+        f"{_change_note(comparison)}Below zero is faster. These are changes of medians: where "
+        "the intervals above overlap, a change may be noise.",
+    )
+
+
+def _accuracy_changes(results: Sequence[Result], comparison: Comparison) -> Table:
+    metrics = metrics_in(results)
+
+    def metric(result: Result, name: str) -> float | None:
+        return metrics_of(result).get(name)
+
+    devices: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for (name, variant, device), group in comparison.groups.items():
+        pairs = [
+            pair
+            for pair in group
+            if scored_on(pair.result) and scored_on(pair.result) == scored_on(pair.baseline)
+        ]
+        if pairs:
+            changes = [_percent(mean_change(pairs, partial(metric, name=key))) for key in metrics]
+            devices[_subject(name, pairs, comparison), variant, *changes].append(device)
+    return Table(
+        f"Change in accuracy against {comparison.baseline}",
+        ["Model", "Runtime", "Device", *(METRICS[name].title for name in metrics)],
+        [[*row[:2], ", ".join(names), *row[2:]] for row, names in devices.items()],
+        3,
+        f"{_change_note(comparison)}Only models scored on the same data are compared.",
+    )
+
+
+def _against_pytorch(results: Sequence[Result]) -> Table:
+    parts = [WHOLE_MODEL, *blocks_in(results)]
+    eager_ms = {
+        (result.model.name, result.device.name): median_ms(result, WHOLE_MODEL)
+        for result in results
+        if result.runtime == REFERENCE_RUNTIME
+    }
+    rows = []
+    for result in _by_device(results):
+        if result.runtime == REFERENCE_RUNTIME:
+            continue
+        row = _row_names(result)
+        for timing in (timing_of(result, part) for part in parts):
+            row.append(f"{timing.parity:.1e}" if timing and timing.parity is not None else ABSENT)
+        if eager_ms:
+            theirs = eager_ms.get((result.model.name, result.device.name))
+            ours = median_ms(result, WHOLE_MODEL)
+            row.append(f"{theirs / ours:.2f}×" if theirs and ours else ABSENT)
+        rows.append(row)
+    note = (
+        "Error: the largest difference from PyTorch's output, as a share of that output's range, "
+        "with the file running on the device."
+    )
+    headings = ["Model", "Runtime", "Device", *(f"Error, {part}" for part in parts)]
+    if eager_ms:
+        headings.append("Speed-up")
+        note += " Speed-up: over eager PyTorch on the same device."
+    return Table("Exported files against PyTorch", headings, rows, 3, note)
+
+
+def _by_device(results: Sequence[Result]) -> list[Result]:
+    devices = distinct(result.device.name for result in results)
+    return sorted(results, key=lambda result: devices.index(result.device.name))
+
+
+def _row_names(result: Result) -> list[str]:
+    return [model_label(result.model), variant_of(result), result.device.name]
+
+
+def _subject(name: str, pairs: Sequence[Pair], comparison: Comparison) -> str:
+    sizes = ", ".join(str(pair.result.model.size) for pair in pairs)
+    return f"{name} ({sizes})" if comparison.by_family else name
+
+
+def _change_note(comparison: Comparison) -> str:
+    if not comparison.by_family:
+        return ""
+    return f"Against {comparison.baseline} of the same size, averaged over the sizes named. "
+
+
+def _percent(change: float | None) -> str:
+    return ABSENT if change is None else f"{change:+z.1%}".replace("-", "−")

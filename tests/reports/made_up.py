@@ -1,0 +1,85 @@
+"""Results with invented figures, and a reader for the reports made of them."""
+
+from markdown_it import MarkdownIt
+
+from edgemeter.export.bundle import ModelInfo
+from edgemeter.reports.results import Accuracy, DeviceFacts, Result, Timing
+from edgemeter.tasks.spec import TaskSpec
+
+SPREAD = (0.9, 0.95, 1, 1, 1.05, 1.1)
+
+
+def result(
+    name="net",
+    total_ms=10.0,
+    *,
+    device="local",
+    cpu="Example CPU",
+    runtime="onnxruntime",
+    rmse_cm=None,
+    frames=654,
+    command="edgemeter run net",
+    **model,
+):
+    """Its blocks take a tenth and a twentieth of `total_ms`; intervals are 10% each way."""
+    eager = runtime == "torch"
+    block_method = "forward hooks" if eager else "block file"
+    parts = [("total", "whole", 1), ("T1", block_method, 0.1), ("T2", block_method, 0.05)]
+    metrics = {"rmse_cm": rmse_cm, "delta1": 0.8}
+    return Result(
+        model=ModelInfo(name=name, **model),
+        task=TaskSpec(name="depth", output_unit="cm"),
+        target="host",
+        device=DeviceFacts(
+            name=device,
+            cpu=cpu,
+            machine="x86_64",
+            system="Linux",
+            python="3.6.9",
+            runtimes={runtime: "1.10.0"},
+            pinned_core=1,
+        ),
+        runtime=runtime,
+        precision="fp32",
+        command=command,
+        measured_at="2025-01-02T03:04:05Z",
+        timings=[
+            Timing(
+                part=part,
+                method=method,
+                file="" if eager else f"{part}.onnx",
+                rounds_ms=[[total_ms * share * factor] * 3 for factor in SPREAD],
+                parity=None if eager else 2e-7,
+            )
+            for part, method, share in parts
+        ],
+        empty_call_ms=0.004,
+        accuracy=Accuracy(data="nyu/test", frames=frames, metrics=metrics) if rmse_cm else None,
+    )
+
+
+def save(folder, *results):
+    for index, each in enumerate(results):
+        each.save(folder / f"{index:02}.json")
+    return folder
+
+
+def read_tables(markdown):
+    """Title -> rows by heading, as a Markdown renderer sees them. Any markup is an error."""
+    tables, title, rows = {}, None, []
+    tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(markdown)
+    for opening, token in zip([None, *tokens], tokens, strict=False):
+        assert token.type != "html_block"
+        if token.type == "tr_open":
+            rows.append([])
+        elif token.type == "table_close":
+            tables[title] = [dict(zip(rows[0], row, strict=True)) for row in rows[1:]]
+            rows = []
+        elif token.type == "inline":
+            assert {child.type for child in token.children} <= {"text"}, token.content
+            text = "".join(child.content for child in token.children)
+            if opening.type == "heading_open":
+                title = text
+            elif opening.type in ("th_open", "td_open"):
+                rows[-1].append(text)
+    return tables

@@ -1,0 +1,76 @@
+import csv
+
+import pytest
+
+from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.reports.loading import load_results
+from edgemeter.reports.report import report
+from tests.reports.made_up import result, save
+
+
+def csv_rows(tmp_path, *results):
+    report(save(tmp_path / "results", *results), tmp_path / "report.CSV")
+    with (tmp_path / "report.CSV").open(newline="", encoding="utf-8") as file:
+        return list(csv.reader(file))
+
+
+def test_the_csv_has_a_row_a_measurement_and_metrics_on_the_total(tmp_path):
+    assert [",".join(row) for row in csv_rows(tmp_path, result(rmse_cm=52.5))[:3]] == [
+        "model,device,runtime,precision,part,median_ms,ci_low_ms,ci_high_ms,samples,method,file,"
+        "rmse_cm,delta1,parity,empty_call_ms,data,frames",
+        "net,local,onnxruntime,fp32,total,10,9,11,18,whole,total.onnx,"
+        "52.5,0.8,2e-07,0.004,nyu/test,654",
+        "net,local,onnxruntime,fp32,T1,1,0.9,1.1,18,block file,T1.onnx,,,2e-07,0.004,,",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [("=1+1", "'=1+1"), ("\t@x", "'\t@x"), ("-v2", "'-v2"), ('δ, "b"\nc', 'δ, "b"\nc')],
+)
+def test_names_stay_text_in_a_spreadsheet(tmp_path, name, cell):
+    assert csv_rows(tmp_path, result(name, device=name))[1][:2] == [cell, cell]
+
+
+def test_folders_files_and_run_folders_give_the_same_report(tmp_path):
+    folder = save(tmp_path / "results", result("a"), result("b"))
+    files = sorted(folder.iterdir())
+    assert report(folder) == report(files) == report(str(tmp_path)) == report([folder, *files])
+
+
+def test_nothing_is_merged_or_dropped_for_sharing_a_name(tmp_path):
+    save(
+        tmp_path,
+        result(source_sha256="a"),
+        result(source_sha256="b"),
+        result(source_sha256="a", cpu="Another CPU"),
+        result(source_sha256="a"),
+    )
+    assert [(each.model.name, each.device.name) for each in load_results([tmp_path])] == [
+        ("net", "local"),
+        ("net", "local (2)"),
+        ("net", "local (3)"),
+        ("net (2)", "local"),
+    ]
+
+
+def test_bad_results_leave_the_earlier_report(tmp_path):
+    output = tmp_path / "report.md"
+    earlier = report(save(tmp_path / "good", result()), output)
+    hollow = result()
+    hollow.timings[0].rounds_ms = [[]]
+    (tmp_path / "empty").mkdir()
+    for path, message in [
+        (tmp_path / "missing", "no such file or folder"),
+        (tmp_path / "empty", "no result files"),
+        (output, "not a result file"),
+        (save(tmp_path / "hollow", hollow), "without samples"),
+    ]:
+        with pytest.raises(EdgemeterError, match=message):
+            report(path, output)
+    assert output.read_text(encoding="utf-8") == earlier
+
+
+def test_an_unknown_format_lists_the_known(tmp_path):
+    with pytest.raises(UsageError, match=r"\.md or \.csv"):
+        report(save(tmp_path, result()), tmp_path / "report.docx")
