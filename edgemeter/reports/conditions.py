@@ -49,4 +49,4 @@ def _scoring(result: Result) -> str | None:
 
 def _span(values: Iterable[int] | Iterable[str]) -> str:
     ordered = sorted(values)
-    return " to ".join(distinct(map(str, ordered[:1] + ordered[-1:]))))
+    return " to ".join(distinct(map(str, ordered[:1] + ordered[-1:])))
