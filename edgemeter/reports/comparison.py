@@ -1,11 +1,12 @@
 """Each model's change against the baseline, on the same device in the same runtime."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 from edgemeter.errors import UsageError
+from edgemeter.export.bundle import ModelInfo
 from edgemeter.reports.columns import architecture_of, distinct, model_label
 from edgemeter.reports.loading import variant_of
 from edgemeter.reports.results import Result
@@ -19,40 +20,46 @@ class Pair:
     baseline: Result
 
 
+# (model or family, variant, device) -> one pair a size
+Groups = dict[tuple[str, str, str], list[Pair]]
+
+
 @dataclass(frozen=True)
 class Comparison:
     baseline: str  # a model's name, or a family's
     by_family: bool
-    # (model or family, variant, device) -> one pair a size
-    groups: dict[tuple[str, str, str], list[Pair]]
+    groups: Groups
 
 
 def compare(results: Sequence[Result], baseline: str | None = None) -> Comparison:
-    """Without a `baseline`: METER size by size, as in the study, or else the first model."""
     models = {result.model.name: result.model for result in results}
-    if baseline is None:
-        by_size = _against_family(results, STUDY_BASELINE)
-        return by_size if by_size.groups else _against_model(results, next(iter(models)))
-    if baseline in models:
-        return _against_model(results, baseline)
+    name, by_family = choose_baseline(list(models.values()), baseline)
+    groups = _against_family(results, name) if by_family else _against_model(results, name)
+    return Comparison(name, by_family, groups)
 
-    wanted = _spelling(baseline)
-    families = distinct(model.family for model in models.values() if model.family)
-    if family := next((each for each in families if _spelling(each) == wanted), None):
-        by_size = _against_family(results, family)
-        if by_size.groups:
-            return by_size
-    matches = [
-        name
-        for name, model in models.items()
-        if wanted in (_spelling(name), _spelling(architecture_of(model)))
+
+def choose_baseline(models: Sequence[ModelInfo], wanted: str | None) -> tuple[str, bool]:
+    """A model's or a family's name, and whether it is a family's.
+
+    Unless one is `wanted`: METER size by size, as in the study, or else the first model.
+    """
+    names = [model.name for model in models]
+    families = _comparable_families(models)
+    if wanted is None:
+        return (STUDY_BASELINE, True) if STUDY_BASELINE in families else (names[0], False)
+    if wanted in names:
+        return wanted, False
+    matches = [(each, True) for each in families if _spelling(each) == _spelling(wanted)] or [
+        (model.name, False)
+        for model in models
+        if _spelling(wanted) in (_spelling(model.name), _spelling(architecture_of(model)))
     ]
     if len(matches) != 1:
         raise UsageError(
-            f"--baseline {baseline} picks neither one model nor a family that pairs off with the "
-            f"others by size. Choose from: {', '.join(models)}."
+            f"--baseline {wanted} does not pick one model or family. "
+            f"Choose from: {', '.join([*names, *families])}."
         )
-    return _against_model(results, matches[0])
+    return matches[0]
 
 
 def mean_change(pairs: Sequence[Pair], value: Callable[[Result], float | None]) -> float | None:
@@ -74,23 +81,33 @@ def _setting(result: Result) -> tuple[str, str]:
     return variant_of(result), result.device.name
 
 
-def _against_model(results: Sequence[Result], name: str) -> Comparison:
+def _comparable_families(models: Sequence[ModelInfo]) -> list[str]:
+    """The families that share a size with another."""
+    slots = [(model.family, model.size) for model in models if model.family]
+    # With two checkpoints of one architecture, "the family at that size" has no single meaning.
+    if len(set(slots)) < len(slots):
+        return []
+    sizes = Counter(size for _, size in slots)
+    return distinct(family for family, size in slots if sizes[size] > 1)
+
+
+def _against_model(results: Sequence[Result], name: str) -> Groups:
     baselines = {_setting(each): each for each in results if each.model.name == name}
-    groups = {
+    return {
         (model_label(each.model), *_setting(each)): [Pair(each, baselines[_setting(each)])]
         for each in results
         if each.model.name != name and _setting(each) in baselines
     }
-    return Comparison(name, by_family=False, groups=groups)
 
 
-def _against_family(results: Sequence[Result], family: str) -> Comparison:
-    members = [each for each in results if each.model.family]
-    slots = {(each.model.family, each.model.size, _setting(each)): each for each in members}
-    groups = defaultdict(list)
-    # With two checkpoints of one architecture, "the family at that size" has no single meaning.
-    if len(slots) == len(members):
-        for (own_family, size, setting), result in slots.items():
-            if own_family != family and (baseline := slots.get((family, size, setting))):
-                groups[(str(own_family), *setting)].append(Pair(result, baseline))
-    return Comparison(family, by_family=True, groups=dict(groups))
+def _against_family(results: Sequence[Result], family: str) -> Groups:
+    baselines = {
+        (each.model.size, _setting(each)): each for each in results if each.model.family == family
+    }
+    groups: Groups = defaultdict(list)
+    for result in results:
+        model, setting = result.model, _setting(result)
+        baseline = baselines.get((model.size, setting))
+        if baseline and model.family and model.family != family:
+            groups[(model.family, *setting)].append(Pair(result, baseline))
+    return groups
