@@ -1,0 +1,33 @@
+"""The agent's entry point: one core, one thread and a clean stdout, before numpy loads."""
+
+import os
+import platform
+import sys
+from pathlib import Path
+
+THREAD_LIMITS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+
+
+def main() -> None:
+    os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))
+    if platform.machine() == "aarch64":
+        # Without it numpy 1.19.5 dies on a Jetson with "Illegal instruction".
+        os.environ.setdefault("OPENBLAS_CORETYPE", "ARMV8")
+    # Whatever a runtime prints goes to stderr, and so cannot land inside a reply.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+
+    from .linux import pin_to_one_core
+
+    core = pin_to_one_core()
+
+    from .cache import FileCache
+    from .server import Server
+
+    cache = FileCache(Path(sys.argv[0]).parent / "files")
+    Server(cache, core).serve(sys.stdin.buffer, replies)

@@ -1,0 +1,67 @@
+"""Scores models on a device. Frames travel in small batches, once for all that share them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgemeter.devices.agent import Agent
+from edgemeter.devices.candidates import Opened
+from edgemeter.errors import EdgemeterError
+from edgemeter.export.bundle import Manifest
+from edgemeter.progress import Progress
+from edgemeter.reports.results import Accuracy
+from edgemeter.tasks.evaluation import Dataset, open_dataset, preprocess, scorer_for
+from edgemeter.tasks.spec import TaskSpec
+
+BATCH_FRAMES = 8  # under 5 MB at 192x256, and 30 MB at 480x640
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A whole model on the device, to be scored."""
+
+    model: Opened
+    task: TaskSpec
+    input_shape: tuple[int, ...]
+
+
+def open_datasets(
+    manifests: Iterable[Manifest], data: Path, max_frames: int | None, progress: Progress
+) -> dict[str, Dataset]:
+    """The data set for each task that a trained model has, by the task's name."""
+    if not data.exists():
+        raise EdgemeterError(f"There is no data at {data}. Check the path given to --data.")
+    datasets: dict[str, Dataset] = {}
+    for manifest in manifests:
+        name, task = manifest.model.name, manifest.task
+        if not manifest.model.trained:
+            progress.note(f"{name} has untrained weights, so it gets no accuracy.")
+        elif task is None:
+            progress.warn(f"{name} gets no accuracy, as it has no task. Export it with --task.")
+        elif task.name not in datasets:
+            datasets[task.name] = open_dataset(data, task, max_frames)
+    return datasets
+
+
+def score(
+    agent: Agent, entrants: Sequence[Entrant], dataset: Dataset, progress: Progress
+) -> list[Accuracy]:
+    scorers = [scorer_for(entrant.task) for entrant in entrants]
+    by_input = defaultdict(list)
+    for entrant, scorer in zip(entrants, scorers, strict=True):
+        by_input[entrant.task.mean, entrant.task.std, entrant.input_shape].append((entrant, scorer))
+    count = len(dataset)
+    for start in range(0, count, BATCH_FRAMES):
+        progress.step(f"Scoring {dataset.name} on {agent.device}", start, count)
+        frames = [dataset[index] for index in range(start, min(start + BATCH_FRAMES, count))]
+        for group in by_input.values():
+            first = group[0][0]
+            inputs = [preprocess(frame.photo, first.task, first.input_shape) for frame in frames]
+            agent.ask("hold_frames", "take a batch of frames", inputs)
+            for entrant, scorer in group:
+                model = entrant.model
+                reply = agent.ask("predict", f"run {model.label}", handle=model.handle)
+                for prediction, frame in zip(reply.arrays, frames, strict=True):
+                    scorer.add(prediction, frame.truth)
+    return [Accuracy(data=dataset.name, frames=count, metrics=each.metrics()) for each in scorers]

@@ -1,0 +1,101 @@
+"""The things that take turns on the clock, and opening them on a device."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+from zipfile import BadZipFile
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from edgemeter.devices.agent import Agent
+from edgemeter.devices.plan import Job
+from edgemeter.errors import EdgemeterError
+from edgemeter.export.bundle import WHOLE_MODEL, Bundle, Sample
+from edgemeter.export.parity import parity_error
+from edgemeter.runtimes.registry import TORCH
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One file in one runtime, with the inputs that it is timed on."""
+
+    label: str
+    runtime: str
+    path: Path  # on the host
+    sample: Sample
+
+
+@dataclass
+class Opened:
+    """A candidate on a device, and what has been measured of it."""
+
+    label: str
+    handle: int
+    parity: float
+    rounds_ms: list[list[float]] = field(default_factory=list)
+    block_rounds_ms: dict[str, list[list[float]]] = field(default_factory=dict)  # from hooks
+
+
+def job_candidates(job: Job, modules: Mapping[str, Any], scratch: Path) -> dict[str, Candidate]:
+    """The job's candidates by part. Eager torch has only the whole model, with hooks inside."""
+    bundle = job.bundle
+    if job.runtime == TORCH:
+        from edgemeter.devices.torch_modules import save_bundle_module
+
+        path = scratch / f"{uuid4().hex}.pickle"
+        save_bundle_module(bundle, modules, path)
+        label = f"{bundle.manifest.model.name} in torch"
+        return {WHOLE_MODEL: Candidate(label, TORCH, path, _sample(bundle, WHOLE_MODEL))}
+    return {
+        file.part: Candidate(
+            label=f"{bundle.folder / file.path} in {job.runtime}",
+            runtime=job.runtime,
+            path=bundle.folder / file.path,
+            sample=_sample(bundle, file.part),
+        )
+        for file in job.files
+    }
+
+
+def empty_candidate(runtime: str, scratch: Path) -> Candidate:
+    """A model that returns its one number: what any call costs in this runtime."""
+    path = scratch / f"empty.{runtime}"
+    if runtime == TORCH:
+        from edgemeter.devices.torch_modules import save_empty_module
+
+        save_empty_module(path)
+    else:
+        path.write_bytes(_empty_onnx())
+    number = [np.ones(1, np.float32)]
+    return Candidate(f"an empty model in {runtime}", runtime, path, Sample(number, number))
+
+
+def open_candidate(agent: Agent, candidate: Candidate) -> Opened:
+    """Load it and run it once on its sample, which stays in place for timing."""
+    # The torch runtime shares our disk, and a pickle is not worth caching.
+    path = str(candidate.path) if candidate.runtime == TORCH else agent.upload(candidate.path)
+    label, sample = candidate.label, candidate.sample
+    opening = agent.ask("open", f"load {label}", runtime=candidate.runtime, path=path)
+    handle = opening.fields["handle"]
+    outputs = agent.ask("infer", f"run {label}", sample.inputs, handle=handle).arrays
+    return Opened(label, handle, parity_error(outputs, sample.outputs))
+
+
+def _sample(bundle: Bundle, part: str) -> Sample:
+    try:
+        return bundle.sample(part)
+    except (OSError, EOFError, ValueError, BadZipFile) as error:
+        raise EdgemeterError(
+            f"Cannot read the sample for {part} in {bundle.folder}: {error}. "
+            "Export the model again."
+        ) from error
+
+
+def _empty_onnx() -> bytes:
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "empty", [x], [y])
+    opsets = [helper.make_opsetid("", 13)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=7).SerializeToString()

@@ -1,0 +1,29 @@
+"""Packs the agent into one file, whose bytes depend on its source alone."""
+
+import io
+import zipfile
+from functools import cache
+from importlib.resources import files
+
+PACKAGE = "edgemeter_agent"
+
+
+@cache
+def agent_zipapp() -> bytes:
+    sources = {
+        "__main__.py": f"from {PACKAGE}.device_agents.main import main\n\nmain()\n".encode(),
+        f"{PACKAGE}/__init__.py": b"",
+    }
+    for folder in ("device_agents", "runtimes"):
+        for file in (files("edgemeter") / folder).iterdir():
+            if file.name.endswith(".py"):
+                sources[f"{PACKAGE}/{folder}/{file.name}"] = file.read_bytes()
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as zipped:
+        for name in sorted(sources):
+            zipped.writestr(zipfile.ZipInfo(name), sources[name])  # ZipInfo's date is fixed
+    return archive.getvalue()
+
+
+def bootstrap_source() -> str:
+    return (files("edgemeter") / "device_agents" / "bootstrap.py").read_text("utf-8")

@@ -1,0 +1,12 @@
+"""The runtimes, by the names that `--runtime` takes."""
+
+from typing import Dict, Type
+
+from .base import Runner
+from .eager_torch import TorchRunner
+from .onnx_runtime import OnnxRunner
+
+TORCH = "torch"
+RUNNERS: Dict[str, Type[Runner]] = {"onnxruntime": OnnxRunner, TORCH: TorchRunner}
+# Those that run a bundle's files, and are tried without being named.
+FILE_RUNTIMES = [name for name, runner in RUNNERS.items() if runner.FORMAT]
