@@ -1,0 +1,28 @@
+"""Take a PyTorch model to a small board and come back with a table."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from edgemeter.errors import EdgemeterError
+
+if TYPE_CHECKING:
+    from edgemeter.devices.bench import bench
+    from edgemeter.exporting import export_model
+    from edgemeter.reports.report import report
+    from edgemeter.workflow import run
+
+__all__ = ["EdgemeterError", "bench", "export_model", "report", "run"]
+
+# Imported on first use, so that only the steps that need torch pay for it.
+_MODULES = {
+    "bench": "edgemeter.devices.bench",
+    "export_model": "edgemeter.exporting",
+    "report": "edgemeter.reports.report",
+    "run": "edgemeter.workflow",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)

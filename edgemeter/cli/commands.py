@@ -1,0 +1,201 @@
+"""The commands. Each imports its work late, so that `--help` is quick and needs no torch."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Column, Table
+
+import edgemeter
+from edgemeter.cli import options
+from edgemeter.cli.display import shown_progress
+
+DEMO_MODELS = ("meter-xxs", "meta-meter-xxs", "pyra-meter-xxs")
+MODEL_HELP = "A checkpoint, or a built-in name (see `edgemeter models`)."
+
+app = typer.Typer(
+    help="Take a PyTorch model to a small board and come back with a table.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.command()
+def run(
+    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help=MODEL_HELP)],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="DIR", help="For bundles, results and report.")
+    ],
+    arch: options.Arch = None,
+    input_shapes: options.InputShapes = None,
+    blocks: options.Blocks = None,
+    target: options.Target = None,
+    formats: options.Formats = None,
+    precisions: options.Precisions = None,
+    task: options.Task = None,
+    output_unit: options.OutputUnit = None,
+    mean: options.Mean = None,
+    std: options.Std = None,
+    devices: options.Devices = None,
+    runtimes: options.Runtimes = None,
+    data: options.Data = None,
+    max_frames: options.MaxFrames = None,
+    python: options.Python = None,
+    ssh_config: options.SshConfig = None,
+    baseline: options.Baseline = None,
+) -> None:
+    """Export models, measure them on each device, and write DIR/report.md."""
+    settings = options.export_settings(
+        arch=arch,
+        input_shapes=input_shapes,
+        blocks=blocks,
+        formats=formats,
+        precisions=precisions,
+        task=task,
+        output_unit=output_unit,
+        mean=mean,
+        std=std,
+    )
+    with shown_progress() as progress:
+        markdown = edgemeter.run(
+            models,
+            output,
+            target=options.name(target),
+            devices=devices or ("local",),
+            runtimes=options.names(runtimes),
+            data=data,
+            max_frames=max_frames,
+            python=python,
+            ssh_config=ssh_config,
+            baseline=baseline,
+            command=_command_line(),
+            progress=progress,
+            **settings,
+        )
+    typer.echo(markdown, nl=False)
+
+
+@app.command()
+def export(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help=MODEL_HELP)],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="BUNDLE", help="The folder to write.")
+    ],
+    arch: options.Arch = None,
+    input_shapes: options.InputShapes = None,
+    blocks: options.Blocks = None,
+    target: options.Target = None,
+    formats: options.Formats = None,
+    precisions: options.Precisions = None,
+    task: options.Task = None,
+    output_unit: options.OutputUnit = None,
+    mean: options.Mean = None,
+    std: options.Std = None,
+) -> None:
+    """Write a model's files for one target, each checked against PyTorch."""
+    settings = options.export_settings(
+        arch=arch,
+        input_shapes=input_shapes,
+        blocks=blocks,
+        formats=formats,
+        precisions=precisions,
+        task=task,
+        output_unit=output_unit,
+        mean=mean,
+        std=std,
+    )
+    with shown_progress() as progress:
+        bundle = edgemeter.export_model(
+            model, output, target=options.name(target) or "host", progress=progress, **settings
+        )
+    for file in bundle.manifest.files:
+        typer.echo(
+            f"{output / file.path}: {file.size_bytes / 1000:,.0f} kB, "
+            f"error against PyTorch {file.parity:.1e} of the output's range"
+        )
+
+
+@app.command()
+def bench(
+    bundles: Annotated[
+        list[Path], typer.Argument(metavar="BUNDLE...", help="Folders that `export` wrote.")
+    ],
+    output: Annotated[
+        Path,
+        typer.Option("-o", "--output", metavar="RESULTS", help="The folder to add results to."),
+    ],
+    devices: options.Devices = None,
+    runtimes: options.Runtimes = None,
+    data: options.Data = None,
+    max_frames: options.MaxFrames = None,
+    python: options.Python = None,
+    ssh_config: options.SshConfig = None,
+) -> None:
+    """Time bundles on each device and, with --data, score them there."""
+    with shown_progress() as progress:
+        edgemeter.bench(
+            bundles,
+            output,
+            devices=devices or ("local",),
+            runtimes=options.names(runtimes),
+            data=data,
+            max_frames=max_frames,
+            python=python,
+            ssh_config=ssh_config,
+            command=_command_line(),
+            progress=progress,
+        )
+        progress.note(f"Done. For the tables: edgemeter report {shlex.quote(str(output))}")
+
+
+@app.command()
+def report(
+    results: Annotated[
+        list[Path], typer.Argument(metavar="RESULTS...", help="Results folders or files.")
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="A .md or .csv. Default: print."),
+    ] = None,
+    baseline: options.Baseline = None,
+) -> None:
+    """Turn stored results into tables."""
+    text = edgemeter.report(results, output, baseline=baseline)
+    if output is None:
+        typer.echo(text, nl=False)
+
+
+@app.command()
+def demo(
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="DIR", help="For bundles, results and report.")
+    ] = Path("out/demo"),
+) -> None:
+    """Measure the three XXS models on this machine. Needs no board, data or network."""
+    with shown_progress() as progress:
+        markdown = edgemeter.run(DEMO_MODELS, output, command=_command_line(), progress=progress)
+    typer.echo(markdown, nl=False)
+
+
+@app.command()
+def models() -> None:
+    """List the built-in architectures."""
+    from edgemeter.models.registry import ARCHITECTURES
+
+    table = Table(
+        "Name", "Family", "Size", "Input", Column("Parameters", justify="right"), box=None
+    )
+    for each in ARCHITECTURES.values():
+        parameters = sum(tensor.numel() for tensor in each.build().parameters())
+        shape = "x".join(map(str, each.input_shape))
+        table.add_row(each.name, each.family, each.size, shape, f"{parameters:,}")
+    Console().print(table)
+
+
+def _command_line() -> str:
+    return shlex.join(["edgemeter", *sys.argv[1:]])

@@ -1,0 +1,62 @@
+"""Progress on stderr: a live bar on a terminal, and plain lines in a log."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import rich.progress
+from rich.console import Console
+
+from edgemeter.progress import Progress
+
+LINES_PER_STEP = 4
+
+
+class LineProgress(Progress):
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._shown: tuple[str, int] | None = None
+
+    def step(self, label: str, done: int = 0, total: int = 0) -> None:
+        stage = (label, done * LINES_PER_STEP // total if total else 0)
+        if stage != self._shown:
+            self._shown = stage
+            self._console.out(f"{label} ({done}/{total})" if total else label)
+
+    def note(self, message: str) -> None:
+        self._console.out(message)
+
+    def warn(self, message: str) -> None:
+        self._console.out(f"Warning: {message}", style="yellow")
+
+
+class BarProgress(LineProgress):
+    def __init__(self, bar: rich.progress.Progress) -> None:
+        super().__init__(bar.console)
+        self._bar = bar
+        self._label = ""
+
+    def step(self, label: str, done: int = 0, total: int = 0) -> None:
+        if label != self._label or not self._bar.task_ids:
+            self._label = label
+            for task in self._bar.task_ids:
+                self._bar.remove_task(task)
+            self._bar.add_task(label, total=total or None)
+        self._bar.update(self._bar.task_ids[0], completed=done, total=total or None)
+
+
+@contextmanager
+def shown_progress() -> Iterator[Progress]:
+    console = Console(stderr=True, highlight=False)
+    if not console.is_interactive:
+        yield LineProgress(console)
+        return
+    with rich.progress.Progress(
+        rich.progress.TextColumn("{task.description}", markup=False),
+        rich.progress.BarColumn(),
+        rich.progress.TaskProgressColumn(),
+        rich.progress.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        refresh_per_second=2,  # drawing competes with a local measurement for the CPU
+    ) as bar:
+        yield BarProgress(bar)

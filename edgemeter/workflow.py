@@ -1,0 +1,153 @@
+"""The three steps in one call: export, measure, report."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from edgemeter.devices.agent import LOCAL, start_agent
+from edgemeter.devices.bench import bench, file_name, python_for
+from edgemeter.devices.plan import runtimes_by_device
+from edgemeter.devices.probe import read_facts, target_for
+from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.export.bundle import ModelInfo
+from edgemeter.exporting import export_model
+from edgemeter.models.loading import LoadedModel, load_model
+from edgemeter.progress import SILENT, Progress
+from edgemeter.reports.comparison import choose_baseline
+from edgemeter.reports.loading import arrange
+from edgemeter.reports.report import write_report
+from edgemeter.runtimes.registry import FILE_RUNTIMES, TORCH
+from edgemeter.tasks.evaluation import TASKS, open_dataset
+from edgemeter.tasks.spec import TaskSpec
+
+Model = str | Path | nn.Module
+
+
+def run(
+    models: Model | Sequence[Model],
+    output: str | Path,
+    *,
+    arch: str | None = None,
+    target: str | None = None,
+    task: str | None = None,
+    devices: Sequence[str] = (LOCAL,),
+    runtimes: Sequence[str] | None = None,
+    data: str | Path | None = None,
+    max_frames: int | None = None,
+    python: str | None = None,
+    ssh_config: Path | None = None,
+    baseline: str | None = None,
+    command: str = "",
+    progress: Progress = SILENT,
+    **export_options: Any,
+) -> str:
+    """Write bundles/, results/, report.md and report.csv in `output`, and return the Markdown.
+
+    Each device gets the target that suits its runtimes, unless `target` names one for all.
+    `export_options` are those of `export_model`, and apply to every model.
+    """
+    output = Path(output)
+    if output.exists() and not output.is_dir():
+        raise EdgemeterError(f"Cannot write into {output}: it is a file. Name a folder.")
+
+    # Whatever can be refused is refused before the first file is written.
+    loaded = _load_all([models] if isinstance(models, Model) else models, arch, progress)
+    choose_baseline([model.info for model in loaded], baseline)
+    if data is not None:
+        for spec in _tasks_of(loaded, task):
+            open_dataset(data, spec, max_frames)
+    if runtimes is None and LOCAL in devices:
+        runtimes = [*FILE_RUNTIMES, TORCH]
+    targets = []
+    for device, required in runtimes_by_device(devices, runtimes).items():
+        progress.step(f"Checking {device}")
+        with start_agent(device, python_for(device, devices, python), ssh_config) as agent:
+            facts = read_facts(agent, required)
+        targets.append(target or target_for(facts))
+
+    bundles = []
+    folders = _numbered([_folder_name(model.info.name) for model in loaded])
+    for model, folder in zip(loaded, folders, strict=True):
+        for each in dict.fromkeys(targets):
+            bundle = output / "bundles" / f"{folder}.{each}"
+            export_model(model, bundle, target=each, task=task, progress=progress, **export_options)
+            bundles.append(bundle)
+
+    results = bench(
+        bundles,
+        output / "results",
+        devices=devices,
+        runtimes=runtimes,
+        data=None if data is None else Path(data),
+        max_frames=max_frames,
+        python=python,
+        ssh_config=ssh_config,
+        command=command,
+        modules={model.info.name: model.module for model in loaded},
+        progress=progress,
+    )
+
+    arranged = arrange(results)
+    markdown = write_report(arranged, output / "report.md", baseline)
+    write_report(arranged, output / "report.csv")
+    progress.note(f"Wrote {output / 'report.md'} and {output / 'report.csv'}.")
+    if {path.name for path in (output / "results").glob("*.json")} - set(map(file_name, results)):
+        progress.note(f"Earlier results were kept. To include them: edgemeter report {output}")
+    return markdown
+
+
+def _load_all(models: Sequence[Model], arch: str | None, progress: Progress) -> list[LoadedModel]:
+    if not models:
+        raise UsageError("There is no model to run. Give a checkpoint or a built-in name.")
+    loaded = [
+        LoadedModel(ModelInfo(name=type(model).__name__), model)
+        if isinstance(model, nn.Module)
+        else load_model(model, arch=arch, progress=progress)
+        for model in models
+    ]
+    return [
+        replace(model, info=model.info.model_copy(update={"name": name}))
+        for model, name in zip(loaded, distinct_names([each.info for each in loaded]), strict=True)
+    ]
+
+
+def distinct_names(models: Sequence[ModelInfo]) -> list[str]:
+    """Training runs tend to share a file name, so a/best.pt and b/best.pt keep their folders."""
+    uses = Counter(model.name for model in models)
+    names = []
+    for model in models:
+        folder = Path(model.source or "").parent.name
+        names.append(f"{folder}/{model.name}" if folder and uses[model.name] > 1 else model.name)
+    return _numbered(names)
+
+
+def _numbered(names: Sequence[str]) -> list[str]:
+    """Repeats become name-2, name-3 and so on."""
+    given: list[str] = []
+    for name in names:
+        spares = (f"{name}-{number}" for number in itertools.count(2))
+        taken = {*names, *given}
+        given.append(next(each for each in spares if each not in taken) if name in given else name)
+    return given
+
+
+def _folder_name(name: str) -> str:
+    # Lower case, since some file systems cannot tell "A" from "a".
+    return re.sub(r"[^a-z0-9_]+", "-", name.lower())[:80].strip("-") or "model"
+
+
+def _tasks_of(models: Sequence[LoadedModel], task: str | None) -> list[TaskSpec]:
+    if task is not None:
+        if task not in TASKS:
+            raise UsageError(f"There is no task {task}. Choose from {', '.join(TASKS)}.")
+        return [TaskSpec.model_validate({"name": task})]
+    own = {model.task.name: model.task for model in models if model.task}
+    if not own:
+        raise UsageError("Data was given, but the models' task is unknown. Name it with --task.")
+    return list(own.values())

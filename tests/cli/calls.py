@@ -1,0 +1,21 @@
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+from edgemeter.cli import main
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+def call(capsys, *arguments):
+    """Run the command line in this process. An error that escapes it fails the test."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as exit:
+        patch.setattr(sys, "argv", ["edgemeter", *map(str, arguments)])
+        main()
+    return Outcome(exit.value.code, *capsys.readouterr())

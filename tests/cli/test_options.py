@@ -1,0 +1,31 @@
+import pytest
+
+from edgemeter.cli.options import channels, names, shape
+from edgemeter.errors import UsageError
+
+
+@pytest.mark.parametrize("text", ["1x3x8x16", "1X3X8X16", "1,3,8,16", "(1, 3, 8, 16)", "1 3 8 16"])
+def test_shapes_as_people_type_them(text):
+    assert shape(text) == (1, 3, 8, 16)
+
+
+@pytest.mark.parametrize("text", ["", "1x3x", "1x0x8", "-1x3", "1x3.5", "Nx3"])
+def test_what_is_no_shape_is_refused(text):
+    with pytest.raises(UsageError, match="1x3x192x256"):
+        shape(text)
+
+
+@pytest.mark.parametrize("text", ["0.5,0.5,0.5", "[0.5, 0.5, 0.5]", "0.5 0.5 0.5", "0.5"])
+def test_channels_as_people_type_them(text):
+    assert channels("--mean", text) == (0.5, 0.5, 0.5)
+
+
+@pytest.mark.parametrize("text", ["", "0,5", "a,b,c", "1,1,nan"])
+def test_what_is_not_three_channels_is_refused(text):
+    with pytest.raises(UsageError, match="--mean"):
+        channels("--mean", text)
+
+
+def test_names_may_be_listed_or_repeated():
+    assert names(["ONNXRuntime, torch", "torch"]) == ["onnxruntime", "torch"]
+    assert names(None) is None

@@ -1,0 +1,113 @@
+"""The commands as a user types them, with real exports, agents and SSH."""
+
+import csv
+import socket
+
+import pytest
+import torch
+
+from edgemeter.models.registry import ARCHITECTURES
+from tests.cli.calls import call
+from tests.reports.made_up import read_tables
+from tests.tasks.frames import write_pairs
+from tests.weights import seeded_builtin
+
+
+def read_csv(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_checkpoint_goes_over_ssh_and_comes_back_as_tables(capsys, tmp_path, sshd, tx1_python):
+    architecture = ARCHITECTURES["meta-meter-xxs"]
+    weights = seeded_builtin(architecture).state_dict()
+    checkpoint, out = tmp_path / "my best.pt", tmp_path / "out"
+    torch.save({architecture.released_key(key): each for key, each in weights.items()}, checkpoint)
+    outcome = call(
+        capsys,
+        *("run", checkpoint, "-o", out, "--input-shape", "1x3x64x64"),
+        *("--data", write_pairs(tmp_path / "frames", 4), "--max-frames", 3),
+        *("--device", "local", "--device", sshd.alias),
+        *("--ssh-config", sshd.config, "--python", tx1_python),
+    )
+    assert outcome.status == 0, outcome.err
+    assert sorted(path.name for path in (out / "bundles").iterdir()) == [
+        "my-best.host",
+        "my-best.jetson-tx1",
+    ]
+    assert outcome.out == (out / "report.md").read_text(encoding="utf-8")
+    assert outcome.out == call(capsys, "report", out / "results").out
+    assert "onnxruntime 1.10" in outcome.out
+    blocks = read_tables(outcome.out)["Table 2: time in each block"]
+    assert [(row["Model"], row["Device"], row["Method"]) for row in blocks] == [
+        ("my best (Meta-METER XXS)", "local", "block file"),
+        ("my best (Meta-METER XXS)", "local", "forward hooks"),
+        ("my best (Meta-METER XXS)", sshd.alias, "block file"),
+    ]
+
+    rows = read_csv(out / "report.csv")
+    assert [row["part"] for row in rows] == ["total", "T1", "T2", "T3"] * 3
+    for row in rows:
+        assert 0 < float(row["ci_low_ms"]) <= float(row["median_ms"]) <= float(row["ci_high_ms"])
+        assert row["runtime"] == "torch" or float(row["parity"]) < 1e-4
+    # Seeded weights predict about 0 cm, and the three frames are 100, 200 and 300 cm away.
+    scores = [float(row["rmse_cm"]) for row in rows[::4]]
+    assert scores == pytest.approx([scores[0]] * 3, abs=0.002)
+    assert scores[0] == pytest.approx(200, abs=5)
+
+
+def test_the_three_steps_run_apart(capsys, tmp_path):
+    bundle, results = tmp_path / "bundle", tmp_path / "results"
+    exported = call(capsys, "export", "meter-xxs", "--input-shape", "1x3x64x64", "-o", bundle)
+    assert exported.status == 0, exported.err
+    assert "model.fp32.onnx" in exported.out
+    data = write_pairs(tmp_path / "frames", 1)
+    assert call(capsys, "bench", bundle, "--data", data, "-o", results).status == 0
+    [row] = read_tables(call(capsys, "report", results).out)["Table 1: total time"]
+    assert (row["Model"], row["Runtime"]) == ("meter-xxs (untrained)", "onnxruntime fp32")
+
+
+@pytest.fixture
+def earlier_output(tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "report.md").write_text("an earlier report")
+    before = contents(tmp_path / "out")
+    yield tmp_path / "out"
+    assert contents(tmp_path / "out") == before
+
+
+def test_an_unreachable_device_stops_the_run_before_it_writes(capsys, sshd, earlier_output):
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        device = f"127.0.0.1:{unanswered.getsockname()[1]}"
+        arguments = ("--device", device, "--ssh-config", sshd.config)
+        outcome = call(capsys, "run", "meter-xxs", "-o", earlier_output, *arguments)
+    assert outcome.status == 1
+    assert "127.0.0.1" in outcome.err.partition("Error: ")[2]
+
+
+def test_a_missing_runtime_stops_the_run_before_it_writes(
+    capsys, sshd, coral_python, earlier_output
+):
+    outcome = call(
+        capsys,
+        *("run", "meter-xxs", "-o", earlier_output, "--runtime", "onnxruntime"),
+        *("--device", sshd.alias, "--ssh-config", sshd.config, "--python", coral_python),
+    )
+    assert outcome.status == 1
+    assert "has no onnxruntime" in outcome.err
+
+
+def test_the_released_checkpoints_score_as_in_their_authors_code(capsys, tmp_path, real_data):
+    checkpoints = sorted((real_data / "checkpoints").iterdir())
+    options = ("--data", real_data / "nyu" / "test", "--runtime", "onnxruntime", "-o", tmp_path)
+    outcome = call(capsys, "run", *checkpoints, *options)
+    assert outcome.status == 0, outcome.err
+    totals = [row for row in read_csv(tmp_path / "report.csv") if row["part"] == "total"]
+    scores = [float(row[name]) for row in totals for name in ("frames", "rmse_cm", "delta1")]
+    assert scores == pytest.approx([654, 52.39, 0.793, 654, 53.33, 0.787], rel=0.003)
+    assert "Change in accuracy against METER" in read_tables(outcome.out)
