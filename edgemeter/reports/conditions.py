@@ -43,8 +43,7 @@ def _scoring(result: Result) -> str | None:
     data, task = scored_on(result), result.task
     if data is None or task is None:
         return None
-    unit = f"; output read as {task.output_unit}" if task.output_unit else ""
-    return f"Data: {data}; RGB normalised with mean {task.mean} and deviation {task.std}{unit}."
+    return f"Data: {data}; {task.describe()}."
 
 
 def _span(values: Iterable[int] | Iterable[str]) -> str:

@@ -14,3 +14,8 @@ class TaskSpec(Record):
     mean: tuple[float, float, float] = IMAGENET_MEAN
     std: tuple[float, float, float] = IMAGENET_STD
     output_unit: Literal["m", "cm", "mm"] | None = None
+
+    def describe(self) -> str:
+        mean, std = (", ".join(f"{value:g}" for value in each) for each in (self.mean, self.std))
+        unit = f" in {self.output_unit}" if self.output_unit else ""
+        return f"{self.name}{unit}, from RGB in 0..1 normalised by mean {mean} and std {std}"
