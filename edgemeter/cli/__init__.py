@@ -5,10 +5,23 @@ import sys
 from edgemeter.cli.commands import app
 from edgemeter.errors import EdgemeterError, UsageError
 
+INTERRUPTED = 130
+
 
 def main() -> None:
     try:
         app(prog_name="edgemeter")
-    except (EdgemeterError, OSError) as error:
+    except Exception as error:
+        if _follows_ctrl_c(error):
+            sys.exit(INTERRUPTED)
+        if not isinstance(error, EdgemeterError | OSError):
+            raise
         sys.stderr.write(f"Error: {error}\n")
         sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def _follows_ctrl_c(error: BaseException | None) -> bool:
+    """Interrupted halfway through one of its late imports, torch fails with some other error."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None

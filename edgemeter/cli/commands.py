@@ -27,7 +27,7 @@ app = typer.Typer(
 
 @app.command()
 def run(
-    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help=MODEL_HELP)],
+    models: Annotated[list[str], typer.Argument(metavar="MODEL", help=MODEL_HELP)],
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="DIR", help="For bundles, results and report.")
     ],
@@ -123,7 +123,7 @@ def export(
 @app.command()
 def bench(
     bundles: Annotated[
-        list[Path], typer.Argument(metavar="BUNDLE...", help="Folders that `export` wrote.")
+        list[Path], typer.Argument(metavar="BUNDLE", help="Folders that `export` wrote.")
     ],
     output: Annotated[
         Path,
@@ -156,7 +156,7 @@ def bench(
 @app.command()
 def report(
     results: Annotated[
-        list[Path], typer.Argument(metavar="RESULTS...", help="Results folders or files.")
+        list[Path], typer.Argument(metavar="RESULTS", help="Results folders or files.")
     ],
     output: Annotated[
         Path | None,

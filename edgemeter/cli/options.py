@@ -29,7 +29,7 @@ Text = str | None
 Texts = list[str] | None
 
 Arch = Annotated[Text, _export("--arch", "ARCH", "The architecture, if it is not recognised.")]
-InputShapes = Annotated[Texts, _export("--input-shape", "SHAPE", "As 1x3x192x256; one an input.")]
+InputShapes = Annotated[Texts, _export("--input-shape", "SHAPE", "As 1x3x192x256. Once per input.")]
 Blocks = Annotated[Texts, _export("--blocks", "GLOB", "Modules to time as T1, T2, ... Repeatable.")]
 Target = Annotated[Text, _export("--target", "NAME", "The board to write for: host or jetson-tx1.")]
 Formats = Annotated[Texts, _export("--format", "NAME,...", "The kinds of file to write: onnx.")]

@@ -65,9 +65,15 @@ def test_an_unknown_option_is_a_wrong_call(capsys):
     assert call(capsys, "report", ".", "--colour").status == 2
 
 
-def test_ctrl_c_ends_quietly(capsys, monkeypatch):
+@pytest.mark.parametrize(
+    "in_cleanup", [KeyboardInterrupt, AttributeError, edgemeter.EdgemeterError]
+)
+def test_ctrl_c_ends_quietly(capsys, monkeypatch, in_cleanup):
     def interrupted(*arguments, **options):
-        raise KeyboardInterrupt
+        try:
+            raise KeyboardInterrupt
+        finally:
+            raise in_cleanup
 
     monkeypatch.setattr(edgemeter, "report", interrupted)
     outcome = call(capsys, "report", ".")
