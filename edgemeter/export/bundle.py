@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import ClassVar, Literal, Self
 
 import numpy as np
+from pydantic import Field
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.files import sha256_of
@@ -67,8 +68,10 @@ class Manifest(StoredRecord):
     task: TaskSpec | None = None
     parts: list[Part]
     files: list[ModelFile]
-    rewrites: dict[str, int] = {}  # how often each rule fired on the whole model
-    versions: dict[str, str] = {}
+    rewrites: dict[str, int] = Field(
+        default_factory=dict
+    )  # how often each rule fired on the whole model
+    versions: dict[str, str] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)

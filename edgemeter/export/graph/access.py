@@ -1,0 +1,131 @@
+"""Reading the graph: shapes, constants, attributes, neighbours and where a node came from."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import onnx_ir as ir
+
+from edgemeter.errors import EdgemeterError
+
+OPSET = 20
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The PyTorch modules that a node ran in, outermost first."""
+
+    paths: tuple[str, ...] = ()
+    class_name: str = ""
+
+    @property
+    def module(self) -> str:
+        return self.paths[-1] if self.paths else ""
+
+    def __str__(self) -> str:
+        kind = f" ({self.class_name})" if self.class_name else ""
+        return f"module {self.module}{kind}" if self.module else "the model's own forward"
+
+
+class UnsupportedOperator(EdgemeterError):
+    """A node that cannot be written. The pipeline adds the target's name to the message."""
+
+    def __init__(self, op_type: str, origin: Origin, reason: str) -> None:
+        super().__init__(f"{op_type} in {origin}: {reason}")
+
+
+def unsupported(node: ir.Node, reason: str) -> UnsupportedOperator:
+    return UnsupportedOperator(node.op_type, origin_of(node), reason)
+
+
+def origin_of(node: ir.Node) -> Origin:
+    return node.meta.get("origin", Origin())
+
+
+def shape_of(value: ir.Value) -> Shape:
+    return cast(Shape, tuple(cast(ir.Shape, value.shape)))
+
+
+def size_of(value: ir.Value) -> int:
+    return math.prod(shape_of(value))
+
+
+def rank_of(value: ir.Value) -> int:
+    return len(shape_of(value))
+
+
+def dtype_of(value: ir.Value) -> np.dtype:
+    return cast(ir.DataType, value.dtype).numpy()
+
+
+def is_float(value: ir.Value) -> bool:
+    return value.dtype == ir.DataType.FLOAT
+
+
+def is_constant(value: ir.Value | None) -> bool:
+    return value is not None and value.const_value is not None
+
+
+def array_of(value: ir.Value) -> np.ndarray:
+    return cast(ir.TensorProtocol, value.const_value).numpy()
+
+
+def ints_of(value: ir.Value) -> list[int]:
+    return array_of(value).ravel().tolist()
+
+
+def scalar_of(value: ir.Value) -> float | None:
+    """The number that a constant holds everywhere, if there is one."""
+    if not is_constant(value) or not size_of(value):
+        return None
+    array = array_of(value)
+    return array.flat[0].item() if (array == array.flat[0]).all() else None
+
+
+def operands(node: ir.Node) -> list[ir.Value]:
+    return [value for value in node.inputs if value is not None]
+
+
+def operand(node: ir.Node, index: int = 0) -> ir.Value:
+    return cast(ir.Value, node.inputs[index])
+
+
+def optional_operand(node: ir.Node, index: int) -> ir.Value | None:
+    value = node.inputs[index] if index < len(node.inputs) else None
+    return None if value is None or not size_of(value) else value
+
+
+def result(node: ir.Node) -> ir.Value:
+    return node.outputs[0]
+
+
+def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
+    if name not in node.attributes:
+        return default
+    value = node.attributes[name].value
+    return list(value) if isinstance(value, tuple) else value
+
+
+def attributes(node: ir.Node) -> dict[str, Any]:
+    return {name: attribute(node, name) for name in node.attributes}
+
+
+def producer(value: ir.Value, *op_types: str) -> ir.Node | None:
+    node = value.producer()
+    return node if node is not None and node.op_type in op_types else None
+
+
+def only_consumer(value: ir.Value) -> ir.Node | None:
+    uses = value.uses()
+    return next(iter(uses)).node if len(uses) == 1 and not value.is_graph_output() else None
+
+
+def private_producer(value: ir.Value, *op_types: str) -> ir.Node | None:
+    """The node behind `value`, if it is of these types and nothing else reads the value."""
+    return producer(value, *op_types) if only_consumer(value) is not None else None
+
+
+def is_read(value: ir.Value) -> bool:
+    return bool(value.uses()) or value.is_graph_output()

@@ -1,0 +1,209 @@
+"""Adding nodes to the graph. Shapes are inferred, and nodes on constants are computed at once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from edgemeter.export.graph.access import (
+    OPSET,
+    Origin,
+    Shape,
+    UnsupportedOperator,
+    array_of,
+    attributes,
+    dtype_of,
+    is_constant,
+    operand,
+    origin_of,
+    producer,
+    rank_of,
+    shape_of,
+    size_of,
+)
+from edgemeter.export.graph.evaluation import evaluate, node_proto
+
+Operand = ir.Value | np.ndarray | float | Sequence[int] | None
+
+_OUR_OPERATORS = ("Linear", "Normalize")
+_LONGEST_SHAPE_ARGUMENT = 64  # longer constants are data, which shape inference does not read
+
+
+def new_graph(name: str = "model") -> ir.Graph:
+    return ir.Graph([], [], nodes=[], name=name, opset_imports={"": OPSET})
+
+
+def new_value(shape: Sequence[int], dtype: Any, name: str | None = None) -> ir.Value:
+    kind = ir.TensorType(ir.DataType.from_numpy(np.dtype(dtype)))
+    return ir.Value(name=name, shape=ir.Shape([int(length) for length in shape]), type=kind)
+
+
+def constant(content: np.ndarray | float | Sequence[int], dtype: Any = None) -> ir.Value:
+    """Without `dtype`, Python's floats become float32 and its integers int64."""
+    array = np.asarray(content, dtype)
+    if dtype is None and not isinstance(content, np.ndarray):
+        array = array.astype(np.float32 if array.dtype.kind == "f" and array.size else np.int64)
+    value = new_value(array.shape, array.dtype)
+    value.const_value = ir.Tensor(array)
+    return value
+
+
+class Builder:
+    """Adds nodes before `anchor`, in its module's name, or else at the end of the graph."""
+
+    def __init__(self, graph: ir.Graph, anchor: ir.Node | None = None) -> None:
+        self.graph = graph
+        self.anchor = anchor
+        self.origin = Origin() if anchor is None else origin_of(anchor)
+
+    def op(
+        self,
+        op_type: str,
+        *inputs: Operand,
+        like: tuple[Shape, Any] | None = None,
+        **attributes: Any,
+    ) -> ir.Value:
+        """One node's result. `like` gives its shape and type where ONNX cannot infer them."""
+        return self.ops(op_type, inputs, attributes, [like] if like else None)[0]
+
+    def ops(
+        self,
+        op_type: str,
+        inputs: Sequence[Operand],
+        attributes: dict[str, Any],
+        like: Sequence[tuple[Shape, Any]] | None = None,
+        count: int = 1,
+    ) -> list[ir.Value]:
+        values = [x if x is None or isinstance(x, ir.Value) else constant(x) for x in inputs]
+        attributes = {name: value for name, value in attributes.items() if value is not None}
+        if op_type not in _OUR_OPERATORS and all(x is None or is_constant(x) for x in values):
+            arrays = [None if x is None else array_of(x) for x in values]
+            count = len(like) if like else count
+            return [constant(x) for x in evaluate(op_type, arrays, count, **attributes)]
+        like = like or self._infer(op_type, values, attributes, count)
+        outputs = [new_value(*each) for each in like]
+        node = ir.node(op_type, values, attributes, outputs=outputs)
+        node.meta["origin"] = self.origin
+        if self.anchor is None:
+            self.graph.append(node)
+        else:
+            self.graph.insert_before(self.anchor, node)
+        return outputs
+
+    def again(self, node: ir.Node, *inputs: Operand, **changes: Any) -> ir.Value:
+        """`node` with other leading inputs or attributes."""
+        inputs = (*inputs, *node.inputs[len(inputs) :])
+        return self.op(node.op_type, *inputs, **attributes(node) | changes)
+
+    def copy(self, node: ir.Node, inputs: Sequence[ir.Value | None]) -> list[ir.Value]:
+        """`node` as it is, on inputs of the same shapes."""
+        self.origin = origin_of(node)
+        like = [(shape_of(output), dtype_of(output)) for output in node.outputs]
+        copies = self.ops(node.op_type, inputs, attributes(node), like)
+        for output, copy in zip(node.outputs, copies, strict=True):
+            copy.meta.update(output.meta)
+        return copies
+
+    def reshape(self, x: ir.Value, shape: Sequence[int]) -> ir.Value:
+        shape = np.broadcast_to(0, shape_of(x)).reshape(shape).shape  # resolves a -1
+        if is_constant(x):
+            return constant(array_of(x).reshape(shape))
+        while shape != shape_of(x) and (earlier := producer(x, "Reshape")):
+            x = operand(earlier)
+        if shape == shape_of(x):
+            return x
+        return self.op("Reshape", x, list(shape), like=(shape, dtype_of(x)))
+
+    def transpose(self, x: ir.Value, order: Sequence[int]) -> ir.Value:
+        if list(order) == list(range(rank_of(x))):
+            return x
+        return self.op("Transpose", x, perm=list(order))
+
+    def slice(self, x: ir.Value, axis: int, start: int, stop: int, step: int = 1) -> ir.Value:
+        if (start, stop, step) == (0, shape_of(x)[axis], 1):
+            return x
+        return self.op("Slice", x, [start], [stop], [axis], [step])
+
+    def concat(self, parts: Sequence[ir.Value], axis: int) -> ir.Value:
+        return parts[0] if len(parts) == 1 else self.op("Concat", *parts, axis=axis)
+
+    def pad(self, x: ir.Value, pads: Sequence[int], fill: float | None = None) -> ir.Value:
+        """`pads` has every axis's start, then every axis's end."""
+        if not any(pads):
+            return x
+        return self.op("Pad", x, list(pads), None if fill is None else constant(fill, dtype_of(x)))
+
+    def add(self, x: ir.Value, y: ir.Value | np.ndarray | float) -> ir.Value:
+        return self.op("Add", x, y if isinstance(y, ir.Value) else constant(y, dtype_of(x)))
+
+    def mul(self, x: ir.Value, y: ir.Value | np.ndarray | float) -> ir.Value:
+        return self.op("Mul", x, y if isinstance(y, ir.Value) else constant(y, dtype_of(x)))
+
+    def mean(self, x: ir.Value, axes: Sequence[int]) -> ir.Value:
+        return self.op("ReduceMean", x, list(axes), keepdims=1)
+
+    def linear(self, x: ir.Value, weights: np.ndarray, bias: np.ndarray | None = None) -> ir.Value:
+        weights = weights.astype(np.float32, copy=False)
+        bias = np.zeros(len(weights), np.float32) if bias is None else bias.astype(np.float32)
+        if is_constant(x):
+            return constant(array_of(x) @ weights.T + bias)
+        like = ((*shape_of(x)[:-1], len(weights)), np.float32)
+        return self.op("Linear", x, weights, bias, like=like)
+
+    def conv(
+        self, x: ir.Value, kernel: np.ndarray, bias: np.ndarray | None = None, **given: Any
+    ) -> ir.Value:
+        """A 2-D convolution with every attribute spelled out."""
+        plain: dict[str, Any] = {
+            "strides": [1, 1],
+            "dilations": [1, 1],
+            "pads": [0] * 4,
+            "group": 1,
+        }
+        bias = np.zeros(len(kernel)) if bias is None else bias
+        weights = (each.astype(np.float32, copy=False) for each in (kernel, bias))
+        return self.op("Conv", x, *weights, kernel_shape=list(kernel.shape[2:]), **plain | given)
+
+    def normalize(self, x: ir.Value, axes: Sequence[int], epsilon: float) -> ir.Value:
+        if is_constant(x):
+            centred = array_of(x) - array_of(x).mean(tuple(axes), keepdims=True)
+            variance = np.square(centred).mean(tuple(axes), keepdims=True)
+            return constant(centred / np.sqrt(variance + epsilon), dtype_of(x))
+        like = (shape_of(x), dtype_of(x))
+        return self.op("Normalize", x, like=like, axes=list(axes), epsilon=epsilon)
+
+    def _infer(
+        self, op_type: str, values: list[ir.Value | None], attributes: dict[str, Any], count: int
+    ) -> list[tuple[Shape, Any]]:
+        node = node_proto(op_type, [x is not None for x in values], count, attributes)
+        given = {f"i{index}": x for index, x in enumerate(values) if x is not None}
+        types = {
+            name: onnx.helper.make_tensor_type_proto(int(x.dtype or 0), shape_of(x))
+            for name, x in given.items()
+        }
+        data = {
+            name: onnx.numpy_helper.from_array(array_of(x))
+            for name, x in given.items()
+            if is_constant(x) and size_of(x) <= _LONGEST_SHAPE_ARGUMENT
+        }
+        try:
+            schema = onnx.defs.get_schema(op_type, OPSET)
+            inferred = onnx.shape_inference.infer_node_outputs(schema, node, types, data)
+        except (
+            onnx.defs.SchemaError,
+            onnx.checker.ValidationError,
+            onnx.shape_inference.InferenceError,
+        ) as error:
+            raise UnsupportedOperator(op_type, self.origin, str(error)) from error
+        like = []
+        for name in node.output:
+            tensor = inferred.get(name, onnx.TypeProto()).tensor_type
+            dims = tensor.shape.dim
+            if not tensor.HasField("shape") or not all(d.HasField("dim_value") for d in dims):
+                reason = "the shape of its result is not fixed by the shapes of its inputs"
+                raise UnsupportedOperator(op_type, self.origin, reason)
+            shape = tuple(d.dim_value for d in dims)
+            like.append((shape, onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)))
+        return like

@@ -1,0 +1,72 @@
+"""Computing on the host: one node on constants, or a whole ONNX model."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from edgemeter.export.graph.access import OPSET
+
+# The commonest cases, where starting a runtime would cost a hundred times more than the work.
+_IN_NUMPY: dict[str, Callable[..., np.ndarray]] = {
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Concat": lambda *arrays, axis: np.concatenate(arrays, axis),
+    "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape))),
+    "Transpose": lambda x, perm=None: np.transpose(x, perm),
+    "Cast": lambda x, to, **_: x.astype(onnx.helper.tensor_dtype_to_np_dtype(to)),
+}
+
+
+def open_session(model: bytes, optimize: bool = True) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # errors arrive as exceptions
+    options.intra_op_num_threads = 1  # the same sums in the same order on any host
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def run_session(
+    session: onnxruntime.InferenceSession, inputs: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    names = [each.name for each in session.get_inputs()]
+    return session.run(None, dict(zip(names, inputs, strict=True)))
+
+
+def node_proto(
+    op_type: str, present: Sequence[bool], outputs: int, attributes: dict[str, Any]
+) -> onnx.NodeProto:
+    """A node on its own, reading i0, i1, ... and writing o0, o1, ..."""
+    return onnx.helper.make_node(
+        op_type,
+        [f"i{index}" if given else "" for index, given in enumerate(present)],
+        [f"o{index}" for index in range(outputs)],
+        **{name: value for name, value in attributes.items() if value != []},
+    )
+
+
+def evaluate(
+    op_type: str, inputs: Sequence[np.ndarray | None], outputs: int = 1, **attributes: Any
+) -> list[np.ndarray]:
+    if op_type in _IN_NUMPY:
+        return [np.asarray(_IN_NUMPY[op_type](*inputs, **attributes))]
+    node = node_proto(op_type, [each is not None for each in inputs], outputs, attributes)
+    given = {f"i{index}": each for index, each in enumerate(inputs) if each is not None}
+    typed = [
+        onnx.helper.make_tensor_value_info(
+            name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
+        )
+        for name, array in given.items()
+    ]
+    untyped = [onnx.helper.make_empty_tensor_value_info(name) for name in node.output]
+    model = onnx.helper.make_model(
+        onnx.helper.make_graph([node], "constant", typed, untyped),
+        opset_imports=[onnx.helper.make_opsetid("", OPSET)],
+        ir_version=9,
+    )
+    session = open_session(model.SerializeToString(), optimize=False)
+    return session.run(None, {name: np.array(array, order="C") for name, array in given.items()})

@@ -1,0 +1,25 @@
+"""Names for a file's tensors that say which PyTorch module they came from."""
+
+from collections import Counter
+
+import onnx_ir as ir
+
+from edgemeter.export.graph.access import origin_of
+
+
+class Names:
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+        self._counts: Counter[str] = Counter()
+
+    def unique(self, wanted: str) -> str:
+        name = wanted
+        while name in self._taken:
+            self._counts[wanted] += 1
+            name = f"{wanted}_{self._counts[wanted]}"
+        self._taken.add(name)
+        return name
+
+    def for_node(self, node: ir.Node, operator: str) -> str:
+        module = origin_of(node).module
+        return self.unique(f"{module}/{operator}" if module else operator)

@@ -1,0 +1,56 @@
+"""The pass itself: a new graph in which every operator gets its inputs in the order it needs."""
+
+import onnx_ir as ir
+
+from edgemeter.export.graph.access import dtype_of, origin_of, rank_of, shape_of
+from edgemeter.export.graph.builder import new_value
+from edgemeter.export.graph.editing import output_names, set_outputs
+from edgemeter.export.layout import operators, products
+from edgemeter.export.layout.orders import whole_axes
+from edgemeter.export.layout.placer import Placer, Rules
+from edgemeter.export.rewrites.arithmetic import REDUCTIONS
+from edgemeter.export.rewrites.windows import WINDOWS
+
+_UNARY = (
+    "Abs Cast Ceil Clip Cos Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log Neg Not "
+    "Reciprocal Relu Round Sigmoid Sin Softplus Sqrt Tanh"
+)
+_BROADCASTING = (
+    "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Or Pow Sub Where"
+)
+_PLACEMENTS: dict[str, operators.Placement] = {
+    **dict.fromkeys(_UNARY.split(), operators.unary),
+    **dict.fromkeys(_BROADCASTING.split(), operators.broadcasting),
+    **dict.fromkeys((*WINDOWS, "Resize"), operators.feature_map),
+    **dict.fromkeys(REDUCTIONS, operators.reduction),
+    **dict.fromkeys(("Softmax", "LogSoftmax", "Normalize"), operators.over_rows),
+    "Transpose": operators.transpose,
+    "Reshape": operators.reshape,
+    "Concat": operators.concat,
+    "Slice": operators.slice_,
+    "Gather": operators.gather,
+    "Pad": operators.pad,
+    "Linear": products.linear,
+    "MatMul": products.matmul,
+}
+
+
+def assign_layouts(graph: ir.Graph, rules: Rules) -> ir.Graph:
+    """Rank-4 inputs and outputs follow `rules.channels_last`; all others stay as they are."""
+    placer = Placer(rules)
+
+    def axes_outside(value: ir.Value) -> tuple[int, ...]:
+        return placer.map_axes if rank_of(value) == 4 else tuple(range(rank_of(value)))
+
+    for value in graph.inputs:
+        shape, axes = shape_of(value), axes_outside(value)
+        tensor = new_value([shape[axis] for axis in axes], dtype_of(value), value.name)
+        tensor.meta.update(value.meta)
+        placer.graph.inputs.append(tensor)
+        placer.put(value, tensor, whole_axes(shape, axes))
+    for node in graph:
+        placer.build.origin = origin_of(node)
+        _PLACEMENTS.get(node.op_type, operators.as_in_pytorch)(node, placer)
+    outputs = [placer.get_axes(value, axes_outside(value)) for value in graph.outputs]
+    set_outputs(placer.graph, outputs, output_names(graph))
+    return placer.graph

@@ -1,0 +1,225 @@
+"""What order each kind of operator needs, and what order its result is in."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from edgemeter.export.graph.access import (
+    array_of,
+    attribute,
+    attributes,
+    dtype_of,
+    ints_of,
+    is_constant,
+    operand,
+    operands,
+    optional_operand,
+    rank_of,
+    result,
+    shape_of,
+    size_of,
+)
+from edgemeter.export.graph.builder import Operand
+from edgemeter.export.graph.editing import own_constant
+from edgemeter.export.layout import orders
+from edgemeter.export.layout.orders import Digit, Order, size, whole_axes
+from edgemeter.export.layout.placer import Placer
+from edgemeter.export.rewrites.movement import slice_of
+
+Placement = Callable[[ir.Node, Placer], None]
+
+
+def emit(
+    node: ir.Node,
+    placer: Placer,
+    inputs: Sequence[Operand],
+    shape: Sequence[int],
+    **changes: object,
+) -> ir.Value:
+    """The node on physical inputs. Its result keeps what is known about the logical one."""
+    like = (tuple(shape), dtype_of(result(node)))
+    tensor = placer.build.op(node.op_type, *inputs, like=like, **attributes(node) | changes)
+    tensor.meta.update(result(node).meta)
+    return tensor
+
+
+def parameters(node: ir.Node, placer: Placer) -> list[ir.Value | None]:
+    """All inputs but the first, as PyTorch has them."""
+    return [
+        x if x is None else own_constant(x) if is_constant(x) else placer.get_axes(x)
+        for x in node.inputs[1:]
+    ]
+
+
+def as_in_pytorch(node: ir.Node, placer: Placer) -> None:
+    inputs = [placer.get_axes(operand(node)), *parameters(node, placer)]
+    for output, tensor in zip(node.outputs, placer.build.copy(node, inputs), strict=True):
+        placer.put(output, tensor, whole_axes(shape_of(output)))
+
+
+def transpose(node: ir.Node, placer: Placer) -> None:
+    for copy in placer.copies(operand(node)):
+        order = orders.transposed(copy.order, attribute(node, "perm"))
+        placer.put(result(node), copy.tensor, order)
+
+
+def reshape(node: ir.Node, placer: Placer) -> None:
+    x, shape = operand(node), shape_of(result(node))
+    described = [(c.tensor, orders.reshaped(c.order, shape_of(x), shape)) for c in placer.copies(x)]
+    usable = [(tensor, order) for tensor, order in described if order is not None]
+    for tensor, order in usable or [(placer.get_axes(x), whole_axes(shape))]:
+        placer.put(result(node), tensor, order)
+
+
+def feature_map(node: ir.Node, placer: Placer) -> None:
+    """Convolutions, pooling and resizing. Their weights and attributes stay as ONNX has them."""
+    if rank_of(operand(node)) != 4 or len(node.outputs) > 1:
+        return as_in_pytorch(node, placer)
+    axes, shape = placer.map_axes, shape_of(result(node))
+    inputs = [placer.get_axes(operand(node), axes), *parameters(node, placer)]
+    tensor = emit(node, placer, inputs, [shape[axis] for axis in axes])
+    return placer.put(result(node), tensor, whole_axes(shape, axes))
+
+
+def unary(node: ir.Node, placer: Placer) -> None:
+    copy = placer.copies(operand(node))[0]
+    tensor = emit(node, placer, [copy.tensor, *parameters(node, placer)], shape_of(copy.tensor))
+    placer.put(result(node), tensor, copy.order)
+
+
+def broadcasting(node: ir.Node, placer: Placer) -> None:
+    shape, inputs = shape_of(result(node)), operands(node)
+
+    def varies(x: ir.Value, axis: int) -> bool:
+        own = axis - len(shape) + rank_of(x)
+        return own >= 0 and shape_of(x)[own] != 1
+
+    def order_for(x: ir.Value, order: Order) -> Order:
+        shift = len(shape) - rank_of(x)
+        return tuple(d._replace(axis=d.axis - shift) for d in order if varies(x, d.axis))
+
+    def groups_for(order: Order, like: tuple[int, ...]) -> list[Order]:
+        return orders.grouped(order, lambda axis: tuple(varies(x, axis) for x in inputs), like)
+
+    # Follow whichever full-size input makes the others move least.
+    choices = [
+        (copy.order, shape_of(copy.tensor))
+        for x in inputs
+        if shape_of(x) == shape and not is_constant(x)
+        for copy in placer.copies(x)
+    ]
+    axes = placer.map_axes if len(shape) == 4 else range(len(shape))
+    choices.append((whole_axes(shape, axes), tuple(shape[axis] for axis in axes)))
+    order, like = min(
+        choices,
+        key=lambda choice: (
+            len(groups_for(*choice)) > placer.rules.max_rank,
+            sum(placer.cost(x, order_for(x, choice[0])) for x in inputs),
+        ),
+    )
+    groups = groups_for(order, like if len(like) <= 4 else ())
+    placed = []
+    for x in inputs:
+        lengths = [size(order_for(x, group)) for group in groups]
+        while is_constant(x) and lengths[:1] == [1]:  # runtimes fuse a bias only in this form
+            lengths.pop(0)
+        placed.append(placer.get(x, order_for(x, order), lengths))
+    placer.put(result(node), emit(node, placer, placed, list(map(size, groups))), order)
+
+
+def reduction(node: ir.Node, placer: Placer) -> None:
+    x, axes = operand(node), ints_of(operand(node, 1))
+    copy = placer.copies(x)[0]
+    groups = orders.grouped(copy.order, axes.__contains__, shape_of(copy.tensor))
+    reduced = [index for index, group in enumerate(groups) if orders.only(group, axes)]
+    tensor = placer.get(x, copy.order, list(map(size, groups)))
+    shape = [size(orders.without(group, axes)) for group in groups]
+    tensor = emit(node, placer, [tensor, reduced], shape)
+    placer.put(result(node), tensor, orders.without(copy.order, axes))
+
+
+def over_rows(node: ir.Node, placer: Placer) -> None:
+    """Softmax and norms: their axes go last, in any order among themselves."""
+    x = operand(node)
+    axes = attribute(node, "axes") or [attribute(node, "axis")]
+    choices = [
+        (orders.without(copy.order, axes) + orders.only(copy.order, axes), shape_of(copy.tensor))
+        for copy in placer.copies(x)
+    ]
+    order, like = min(choices, key=lambda choice: placer.cost(x, choice[0]))
+    row = size(orders.only(order, axes))
+    shape = like if like[-1:] == (row,) and len(like) <= 4 else (size_of(x) // row, row)
+    last = len(shape) - 1
+    changes: dict[str, object] = {"axes": [last]} if "axes" in node.attributes else {"axis": last}
+    tensor = emit(node, placer, [placer.get(x, order, shape)], shape, **changes)
+    placer.put(result(node), tensor, order)
+
+
+def _along_axes(
+    node: ir.Node, placer: Placer, inputs: Sequence[ir.Value], axes: Sequence[int]
+) -> tuple[list[ir.Value], list[int], list[int], Order]:
+    """Place inputs for an operator that changes the length of `axes`, each of which stays whole.
+
+    Returns the inputs, the axes' physical positions, and the result's physical shape and order.
+    """
+    shape = shape_of(result(node))
+    leader = max(inputs, key=lambda x: (not is_constant(x), size_of(x)))
+
+    def resized(order: Order, x: ir.Value) -> Order:
+        return tuple(d._replace(size=shape_of(x)[d.axis]) if d.axis in axes else d for d in order)
+
+    def layout_from(order: Order) -> list[Order]:
+        # A plain transposition of a small rank keeps every axis, as a reader would expect.
+        for whole in (placer.map_axes, range(len(shape))):
+            if len(whole) == len(shape) <= 4 and whole_axes(shape_of(leader), whole) == order:
+                return [(Digit(axis, 1, shape[axis]),) for axis in whole]
+        for axis in axes:
+            order = orders.with_whole_axis(order, axis, shape[axis])
+        return orders.grouped(order, lambda axis: axis if axis in axes else None, ())
+
+    groups = min(
+        (layout_from(copy.order) for copy in placer.copies(leader)),
+        key=lambda groups: sum(placer.cost(x, resized(sum(groups, ()), x)) for x in inputs),
+    )
+    order = sum(groups, ())
+    placed = [
+        placer.get(x, resized(order, x), [size(resized(group, x)) for group in groups])
+        for x in inputs
+    ]
+    positions = [[group[0].axis for group in groups].index(axis) for axis in axes]
+    return placed, positions, list(map(size, groups)), order
+
+
+def concat(node: ir.Node, placer: Placer) -> None:
+    parts, (axis,), shape, order = _along_axes(
+        node, placer, operands(node), [attribute(node, "axis")]
+    )
+    placer.put(result(node), emit(node, placer, parts, shape, axis=axis), order)
+
+
+def slice_(node: ir.Node, placer: Placer) -> None:
+    if (cut := slice_of(node)) is None:
+        return as_in_pytorch(node, placer)
+    (x,), axes, shape, order = _along_axes(node, placer, [operand(node)], cut[:1])
+    tensor = emit(node, placer, [x, [cut[1]], [cut[2]], axes, [cut[3]]], shape)
+    return placer.put(result(node), tensor, order)
+
+
+def gather(node: ir.Node, placer: Placer) -> None:
+    source, indices = operands(node)
+    if not is_constant(indices) or rank_of(indices) != 1:
+        return as_in_pytorch(node, placer)
+    (x,), (axis,), shape, order = _along_axes(node, placer, [source], [attribute(node, "axis")])
+    tensor = emit(node, placer, [x, array_of(indices)], shape, axis=axis)
+    return placer.put(result(node), tensor, order)
+
+
+def pad(node: ir.Node, placer: Placer) -> None:
+    pads = array_of(operand(node, 1)).reshape(2, -1)
+    axes = np.flatnonzero(pads.any(0)).tolist()
+    (x,), positions, shape, order = _along_axes(node, placer, [operand(node)], axes)
+    physical = np.zeros((2, len(shape)), np.int64)
+    physical[:, positions] = pads[:, axes]
+    fill = [] if optional_operand(node, 2) is None else parameters(node, placer)[1:2]
+    placer.put(result(node), emit(node, placer, [x, physical.ravel(), *fill], shape), order)

@@ -1,0 +1,131 @@
+"""The order of a tensor's elements in memory, as digits of its indices."""
+
+import itertools
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+from edgemeter.export.graph.access import Shape
+
+
+class Digit(NamedTuple):
+    """`index[axis] // stride % size`. An axis is one digit, or several after a reshape."""
+
+    axis: int
+    stride: int
+    size: int
+
+
+Order = tuple[Digit, ...]  # outermost in memory first
+
+
+def whole_axes(shape: Shape, axes: Iterable[int] | None = None) -> Order:
+    """The order of a plain transposition; without `axes`, PyTorch's own."""
+    axes = range(len(shape)) if axes is None else axes
+    return tuple(Digit(axis, 1, shape[axis]) for axis in axes if shape[axis] != 1)
+
+
+def size(digits: Iterable[Digit]) -> int:
+    return math.prod(digit.size for digit in digits)
+
+
+def joined(order: Iterable[Digit]) -> Order:
+    """The same order in the fewest digits."""
+    digits: list[Digit] = []
+    for digit in order:
+        if digit.size == 1:
+            continue
+        if digits and digits[-1][:2] == (digit.axis, digit.stride * digit.size):
+            digit = digit._replace(size=digit.size * digits.pop().size)
+        digits.append(digit)
+    return tuple(digits)
+
+
+def cut(digit: Digit, strides: Iterable[int]) -> list[Digit] | None:
+    """The digit split at these strides of its axis; None if one does not divide it."""
+    top = digit.stride * digit.size
+    edges = [top, *sorted({s for s in strides if digit.stride < s < top}, reverse=True)]
+    spans = list(itertools.pairwise([*edges, digit.stride]))
+    if any(high % low for high, low in spans):
+        return None
+    return [Digit(digit.axis, low, high // low) for high, low in spans]
+
+
+def refined(order: Order, other: Order) -> Order | None:
+    """`order` with its digits cut wherever `other` cuts the same axis."""
+    digits: list[Digit] = []
+    for digit in order:
+        parts = cut(digit, (each.stride for each in other if each.axis == digit.axis))
+        if parts is None:
+            return None
+        digits += parts
+    return tuple(digits)
+
+
+def transposed(order: Order, permutation: Sequence[int]) -> Order:
+    return tuple(digit._replace(axis=list(permutation).index(digit.axis)) for digit in order)
+
+
+def reshaped(order: Order, before: Shape, after: Shape) -> Order | None:
+    """The same memory described by the new shape; None if its axes straddle digits."""
+    flat = joined(Digit(0, d.stride * math.prod(before[d.axis + 1 :]), d.size) for d in order)
+    strides = {math.prod(after[axis + 1 :]): axis for axis, n in enumerate(after) if n != 1}
+    parts = refined(flat, tuple(Digit(0, stride, 0) for stride in strides))
+    if parts is None:
+        return None
+    owners = [max(stride for stride in strides if stride <= part.stride) for part in parts]
+    return tuple(
+        Digit(strides[owner], part.stride // owner, part.size)
+        for part, owner in zip(parts, owners, strict=True)
+    )
+
+
+def only(order: Order, axes: Iterable[int]) -> Order:
+    axes = set(axes)
+    return tuple(digit for digit in order if digit.axis in axes)
+
+
+def without(order: Order, axes: Iterable[int]) -> Order:
+    axes = set(axes)
+    return tuple(digit for digit in order if digit.axis not in axes)
+
+
+def with_whole_axis(order: Order, axis: int, length: int) -> Order:
+    """`order` with the axis as one digit, where its innermost digit was. It may have size 1."""
+    own = [index for index, digit in enumerate(order) if digit[:2] == (axis, 1)]
+    later = [index for index, digit in enumerate(order) if digit.axis > axis]
+    place = (own or later or [len(order)])[0]
+    return (
+        *without(order[:place], [axis]),
+        Digit(axis, 1, length),
+        *without(order[place:], [axis]),
+    )
+
+
+def grouped(order: Order, kind: Callable[[int], Hashable], like: Shape) -> list[Order]:
+    """The digits as physical axes, none of which mixes logical axes of two kinds.
+
+    They have the lengths `like` where that is possible, which saves a Reshape.
+    """
+    groups = _split_like(order, like)
+    if groups is not None and all(len({kind(d.axis) for d in group}) < 2 for group in groups):
+        return groups
+    return [tuple(run) for _, run in itertools.groupby(order, lambda digit: kind(digit.axis))]
+
+
+def _split_like(order: Order, lengths: Shape) -> list[Order] | None:
+    waiting, groups = list(order), []
+    for length in lengths:
+        group = []
+        while length > 1 and waiting:
+            digit = waiting.pop(0)
+            if digit.size > length and digit.size % length == 0:
+                rest = digit.size // length
+                waiting.insert(0, digit._replace(size=rest))
+                digit = Digit(digit.axis, digit.stride * rest, length)
+            if length % digit.size:
+                return None
+            group.append(digit)
+            length //= digit.size
+        groups.append(tuple(group))
+    return None if waiting or tuple(map(size, groups)) != lengths else groups

@@ -1,0 +1,97 @@
+"""Keeps the physical copies of each logical tensor, and makes the one that an operator needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from edgemeter.export.graph.access import array_of, is_constant, shape_of, size_of
+from edgemeter.export.graph.builder import Builder, constant, new_graph
+from edgemeter.export.layout.orders import Order, joined, refined, whole_axes
+from edgemeter.export.layout.transposes import transpose_steps
+
+
+@dataclass(frozen=True)
+class Rules:
+    channels_last: bool  # the order that convolutions, pooling and resizing work in
+    max_rank: int  # of a Transpose
+    swaps_only: bool = False  # whether a Transpose may only exchange two neighbouring axes
+
+
+@dataclass(frozen=True)
+class Copy:
+    tensor: ir.Value  # in the new graph, in whatever shape it was made
+    order: Order
+
+
+class Placer:
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+        self.graph = new_graph()
+        self.build = Builder(self.graph)
+        self._copies: dict[ir.Value, list[Copy]] = {}
+
+    @property
+    def map_axes(self) -> tuple[int, ...]:
+        """A feature map's logical axes, in their physical order."""
+        return (0, 2, 3, 1) if self.rules.channels_last else (0, 1, 2, 3)
+
+    def copies(self, value: ir.Value) -> list[Copy]:
+        if is_constant(value):
+            return [Copy(constant(array_of(value)), whole_axes(shape_of(value)))]
+        return self._copies[value]
+
+    def has(self, value: ir.Value) -> bool:
+        return value in self._copies
+
+    def put(self, value: ir.Value, tensor: ir.Value, order: Order) -> None:
+        self._copies.setdefault(value, []).append(Copy(tensor, joined(order)))
+
+    def cost(self, value: ir.Value, order: Order) -> int:
+        """How many elements have to move before the value lies in this order."""
+        ready = is_constant(value) or any(c.order == joined(order) for c in self.copies(value))
+        return 0 if ready else size_of(value)
+
+    def get(self, value: ir.Value, order: Order, shape: Sequence[int]) -> ir.Value:
+        """The value's elements in this order, as a tensor of this shape."""
+        order = joined(order)
+        copy = min(self.copies(value), key=lambda each: each.order != order)
+        tensor = copy.tensor
+        if copy.order != order:
+            plain = whole_axes(shape_of(value))
+            if refined(copy.order, order) is None or refined(order, copy.order) is None:
+                tensor = self._move(self._move(tensor, copy.order, plain), plain, order)
+            else:
+                tensor = self._move(tensor, copy.order, order)
+            if not is_constant(value):
+                self.put(value, tensor, order)
+        return self.build.reshape(tensor, shape)
+
+    def get_axes(self, value: ir.Value, axes: Sequence[int] | None = None) -> ir.Value:
+        """The value transposed to these axes; without them, as PyTorch has it."""
+        shape = shape_of(value)
+        axes = range(len(shape)) if axes is None else axes
+        return self.get(value, whole_axes(shape, axes), [shape[axis] for axis in axes])
+
+    def _move(self, tensor: ir.Value, present: Order, wanted: Order) -> ir.Value:
+        source, goal = refined(present, wanted), refined(wanted, present)
+        assert source is not None and goal is not None
+        sizes, permutation = [digit.size for digit in source], [source.index(d) for d in goal]
+        if is_constant(tensor):
+            return self.build.transpose(self.build.reshape(tensor, sizes), permutation)
+        for each in transpose_steps(sizes, permutation, self.rules.max_rank, self.rules.swaps_only):
+            shape, step = _at_rank_four(*each, shape_of(tensor))
+            tensor = self.build.transpose(self.build.reshape(tensor, shape), step)
+        return tensor
+
+
+def _at_rank_four(
+    shape: tuple[int, ...], step: tuple[int, ...], present: tuple[int, ...]
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Write a swap of channels and pixels on the 4-D map itself: runtimes know that form."""
+    if step == (1, 0) and len(present) == 4 and present[0] == 1:
+        if shape[0] == present[1]:
+            return present, (0, 2, 3, 1)
+        if shape[1] == present[3]:
+            return present, (0, 3, 1, 2)
+    return shape, step

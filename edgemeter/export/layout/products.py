@@ -1,0 +1,82 @@
+"""Layouts for linear layers and matrix products, which do not care how rows are ordered."""
+
+import onnx_ir as ir
+
+from edgemeter.export.graph.access import (
+    is_constant,
+    only_consumer,
+    operand,
+    operands,
+    rank_of,
+    result,
+    shape_of,
+    size_of,
+)
+from edgemeter.export.layout import orders
+from edgemeter.export.layout.operators import as_in_pytorch, emit, parameters
+from edgemeter.export.layout.orders import Digit, Order, size
+from edgemeter.export.layout.placer import Placer
+
+
+def linear(node: ir.Node, placer: Placer) -> None:
+    x, last = operand(node), rank_of(operand(node)) - 1
+    width, new_width = shape_of(x)[-1], shape_of(result(node))[-1]
+    # If the data has to move anyway, let it arrive in the order that a residual sum will want.
+    choices = [
+        (orders.without(copy.order, [last]), shape_of(copy.tensor))
+        for value in (*_summed_with(result(node), placer), x)
+        for copy in placer.copies(value)
+    ]
+    rows, like = min(choices, key=lambda c: placer.cost(x, (*c[0], Digit(last, 1, width))))
+    count = size_of(x) // width
+    if not placer.rules.channels_last:
+        leading: tuple[int, ...] = (count,)  # Gemm takes matrices
+    elif len(like) == 4 and like[0] * like[1] * like[2] == count:
+        leading = like[:3]
+    else:
+        leading = _as_map(count)
+    tensor = placer.get(x, (*rows, Digit(last, 1, width)), (*leading, width))
+    tensor = emit(node, placer, [tensor, *parameters(node, placer)], (*leading, new_width))
+    placer.put(result(node), tensor, (*rows, Digit(last, 1, new_width)))
+
+
+def _as_map(pixels: int) -> tuple[int, int, int]:
+    """A nearly square map: the Edge TPU spreads a convolution over both sides."""
+    height = max(side for side in range(1, int(pixels**0.5) + 1) if pixels % side == 0)
+    return 1, height, pixels // height
+
+
+def _summed_with(value: ir.Value, placer: Placer) -> list[ir.Value]:
+    reader = only_consumer(value)
+    if reader is None or reader.op_type != "Add":
+        return []
+    return [x for x in operands(reader) if placer.has(x) and shape_of(x) == shape_of(value)]
+
+
+def matmul(node: ir.Node, placer: Placer) -> None:
+    """Always (batch, rows, inner) @ (batch, inner, columns), whatever the logical rank."""
+    a, b = operands(node)
+    if shape_of(a)[:-2] != shape_of(b)[:-2]:
+        return as_in_pytorch(node, placer)
+    second_last, last = rank_of(a) - 2, rank_of(a) - 1
+    order_a, order_b = placer.copies(a)[0].order, placer.copies(b)[0].order
+
+    def renamed(digits: Order, axis: int) -> Order:
+        return tuple(digit._replace(axis=axis) for digit in digits)
+
+    # The larger operand decides the order of the axes that they share.
+    a_leads = is_constant(b) or (size_of(a) >= size_of(b) and not is_constant(a))
+    batch = orders.without(order_a if a_leads else order_b, [second_last, last])
+    inner = orders.only(order_a, [last]) if a_leads else orders.only(order_b, [second_last])
+    rows, columns = orders.only(order_a, [second_last]), orders.only(order_b, [last])
+
+    left = placer.get(a, batch + rows + renamed(inner, last), (size(batch), size(rows), -1))
+    inner = renamed(inner, second_last)
+    if order_b and order_b[-1].axis == second_last and size(columns) > 1:
+        # Keys lie as (token, feature). Both runtimes fold this last transposition into the product.
+        right = placer.get(b, batch + columns + inner, (size(batch), size(columns), -1))
+        right = placer.build.transpose(right, (0, 2, 1))
+    else:
+        right = placer.get(b, batch + inner + columns, (size(batch), -1, size(columns)))
+    tensor = emit(node, placer, [left, right], (size(batch), size(rows), size(columns)))
+    return placer.put(result(node), tensor, batch + rows + columns)

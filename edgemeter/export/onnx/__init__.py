@@ -1,0 +1,1 @@
+"""Writing ONNX at a target's opset, and checking that a file keeps to it."""

@@ -1,0 +1,74 @@
+"""From the simplified graph to the bytes of an ONNX file for one target."""
+
+import numpy as np
+import onnx_ir as ir
+
+from edgemeter.export.graph.access import (
+    array_of,
+    attribute,
+    operand,
+    operands,
+    private_producer,
+    result,
+    shape_of,
+    unsupported,
+)
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.editing import clone
+from edgemeter.export.layout.assign import assign_layouts
+from edgemeter.export.layout.placer import Rules
+from edgemeter.export.onnx.serialize import serialize
+from edgemeter.export.rewrites import cpu
+from edgemeter.export.rewrites.arithmetic import constant_operand
+from edgemeter.export.rewrites.engine import Replacement, apply_rules, rule
+from edgemeter.export.targets import OnnxLimits
+
+# onnxruntime has fast code for such swaps. Any other Transpose is about ten times slower.
+_LAYOUT = Rules(channels_last=False, max_rank=4, swaps_only=True)
+_FIRST_OPSET_WITH_LAYER_NORM = 17
+
+
+def write_onnx(graph: ir.Graph, limits: OnnxLimits) -> bytes:
+    graph = clone(graph)
+    if limits.for_cpu:
+        apply_rules(graph, cpu.RULES)
+    graph = assign_layouts(graph, _LAYOUT)
+    if limits.opset >= _FIRST_OPSET_WITH_LAYER_NORM:
+        apply_rules(graph, [affine_norm_as_layer_norm])
+    apply_rules(graph, [linear_as_gemm, normalize_as_instance_norm])
+    for node in graph:
+        if not limits.has(node.op_type):
+            raise unsupported(node, f"{limits.runtime} has no such operator")
+    return serialize(graph, limits.opset, limits.ir_version).SerializeToString()
+
+
+@rule("Linear")
+def linear_as_gemm(node: ir.Node, build: Builder) -> Replacement:
+    x, weights, bias = operands(node)
+    return build.op("Gemm", x, weights, bias if array_of(bias).any() else None, transB=1)
+
+
+@rule("Add")
+def affine_norm_as_layer_norm(node: ir.Node, build: Builder) -> Replacement:
+    """An affine that could not fold into weights goes back into the norm."""
+    scaling = private_producer(operand(node), "Mul")
+    norm = None if scaling is None else private_producer(operand(scaling), "Normalize")
+    if scaling is None or norm is None:
+        return None
+    affine = [constant_operand(scaling), constant_operand(node)]
+    if any(each is None or each.shape != shape_of(result(norm))[-1:] for each in affine):
+        return None
+    return build.op(
+        "LayerNormalization", operand(norm), *affine, epsilon=attribute(norm, "epsilon")
+    )
+
+
+@rule("Normalize")
+def normalize_as_instance_norm(node: ir.Node, build: Builder) -> Replacement:
+    """Every opset has it, and onnxruntime runs it faster than LayerNormalization."""
+    shape = shape_of(result(node))
+    rows = build.reshape(operand(node), (1, -1, shape[-1]))
+    ones = np.ones(shape_of(rows)[1], np.float32)
+    epsilon = attribute(node, "epsilon")
+    normal = build.op("InstanceNormalization", rows, ones, ones * 0, epsilon=epsilon)
+    return build.reshape(normal, shape)

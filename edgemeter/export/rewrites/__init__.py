@@ -1,0 +1,17 @@
+"""Small named rules, each of which matches a pattern and never a model."""
+
+from collections import Counter
+
+import onnx_ir as ir
+
+from edgemeter.export.rewrites import arithmetic, folding, merging, movement, norms, windows
+from edgemeter.export.rewrites.engine import apply_rules
+
+# Later rules rely on these forms.
+CANONICAL = [*movement.RULES, *arithmetic.RULES, *norms.RULES, *windows.RULES]
+FASTER = [*merging.RULES, *folding.RULES]
+
+
+def simplify(graph: ir.Graph) -> Counter[str]:
+    """Apply the rules that serve every target. Returns how often each fired."""
+    return apply_rules(graph, CANONICAL) + apply_rules(graph, CANONICAL + FASTER)

@@ -1,0 +1,141 @@
+"""Float32 convolutions restated for CPU runtimes, whose kernels multiply out every tap.
+
+GPU libraries make these choices themselves, and int8 has too few bits for them.
+"""
+
+import math
+
+import numpy as np
+import onnx_ir as ir
+
+from edgemeter.export.graph.access import attribute, operand, result, shape_of
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.layers import Weights, is_layer, macs_of
+from edgemeter.export.rewrites.engine import Replacement, rule
+
+# Winograd's F(4, 3) (Lavin and Gray, 2016): four outputs of a 3-tap filter from six products.
+_TILE = 4
+_INPUT_TRANSFORM = np.array(
+    [
+        [4, 0, -5, 0, 1, 0],
+        [0, -4, -4, 1, 1, 0],
+        [0, 4, -4, -1, 1, 0],
+        [0, -2, -1, 2, 1, 0],
+        [0, 2, -1, -2, 1, 0],
+        [0, 4, 0, -5, 0, 1],
+    ],
+    np.float32,
+)
+_KERNEL_TRANSFORM = (
+    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+)
+_OUTPUT_TRANSFORM = np.array(
+    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]], np.float32
+)
+_CARRIES_BIAS = np.array([0, 1, 0, 0, 0, 0])  # the product that all four outputs take once
+
+# Below these, the transforms and the extra calls cost what the products save.
+_LEAST_MACS = 6_000_000
+_LEAST_INPUTS = 32
+_LEAST_OUTPUTS = 8
+_LEAST_OUTPUTS_FOR_TILES = 80
+_LEAST_ROWS = 10
+
+
+@rule("Conv")
+def winograd_over_rows(node: ir.Node, build: Builder) -> Replacement:
+    """A dense 3x3 convolution as six 1x3 ones on a quarter of the rows: half the products."""
+    if not is_layer(node) or not _suits_winograd(node):
+        return None
+    weights, (top, left, bottom, right) = Weights.of(node), attribute(node, "pads")
+    _, outputs, rows, columns = shape_of(result(node))
+    kernels = np.einsum("ph,oihw->poiw", _KERNEL_TRANSFORM, weights.kernel)[:, :, :, None]
+    biases = np.outer(_CARRIES_BIAS, weights.bias)
+    mixed = _transform_input(build, operand(node), 2, top, bottom)
+    products = [
+        build.conv(*each, pads=[0, left, 0, right])
+        for each in zip(mixed, kernels, biases, strict=True)
+    ]
+    stacked = build.reshape(build.concat(products, 1), (len(products), -1))
+    y = build.reshape(build.op("MatMul", _OUTPUT_TRANSFORM, stacked), (_TILE, -1, columns))
+    y = build.reshape(build.transpose(y, (1, 0, 2)), (1, outputs, -1, columns))
+    return build.slice(y, 2, 0, rows)
+
+
+@rule("Conv")
+def winograd_over_tiles(node: ir.Node, build: Builder) -> Replacement:
+    """The same along both sides: a quarter of the products, and dearer transforms."""
+    if not is_layer(node) or not _suits_winograd(node):
+        return None
+    weights, (top, left, bottom, right) = Weights.of(node), attribute(node, "pads")
+    _, outputs, rows, columns = shape_of(result(node))
+    if outputs < _LEAST_OUTPUTS_FOR_TILES or outputs % 16 or weights.kernel.shape[1] % 16:
+        return None  # onnxruntime's fast grouped kernels take whole blocks of channels
+    kernels = np.einsum("qw,ph,oihw->qpoi", *[_KERNEL_TRANSFORM] * 2, weights.kernel, optimize=True)
+    biases = np.einsum("q,p,o->qpo", _CARRIES_BIAS, _CARRIES_BIAS, weights.bias)
+    by_row = build.concat(_transform_input(build, operand(node), 2, top, bottom), 1)
+    mixed = _transform_input(build, by_row, 3, left, right)
+    products = [
+        build.conv(x, kernel.reshape(bias.size, -1, 1, 1), bias.ravel(), group=len(bias))
+        for x, kernel, bias in zip(mixed, kernels, biases, strict=True)
+    ]
+    both = np.einsum("rp,cq->rcqp", _OUTPUT_TRANSFORM, _OUTPUT_TRANSFORM).reshape(_TILE**2, -1)
+    y = build.op("MatMul", both, build.reshape(build.concat(products, 1), (both.shape[1], -1)))
+    # (row in tile, column in tile, channel and tile row, tile column) -> the map
+    tile_columns = math.ceil(columns / _TILE)
+    y = build.transpose(build.reshape(y, (_TILE, _TILE, -1, tile_columns)), (2, 0, 3, 1))
+    y = build.reshape(y, (1, outputs, -1, tile_columns * _TILE))
+    return build.slice(build.slice(y, 2, 0, rows), 3, 0, columns)
+
+
+def _transform_input(
+    build: Builder, x: ir.Value, axis: int, start: int, end: int
+) -> list[ir.Value]:
+    """Six depthwise convolutions along `axis`, which is padded by `start` and `end`."""
+    channels, length = shape_of(x)[1], shape_of(x)[axis]
+    end += -(length + start + end - 2) % _TILE
+
+    def along(value: int, other: int) -> list[int]:
+        return [value, other] if axis == 2 else [other, value]
+
+    mixed = []
+    for taps in _INPUT_TRANSFORM:
+        # Zero taps that would only read padding are left out.
+        used = np.flatnonzero(taps)
+        before, after = min(start, int(used[0])), min(end, len(taps) - 1 - int(used[-1]))
+        kept = taps[before : len(taps) - after]
+        kernel = np.broadcast_to(kept.reshape(along(-1, 1)), (channels, 1, *along(len(kept), 1)))
+        pads = along(start - before, 0) + along(end - after, 0)
+        mixed.append(build.conv(x, kernel, strides=along(_TILE, 1), pads=pads, group=channels))
+    return mixed
+
+
+def _suits_winograd(conv: ir.Node) -> bool:
+    outputs, inputs, *window = Weights.of(conv).kernel.shape
+    batch, _, rows, _ = shape_of(result(conv))
+    return (
+        window == [3, 3]
+        and attribute(conv, "strides") == attribute(conv, "dilations") == [1, 1]
+        and attribute(conv, "group") == batch == 1
+        and inputs >= _LEAST_INPUTS
+        and outputs >= _LEAST_OUTPUTS
+        and rows >= _LEAST_ROWS
+        and macs_of(conv) >= _LEAST_MACS
+    )
+
+
+@rule("Conv")
+def single_output_as_depthwise(node: ir.Node, build: Builder) -> Replacement:
+    """Kernels compute 8 or 16 output channels at a time, even when one is wanted."""
+    if not is_layer(node):
+        return None
+    weights = Weights.of(node)
+    outputs, inputs, *window = weights.kernel.shape
+    if outputs > 1 or inputs < 8 or window == [1, 1]:
+        return None
+    kernel, no_bias = weights.kernel.swapaxes(0, 1), np.zeros(inputs, np.float32)
+    filtered = build.again(node, operand(node), kernel, no_bias, group=inputs)
+    return build.conv(filtered, np.ones((1, inputs, 1, 1), np.float32), weights.bias)
+
+
+RULES = [winograd_over_tiles, winograd_over_rows, single_output_as_depthwise]

@@ -1,0 +1,68 @@
+"""Rules, and the loop that applies them until none fires."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import onnx_ir as ir
+
+from edgemeter.export.graph.access import dtype_of, shape_of
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.editing import drop_if_unread, drop_unread, replace
+
+Replacement = ir.Value | Sequence[ir.Value] | None
+
+
+class Rewrite(Protocol):
+    """Returns what replaces the node's results, or None, having changed nothing, to decline."""
+
+    __name__: str
+
+    def __call__(self, node: ir.Node, build: Builder, /) -> Replacement: ...
+
+
+@dataclass(frozen=True)
+class Rule:
+    op_types: tuple[str, ...]
+    rewrite: Rewrite
+
+    @property
+    def name(self) -> str:
+        return self.rewrite.__name__
+
+
+def rule(*op_types: str) -> Callable[[Rewrite], Rule]:
+    return lambda rewrite: Rule(op_types, rewrite)
+
+
+def apply_rules(graph: ir.Graph, rules: Iterable[Rule]) -> Counter[str]:
+    """Rewrite the graph in place, earlier rules first. Returns how often each fired."""
+    by_op_type = defaultdict(list)
+    for each in rules:
+        for op_type in each.op_types:
+            by_op_type[op_type].append(each)
+    fired: Counter[str] = Counter()
+    while True:
+        before = fired.total()
+        for node in list(graph):
+            for each in by_op_type[node.op_type] if node.graph is graph else ():
+                if _try(each, node, graph):
+                    fired[each.name] += 1
+                    break
+        drop_unread(graph)
+        if fired.total() == before:
+            return fired
+
+
+def _try(each: Rule, node: ir.Node, graph: ir.Graph) -> bool:
+    replacement = each.rewrite(node, Builder(graph, node))
+    if replacement is None:
+        return False
+    values = [replacement] if isinstance(replacement, ir.Value) else replacement
+    for old, new in zip(node.outputs, values, strict=True):
+        if (shape_of(old), dtype_of(old)) != (shape_of(new), dtype_of(new)):
+            raise AssertionError(f"{each.name} turned {old} into {new}")
+        replace(graph, old, new)
+    drop_if_unread(graph, node)
+    return True

@@ -1,0 +1,111 @@
+"""Layers joined, or taken apart, where that does less work."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import onnx_ir as ir
+
+from edgemeter.export.graph.access import (
+    attribute,
+    operand,
+    operands,
+    private_producer,
+    producer,
+    rank_of,
+    result,
+    shape_of,
+    size_of,
+)
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.layers import (
+    LAYERS,
+    Weights,
+    channel_axis,
+    is_layer,
+    macs_of,
+    sees_padding,
+)
+from edgemeter.export.rewrites.engine import Replacement, rule
+from edgemeter.export.rewrites.movement import slice_of
+
+
+def layer_like(build: Builder, layer: ir.Node, x: ir.Value, weights: Weights) -> ir.Value:
+    """A layer with the strides and padding of `layer`, and these weights."""
+    kernel, bias = weights.kernel_for(layer.op_type), weights.bias.astype(np.float32)
+    if layer.op_type == "Linear":
+        return build.linear(x, kernel, bias)
+    return build.again(layer, x, kernel, bias, group=weights.groups)
+
+
+def _is_pointwise(layer: ir.Node) -> bool:
+    plain = attribute(layer, "strides", [1, 1]) == [1, 1] and not sees_padding(layer)
+    return plain and Weights.of(layer).kernel.shape[2:] == (1, 1)
+
+
+@rule(*LAYERS)
+def merge_consecutive_layers(node: ir.Node, build: Builder) -> Replacement:
+    """Two layers with nothing between them, one of them 1x1, become one if that is no dearer."""
+    earlier = private_producer(operand(node), *LAYERS)
+    if earlier is None or not is_layer(earlier) or not is_layer(node):
+        return None
+    first, second = Weights.of(earlier), Weights.of(node)
+    if first.groups > 1 or second.groups > 1 or channel_axis(earlier) != channel_axis(node):
+        return None
+    if _is_pointwise(node):
+        shaped, formula = earlier, "om,mihw->oihw"
+        kernels = second.kernel[:, :, 0, 0], first.kernel
+    elif _is_pointwise(earlier) and not (sees_padding(node) and first.bias.any()):
+        shaped, formula = node, "omhw,mi->oihw"
+        kernels = second.kernel, first.kernel[:, :, 0, 0]
+    else:
+        return None
+    pixels = operand(shaped) if shaped.op_type == "ConvTranspose" else result(shaped)
+    positions = size_of(pixels) // shape_of(pixels)[channel_axis(shaped)]
+    taps = math.prod(Weights.of(shaped).kernel.shape[2:])
+    merged_macs = positions * taps * first.kernel.shape[1] * len(second.kernel)
+    if merged_macs > macs_of(earlier) + macs_of(node):
+        return None
+    kernel = np.einsum(formula, *kernels, dtype=np.float64, optimize=True)
+    merged = Weights(kernel, second.shift_inputs(first.bias).bias)
+    return layer_like(build, shaped, operand(earlier), merged)
+
+
+@rule("Sub")
+def pool_minus_input_as_conv(node: ir.Node, build: Builder) -> Replacement:
+    """pool(x) - x is one depthwise convolution."""
+    pooled, x = operands(node)
+    pool = private_producer(pooled, "AveragePool")
+    if pool is None or operand(pool) is not x or shape_of(pooled) != shape_of(x):
+        return None
+    if rank_of(x) != 4 or not attribute(pool, "count_include_pad"):
+        return None
+    window, pads = attribute(pool, "kernel_shape"), attribute(pool, "pads")
+    if attribute(pool, "strides") != [1, 1] or attribute(pool, "dilations") != [1, 1]:
+        return None
+    channels = shape_of(x)[1]
+    kernel = np.full((channels, 1, *window), 1 / math.prod(window), np.float32)
+    kernel[:, :, pads[0], pads[1]] -= 1
+    return build.conv(x, kernel, group=channels, pads=pads)
+
+
+@rule("Slice")
+def split_sliced_layer(node: ir.Node, build: Builder) -> Replacement:
+    """A layer whose channels are cut apart becomes a layer for each part, with no copying."""
+    layer, cut = producer(operand(node), *LAYERS), slice_of(node)
+    if layer is None or cut is None or not is_layer(layer) or result(layer).is_graph_output():
+        return None
+    weights, axis = Weights.of(layer), channel_axis(layer)
+    readers = result(layer).consumers()
+    if weights.groups > 1 or any((slice_of(each) or [None])[0] != axis for each in readers):
+        return None
+    widths = [shape_of(result(each))[axis] for each in readers]
+    if sum(widths) > len(weights.bias) or not all(widths):
+        return None
+    taken = slice(*cut[1:])
+    part = replace(weights, kernel=weights.kernel[taken], bias=weights.bias[taken])
+    build.origin = Builder(build.graph, layer).origin
+    return layer_like(build, layer, operand(layer), part)
+
+
+RULES = [merge_consecutive_layers, pool_minus_input_as_conv, split_sliced_layer]

@@ -1,0 +1,91 @@
+"""Every norm becomes Normalize, a factor and an offset. The last two can then fold into weights."""
+
+import math
+
+import onnx_ir as ir
+
+from edgemeter.export.graph.access import (
+    attribute,
+    operand,
+    operands,
+    optional_operand,
+    producer,
+    rank_of,
+    result,
+    shape_of,
+)
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.rewrites.engine import Replacement, rule
+
+_DEFAULT_EPSILON = 1e-5
+
+
+def _per_channel(build: Builder, vector: ir.Value, x: ir.Value) -> ir.Value:
+    return build.reshape(vector, (-1,) + (1,) * (rank_of(x) - 2))
+
+
+@rule("BatchNormalization")
+def batch_norm_as_affine(node: ir.Node, build: Builder) -> Replacement:
+    if len(node.outputs) > 1:
+        return None
+    x = operand(node)
+    scale, bias, mean, variance = (_per_channel(build, each, x) for each in operands(node)[1:])
+    deviation = build.op("Sqrt", build.add(variance, attribute(node, "epsilon", _DEFAULT_EPSILON)))
+    factor = build.op("Div", scale, deviation)
+    return build.add(build.mul(x, factor), build.op("Sub", bias, build.mul(mean, factor)))
+
+
+@rule("LayerNormalization")
+def split_layer_norm(node: ir.Node, build: Builder) -> Replacement:
+    if len(node.outputs) > 1:
+        return None
+    x, bias = operand(node), optional_operand(node, 2)
+    axes = range(attribute(node, "axis", -1) % rank_of(x), rank_of(x))
+    normal = build.normalize(x, axes, attribute(node, "epsilon", _DEFAULT_EPSILON))
+    scaled = build.mul(normal, operand(node, 1))
+    return scaled if bias is None else build.add(scaled, bias)
+
+
+@rule("InstanceNormalization")
+def split_instance_norm(node: ir.Node, build: Builder) -> Replacement:
+    x, scale, bias = operands(node)
+    normal = build.normalize(x, range(2, rank_of(x)), attribute(node, "epsilon", _DEFAULT_EPSILON))
+    return build.add(build.mul(normal, _per_channel(build, scale, x)), _per_channel(build, bias, x))
+
+
+@rule("Normalize")
+def normalize_before_reshape(node: ir.Node, build: Builder) -> Replacement:
+    """Group and instance norms flatten the map first, which would pin it to PyTorch's layout."""
+    reshape, axes = producer(operand(node), "Reshape"), attribute(node, "axes")
+    shape = shape_of(result(node))
+    if reshape is None or axes != list(range(axes[0], len(shape))):
+        return None
+    x, rows = operand(reshape), math.prod(shape[: axes[0]])
+    for first in range(1, rank_of(x)):
+        leading = math.prod(shape_of(x)[:first])
+        if leading == rows:
+            normal = build.normalize(x, range(first, rank_of(x)), attribute(node, "epsilon"))
+            return build.reshape(normal, shape)
+        # (B, C, H, W) -> (B, groups, C / groups, H, W)
+        groups = rows // leading
+        if rows % leading == 0 and first < rank_of(x) - 1 and shape_of(x)[first] % groups == 0:
+            split = (*shape_of(x)[:first], groups, -1, *shape_of(x)[first + 1 :])
+            if 1 < groups < shape_of(x)[first] and len(split) > len(shape):
+                grouped = build.reshape(x, split)
+                axes = range(first + 1, len(split))
+                normal = build.normalize(grouped, axes, attribute(node, "epsilon"))
+                return build.reshape(normal, shape)
+    return None
+
+
+@rule("Normalize")
+def normalize_in_steps(node: ir.Node, build: Builder) -> Replacement:
+    """For runtimes without a norm operator."""
+    x, axes = operand(node), attribute(node, "axes")
+    centred = build.op("Sub", x, build.mean(x, axes))
+    variance = build.mean(build.mul(centred, centred), axes)
+    deviation = build.op("Sqrt", build.add(variance, attribute(node, "epsilon")))
+    return build.mul(centred, build.op("Reciprocal", deviation))
+
+
+RULES = [batch_norm_as_affine, split_layer_norm, split_instance_norm, normalize_before_reshape]

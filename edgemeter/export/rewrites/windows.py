@@ -1,0 +1,85 @@
+"""Convolutions and pooling in one form: 2-D, with every attribute and the bias spelled out."""
+
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from edgemeter.export.graph.access import (
+    attribute,
+    attributes,
+    ints_of,
+    operand,
+    optional_operand,
+    private_producer,
+    rank_of,
+    result,
+    scalar_of,
+    shape_of,
+)
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.rewrites.engine import Replacement, rule
+
+WINDOWS = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
+
+
+@rule(*WINDOWS)
+def spell_out_window(node: ir.Node, build: Builder) -> Replacement:
+    x, given = operand(node), attributes(node)
+    if rank_of(x) not in (3, 4) or len(node.outputs) > 1 or "output_shape" in given:
+        return None
+    sides, weighted = rank_of(x) - 2, node.op_type.startswith("Conv")
+    spelled: dict[str, Any] = {
+        "kernel_shape": list(shape_of(operand(node, 1))[2:]) if weighted else None,
+        "strides": [1] * sides,
+        "dilations": [1] * sides,
+        "pads": [0] * 2 * sides,
+    }
+    if weighted:
+        spelled["group"] = 1
+    if node.op_type == "ConvTranspose":
+        spelled["output_padding"] = [0] * sides
+    spelled |= given
+    if (mode := spelled.pop("auto_pad", "NOTSET")).startswith("SAME"):
+        spelled["pads"] = _same_pads(node, spelled, mode)
+    if spelled == given and sides == 2 and len(node.inputs) != 2:
+        return None
+
+    rest: list[Any] = []
+    if weighted:
+        zeros = np.zeros(shape_of(result(node))[1], np.float32)
+        rest = [operand(node, 1), optional_operand(node, 2) or zeros]
+    if sides == 1:  # a map of one row
+        x = build.op("Unsqueeze", x, [2])
+        rest[:1] = [build.op("Unsqueeze", kernel, [2]) for kernel in rest[:1]]
+        for name in {"kernel_shape", "strides", "dilations", "output_padding"} & spelled.keys():
+            spelled[name] = [int(name != "output_padding"), *spelled[name]]
+        spelled["pads"] = [0, spelled["pads"][0], 0, spelled["pads"][1]]
+    return build.reshape(build.op(node.op_type, x, *rest, **spelled), shape_of(result(node)))
+
+
+def _same_pads(node: ir.Node, spelled: dict[str, Any], mode: str) -> list[int]:
+    fine, coarse = np.array(shape_of(operand(node))[2:]), np.array(shape_of(result(node))[2:])
+    if node.op_type == "ConvTranspose":
+        fine, coarse = coarse - spelled["output_padding"], fine
+    reach = (np.array(spelled["kernel_shape"]) - 1) * spelled["dilations"] + 1
+    total = np.maximum((coarse - 1) * spelled["strides"] + reach - fine, 0)
+    start = total // 2 if mode == "SAME_UPPER" else total - total // 2
+    return [*start.tolist(), *(total - start).tolist()]
+
+
+@rule("Conv")
+def fold_padding(node: ir.Node, build: Builder) -> Replacement:
+    pad = private_producer(operand(node), "Pad")
+    if pad is None or attribute(pad, "mode", "constant") != "constant":
+        return None
+    fill, pads = optional_operand(pad, 2), ints_of(operand(pad, 1))
+    if (fill is not None and scalar_of(fill) != 0) or optional_operand(pad, 3) is not None:
+        return None
+    if rank_of(operand(pad)) != 4 or any(pads[:2] + pads[4:6]) or min(pads) < 0:
+        return None
+    total = np.add(attribute(node, "pads"), pads[2:4] + pads[6:])
+    return build.again(node, operand(pad), pads=total.tolist())
+
+
+RULES = [spell_out_window, fold_padding]

@@ -1,0 +1,64 @@
+"""Small graphs written by hand, checked against onnxruntime running them unchanged."""
+
+from collections import Counter
+
+import numpy as np
+from hypothesis import strategies as st
+
+from edgemeter.export.formats import FORMATS
+from edgemeter.export.graph.access import dtype_of, shape_of
+from edgemeter.export.graph.builder import Builder, new_graph, new_value
+from edgemeter.export.graph.editing import set_outputs
+from edgemeter.export.graph.evaluation import open_session, run_session
+from edgemeter.export.onnx.serialize import serialize
+from edgemeter.export.parity import parity_error
+from edgemeter.export.rewrites import simplify
+from edgemeter.export.targets import TARGETS
+
+small = st.integers(1, 4)
+sides = st.integers(5, 9)
+
+
+def pairs(low, high):
+    return st.lists(st.integers(low, high), min_size=2, max_size=2)
+
+
+def paddings(high=2):
+    return st.lists(st.integers(0, high), min_size=4, max_size=4)
+
+
+class Case(Builder):
+    def __init__(self):
+        super().__init__(new_graph())
+        self.random = np.random.default_rng(0)
+        self.files = {}
+
+    def input(self, *shape):
+        self.graph.inputs.append(new_value(shape, np.float32, f"x{len(self.graph.inputs)}"))
+        return self.graph.inputs[-1]
+
+    def weights(self, *shape):
+        return self.random.standard_normal(shape, np.float32)
+
+    def random_conv(self, x, outputs, window=(1, 1), group=1, **attributes):
+        kernel = self.weights(outputs, shape_of(x)[1] // group, *window)
+        return self.op("Conv", x, kernel, self.weights(outputs), group=group, **attributes)
+
+    def random_linear(self, x, outputs):
+        product = self.op("MatMul", x, self.weights(shape_of(x)[-1], outputs))
+        return self.add(product, self.weights(outputs))
+
+    def check(self, *outputs, tolerance=2e-5, targets=tuple(TARGETS)):
+        """Simplify, write for every target and compare. Returns the operators left."""
+        set_outputs(self.graph, outputs)
+        inputs = [self.weights(*shape_of(x)).astype(dtype_of(x)) for x in self.graph.inputs]
+        original = open_session(serialize(self.graph).SerializeToString(), optimize=False)
+        self.inputs, self.expected = inputs, run_session(original, inputs)
+        self.fired = simplify(self.graph)
+        for target in map(TARGETS.get, targets):
+            for name in target.formats:
+                content = self.files[target.name, name] = FORMATS[name].write(self.graph, target)
+                assert FORMATS[name].problems(content, target) == []
+                actual = FORMATS[name].open(content)(inputs)
+                assert parity_error(actual, self.expected) < tolerance, (target.name, name)
+        return Counter(node.op_type for node in self.graph)

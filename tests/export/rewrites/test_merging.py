@@ -1,0 +1,68 @@
+import onnx
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgemeter.export.graph.access import shape_of
+from tests.export.graphs import Case, paddings, pairs, sides, small
+
+
+@given(small, small, pairs(1, 3), pairs(1, 2), pairs(1, 2), paddings())
+def test_a_convolution_absorbs_the_pointwise_after_it(inputs, width, window, strides, gaps, pads):
+    case = Case()
+    x = case.input(1, inputs, 7, 8)
+    y = case.random_conv(x, width, window, strides=strides, dilations=gaps, pads=pads)
+    assert case.check(case.random_conv(y, width)) == {"Conv": 1}
+
+
+@given(paddings(1))
+def test_a_biased_pointwise_merges_forwards_only_without_padding(pads):
+    case = Case()
+    y = case.random_conv(case.random_conv(case.input(1, 2, 6, 6), 5), 3, (3, 2), pads=pads)
+    assert case.check(y) == {"Conv": 2 if any(pads) else 1}
+
+
+def test_a_bottleneck_is_cheaper_as_it_is():
+    case = Case()
+    y = case.random_linear(case.random_linear(case.input(3, 16), 2), 16)
+    assert case.check(y) == {"Linear": 2}
+
+
+@given(st.sampled_from([3, 5]), st.sampled_from([3, 5]), sides, sides, st.booleans())
+def test_pool_minus_input(kh, kw, h, w, counts_padding):
+    case = Case()
+    x, pads = case.input(1, 3, h, w), [kh // 2, kw // 2] * 2
+    pooled = case.op(
+        "AveragePool", x, kernel_shape=[kh, kw], pads=pads, count_include_pad=int(counts_padding)
+    )
+    assert (case.check(case.op("Sub", pooled, x)) == {"Conv": 1}) == counts_padding
+
+
+@given(st.lists(small, min_size=2, max_size=3))
+def test_a_split_layer_becomes_several(widths):
+    case = Case()
+    y = case.random_linear(case.input(2, 3, 5), sum(widths))
+    parts = case.ops("Split", [y, widths], {"axis": -1}, count=len(widths))
+    assert case.check(*parts) == {"Linear": len(widths)}
+
+
+@given(paddings(), paddings(1))
+def test_zero_padding_joins_the_convolution(outer, own):
+    case = Case()
+    x = case.pad(case.input(1, 2, 5, 6), [0, 0, *outer[:2], 0, 0, *outer[2:]])
+    assert case.check(case.random_conv(x, 3, (3, 3), strides=[2, 2], pads=own)) == {"Conv": 1}
+
+
+@given(st.sampled_from([(32, 48), (48, 80)]), pairs(23, 27), paddings())
+def test_winograd(channels, size, pads):
+    case = Case()
+    y = case.random_conv(case.input(1, channels[0], *size), channels[1], (3, 3), pads=pads)
+    case.check(y, targets=["host"])
+    written = onnx.load_from_string(case.files["host", "onnx"])
+    assert sum(node.op_type == "Conv" for node in written.graph.node) in (12, 18), shape_of(y)
+
+
+@given(pairs(2, 3), pairs(1, 2), paddings())
+def test_a_single_output_channel(window, strides, pads):
+    case = Case()
+    case.check(case.random_conv(case.input(2, 8, 6, 7), 1, window, strides=strides, pads=pads))
+    assert len(onnx.load_from_string(case.files["host", "onnx"]).graph.node) == 2

@@ -1,0 +1,93 @@
+import numpy as np
+import onnx
+import pytest
+import torch
+from torch import nn
+
+from edgemeter import EdgemeterError, export_model
+from edgemeter.export.bundle import Bundle
+from edgemeter.models.registry import ARCHITECTURES
+from tests.export.old_runtimes import errors_in
+from tests.weights import seeded_builtin
+
+
+class Calls(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *inputs):
+        return self.function(*inputs)
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_built_in_models_run_in_the_jetsons_onnxruntime(name, tmp_path, tx1_python):
+    network, blocks = seeded_builtin(ARCHITECTURES[name]), []
+    torch.save(network.state_dict(), tmp_path / "seeded.pt")
+    bundle = export_model(tmp_path / "seeded.pt", tmp_path / "bundle", target="jetson-tx1")
+
+    errors = errors_in(tx1_python, bundle, tmp_path)
+    assert list(errors) == ["model.fp32.onnx", *(f"blocks/T{n}.fp32.onnx" for n in (1, 2, 3))]
+    assert max(errors.values()) < 1e-4
+    model = onnx.load(bundle.folder / "model.fp32.onnx")
+    onnx.checker.check_model(model, full_check=True)
+    assert (model.opset_import[0].version, model.ir_version) == (13, 7)
+
+    # The blocks' samples are what PyTorch's own modules get and return.
+    for block in network.encoder.mvit:
+        block.transformer.register_forward_hook(lambda _, x, y: blocks.append((*x, y)))
+    with torch.no_grad():
+        network(torch.tensor(bundle.sample("total").inputs[0]))
+    for part, (given, returned) in zip(["T1", "T2", "T3"], blocks, strict=True):
+        np.testing.assert_allclose(bundle.sample(part).inputs[0], given, atol=1e-4)
+        np.testing.assert_allclose(bundle.sample(part).outputs[0], returned, atol=1e-4)
+
+
+def test_the_manifest_counts_the_original_models_work(tmp_path):
+    manifest = export_model("meta-meter-xxs", tmp_path / "bundle").manifest
+    assert (manifest.model.parameters, round(manifest.model.macs / 1e6)) == (682_504, 204)
+    assert manifest.rewrites["pool_minus_input_as_conv"] == 3
+    assert not manifest.model.trained
+    assert Bundle.open(tmp_path / "bundle").manifest == manifest
+
+
+def test_a_failed_export_names_the_module_and_keeps_the_earlier_bundle(tmp_path):
+    options = {"input_shapes": [(1, 4)], "target": "jetson-tx1"}
+    good = export_model(nn.Linear(4, 4), tmp_path / "bundle", **options)
+    bad = nn.Sequential(nn.Linear(4, 4), Calls(lambda x: torch.fmod(x, 2)))
+    with pytest.raises(EdgemeterError, match=r"for jetson-tx1. Mod in module 1 \(Calls\)"):
+        export_model(bad, tmp_path / "bundle", **options)
+    assert Bundle.open(tmp_path / "bundle") == good
+    assert [path.name for path in tmp_path.iterdir()] == ["bundle"]
+
+
+def test_a_file_that_computes_something_else_is_refused(tmp_path):
+    noisy = Calls(lambda x: x + torch.rand_like(x))
+    with pytest.raises(EdgemeterError, match="differs from the original"):
+        export_model(noisy, tmp_path / "bundle", input_shapes=[(1, 4)], formats=["onnx"])
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_of_other_things_is_not_replaced(tmp_path):
+    (tmp_path / "manifest.json").write_text("{}")
+    with pytest.raises(EdgemeterError, match="something else is there"):
+        export_model("meter-xxs", tmp_path)
+
+
+def test_a_changed_file_is_noticed(tmp_path):
+    export_model(nn.Linear(4, 4), tmp_path / "bundle", example_inputs=torch.ones(1, 4))
+    (tmp_path / "bundle/model.fp32.onnx").write_bytes(b"")
+    with pytest.raises(EdgemeterError, match="has changed"):
+        Bundle.open(tmp_path / "bundle")
+
+
+def test_a_module_in_training_stays_in_training(tmp_path):
+    network = nn.Sequential(nn.Conv2d(1, 2, 1), nn.BatchNorm2d(2), nn.Dropout())
+    export_model(network, tmp_path / "bundle", input_shapes=[(1, 1, 3, 3)])
+    assert network[1].training
+    assert network[1].num_batches_tracked == 0
+
+
+def test_a_wrong_input_shape_is_explained(tmp_path):
+    with pytest.raises(EdgemeterError, match="does not run on an input of 1x5"):
+        export_model(nn.Linear(4, 4), tmp_path / "bundle", input_shapes=[(1, 5)])
