@@ -1,5 +1,6 @@
 """The boards that we export for, as data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from edgemeter.errors import UsageError
@@ -18,11 +19,22 @@ class OnnxLimits:
 
 
 @dataclass(frozen=True)
+class TfliteLimits:
+    runtime: str  # for messages
+    versions: Mapping[str, int] | None = None  # each builtin's highest; None: all that exist
+
+    def has(self, builtin: str) -> bool:
+        return self.versions is None or builtin in self.versions
+
+
+@dataclass(frozen=True)
 class Target:
     name: str
-    formats: tuple[str, ...]  # those written by default
+    # Written by default. The first must succeed; the others are left out if they cannot be written.
+    formats: tuple[str, ...]
     precisions: tuple[str, ...]
     onnx: OnnxLimits
+    tflite: TfliteLimits
 
 
 # What TensorRT 8.2's ONNX parser imports, of opset 13. onnxruntime 1.10 runs all of these too.
@@ -40,6 +52,25 @@ _TENSORRT_8_2 = """
     Where
 """
 
+_TFLITE_2_5_BY_VERSION = {
+    9: "FULLY_CONNECTED",
+    6: "DEPTHWISE_CONV_2D",
+    5: "CONV_2D GATHER SLICE STRIDED_SLICE SUB TRANSPOSE",
+    4: "BATCH_MATMUL DEQUANTIZE MAXIMUM MINIMUM MUL RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR SPLIT "
+    "UNPACK",
+    3: "ABS ADD AVERAGE_POOL_2D BATCH_TO_SPACE_ND BROADCAST_TO CONCATENATION FILL GATHER_ND "
+    "LOGISTIC MAX_POOL_2D MEAN PACK PAD PADV2 REDUCE_MAX REDUCE_MIN RELU RELU6 SOFTMAX "
+    "SPACE_TO_BATCH_ND TANH TRANSPOSE_CONV",
+    2: "ARG_MAX DEPTH_TO_SPACE DIV L2_NORMALIZATION LEAKY_RELU LOG_SOFTMAX MIRROR_PAD QUANTIZE "
+    "RSQRT SELECT SPACE_TO_DEPTH SPLIT_V SQUARED_DIFFERENCE SQUEEZE SUM TILE",
+    1: "CAST EXP EXPAND_DIMS HARD_SWISH NEG POW PRELU RELU_N1_TO_1 RESHAPE SELECT_V2 SHAPE SQRT "
+    "SQUARE",
+}
+_TFLITE_2_5 = TfliteLimits(
+    "TFLite 2.5",
+    {name: version for version, names in _TFLITE_2_5_BY_VERSION.items() for name in names.split()},
+)
+
 TARGETS = {
     target.name: target
     for target in (
@@ -48,12 +79,21 @@ TARGETS = {
             formats=("onnx",),
             precisions=("fp32",),
             onnx=OnnxLimits("onnxruntime 1.17", opset=20, ir_version=9),
+            tflite=TfliteLimits("LiteRT"),
+        ),
+        Target(
+            name="coral",
+            formats=("tflite",),
+            precisions=("fp32",),
+            onnx=OnnxLimits("onnxruntime 1.14", opset=18, ir_version=8),
+            tflite=_TFLITE_2_5,
         ),
         Target(
             name="jetson-tx1",
             formats=("onnx",),
             precisions=("fp32",),
             onnx=OnnxLimits("TensorRT 8.2", 13, 7, frozenset(_TENSORRT_8_2.split()), False),
+            tflite=_TFLITE_2_5,
         ),
     )
 }

@@ -1,0 +1,1 @@
+"""Writing TFLite flatbuffers directly, and checking that a file keeps to a target."""
