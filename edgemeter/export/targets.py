@@ -1,7 +1,7 @@
 """The boards that we export for, as data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from edgemeter.errors import UsageError
 
@@ -22,6 +22,13 @@ class OnnxLimits:
 class TfliteLimits:
     runtime: str  # for messages
     versions: Mapping[str, int] | None = None  # each builtin's highest; None: all that exist
+    # What a file's version numbers need not show:
+    ranks: Mapping[str, int] = field(default_factory=dict)  # the highest, where a builtin has one
+    broadcast_ranks: Mapping[str, int] = field(default_factory=dict)  # when inputs differ in shape
+    grouped_convolution: bool = True
+    per_channel_dense: bool = True
+    outside_buffers: bool = True  # weights stored after the flatbuffer
+    edge_tpu: bool = False
 
     def has(self, builtin: str) -> bool:
         return self.versions is None or builtin in self.versions
@@ -52,23 +59,53 @@ _TENSORRT_8_2 = """
     Where
 """
 
+# Each builtin's highest version. A test compares these tables with the real interpreter.
 _TFLITE_2_5_BY_VERSION = {
     9: "FULLY_CONNECTED",
     6: "DEPTHWISE_CONV_2D",
     5: "CONV_2D GATHER SLICE STRIDED_SLICE SUB TRANSPOSE",
-    4: "BATCH_MATMUL DEQUANTIZE MAXIMUM MINIMUM MUL RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR SPLIT "
-    "UNPACK",
-    3: "ABS ADD AVERAGE_POOL_2D BATCH_TO_SPACE_ND BROADCAST_TO CONCATENATION FILL GATHER_ND "
-    "LOGISTIC MAX_POOL_2D MEAN PACK PAD PADV2 REDUCE_MAX REDUCE_MIN RELU RELU6 SOFTMAX "
-    "SPACE_TO_BATCH_ND TANH TRANSPOSE_CONV",
-    2: "ARG_MAX DEPTH_TO_SPACE DIV L2_NORMALIZATION LEAKY_RELU LOG_SOFTMAX MIRROR_PAD QUANTIZE "
-    "RSQRT SELECT SPACE_TO_DEPTH SPLIT_V SQUARED_DIFFERENCE SQUEEZE SUM TILE",
-    1: "CAST EXP EXPAND_DIMS HARD_SWISH NEG POW PRELU RELU_N1_TO_1 RESHAPE SELECT_V2 SHAPE SQRT "
-    "SQUARE",
+    4: """BATCH_MATMUL DEQUANTIZE LSTM MAXIMUM MINIMUM MUL RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR
+        SPLIT SVDF UNPACK""",
+    3: """ABS ADD AVERAGE_POOL_2D BATCH_TO_SPACE_ND BIDIRECTIONAL_SEQUENCE_LSTM
+        BIDIRECTIONAL_SEQUENCE_RNN BROADCAST_TO CONCATENATION EMBEDDING_LOOKUP EQUAL FILL GATHER_ND
+        LOGISTIC MAX_POOL_2D MEAN NOT_EQUAL PACK PAD PADV2 REDUCE_MAX REDUCE_MIN RELU RELU6
+        REVERSE_V2 RNN SOFTMAX SPACE_TO_BATCH_ND SPARSE_TO_DENSE TANH TRANSPOSE_CONV
+        UNIDIRECTIONAL_SEQUENCE_LSTM UNIDIRECTIONAL_SEQUENCE_RNN""",
+    2: """ARG_MAX ARG_MIN DEPTH_TO_SPACE DIV FAKE_QUANT FLOOR_DIV GREATER GREATER_EQUAL
+        L2_NORMALIZATION LEAKY_RELU LESS LESS_EQUAL LOG_SOFTMAX MIRROR_PAD QUANTIZE RSQRT SELECT
+        SPACE_TO_DEPTH SPLIT_V SQUARED_DIFFERENCE SQUEEZE SUM TILE TOPK_V2""",
+    1: """ADD_N CALL_ONCE CAST CEIL COMPLEX_ABS CONV_3D COS CUMSUM DENSIFY ELU
+        EMBEDDING_LOOKUP_SPARSE EXP EXPAND_DIMS FLOOR FLOOR_MOD HARD_SWISH HASHTABLE HASHTABLE_FIND
+        HASHTABLE_IMPORT HASHTABLE_LOOKUP HASHTABLE_SIZE IF IMAG L2_POOL_2D
+        LOCAL_RESPONSE_NORMALIZATION LOG LOGICAL_AND LOGICAL_NOT LOGICAL_OR LSH_PROJECTION
+        MATRIX_DIAG MATRIX_SET_DIAG NEG NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 ONE_HOT POW
+        PRELU RANGE RANK REAL REDUCE_ANY REDUCE_PROD RELU_N1_TO_1 RESHAPE REVERSE_SEQUENCE RFFT2D
+        ROUND SCATTER_ND SEGMENT_SUM SELECT_V2 SHAPE SIN SKIP_GRAM SQRT SQUARE UNIQUE WHERE WHILE
+        ZEROS_LIKE""",
 }
+_TFLITE_2_5_BY_RANK = {
+    4: "BATCH_MATMUL L2_NORMALIZATION PAD PADV2",
+    5: "SLICE STRIDED_SLICE TRANSPOSE",
+}
+_TFLITE_2_5_BY_BROADCAST_RANK = {
+    4: """ADD EQUAL FLOOR_DIV FLOOR_MOD GREATER GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND LOGICAL_OR
+        MUL NOT_EQUAL POW PRELU SELECT_V2 SQUARED_DIFFERENCE""",
+    5: "DIV MAXIMUM MINIMUM SUB",
+}
+
+
+def _by_name(table: Mapping[int, str]) -> dict[str, int]:
+    return {name: number for number, names in table.items() for name in names.split()}
+
+
 _TFLITE_2_5 = TfliteLimits(
     "TFLite 2.5",
-    {name: version for version, names in _TFLITE_2_5_BY_VERSION.items() for name in names.split()},
+    versions=_by_name(_TFLITE_2_5_BY_VERSION),
+    ranks=_by_name(_TFLITE_2_5_BY_RANK),
+    broadcast_ranks=_by_name(_TFLITE_2_5_BY_BROADCAST_RANK),
+    grouped_convolution=False,
+    per_channel_dense=False,
+    outside_buffers=False,
 )
 
 TARGETS = {
@@ -86,7 +123,7 @@ TARGETS = {
             formats=("tflite",),
             precisions=("fp32",),
             onnx=OnnxLimits("onnxruntime 1.14", opset=18, ir_version=8),
-            tflite=_TFLITE_2_5,
+            tflite=replace(_TFLITE_2_5, edge_tpu=True),
         ),
         Target(
             name="jetson-tx1",
