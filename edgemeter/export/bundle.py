@@ -26,6 +26,9 @@ class ModelInfo(Record):
     source: str | None = None
     arch: str | None = None
     source_sha256: str | None = None
+    # How the module is called: its last inputs' keywords, and keywords that are not tensors.
+    keywords: list[str] = Field(default_factory=list)
+    settings: dict[str, bool | int | float | str | None] = Field(default_factory=dict)
     parameters: int | None = None
     macs: int | None = None
 
@@ -68,9 +71,8 @@ class Manifest(StoredRecord):
     task: TaskSpec | None = None
     parts: list[Part]
     files: list[ModelFile]
-    rewrites: dict[str, int] = Field(
-        default_factory=dict
-    )  # how often each rule fired on the whole model
+    # How often each rule fired on the whole model.
+    rewrites: dict[str, int] = Field(default_factory=dict)
     versions: dict[str, str] = Field(default_factory=dict)
 
 
