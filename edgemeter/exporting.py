@@ -4,22 +4,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-from pydantic import ValidationError
 from torch import nn
 
 from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.export.block_finding import find_transformer_blocks
 from edgemeter.export.blocks import match_modules
 from edgemeter.export.bundle import Bundle, ModelInfo
-from edgemeter.export.capture import capture_module
+from edgemeter.export.capture import Captured, capture_module
 from edgemeter.export.formats import FORMATS
 from edgemeter.export.graph.access import UnsupportedOperator
+from edgemeter.export.onnx_source import OnnxSource
 from edgemeter.export.pipeline import Request, check_destination, write_bundle
 from edgemeter.export.targets import target_named
+from edgemeter.models.examples import Examples
 from edgemeter.models.loading import LoadedModel, load_model
 from edgemeter.progress import SILENT, Progress
-from edgemeter.tasks.spec import TaskSpec
+from edgemeter.tasks.class_list import ClassList
+from edgemeter.tasks.classification import count_classes
+from edgemeter.tasks.spec import settle_task
 
 
 def export_model(
@@ -38,6 +40,9 @@ def export_model(
     output_unit: str | None = None,
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
+    crop: float | str | None = None,
+    interpolation: str | None = None,
+    classes: str | Path | None = None,
     progress: Progress = SILENT,
 ) -> Bundle:
     """Write a verified bundle of `model` for one target. An earlier bundle there is replaced."""
@@ -50,19 +55,28 @@ def export_model(
         model = LoadedModel(ModelInfo(name=type(model).__name__), model)
     elif not isinstance(model, LoadedModel):
         model = load_model(model, arch=arch, progress=progress)
-    parameters = sum(each.numel() for each in model.module.parameters())
-    info = model.info.model_copy(update={"name": name or model.info.name, "parameters": parameters})
-    inputs = _example_inputs(model, example_inputs, input_shapes)
-    spec = _task_spec(model.task, name=task, output_unit=output_unit, mean=mean, std=std)
+    spec = settle_task(
+        model.task,
+        name=task,
+        output_unit=output_unit,
+        mean=mean,
+        std=std,
+        crop=crop,
+        interpolation=interpolation,
+    )
+    class_list = None if classes is None else ClassList.read(Path(classes), spec)
+    info = model.info.model_copy(update={"name": name or model.info.name})
     if spec and info.trained:
         progress.note(f"{info.name}: assuming {spec.describe()}.")
 
     progress.step(f"Tracing {info.name}")
     try:
-        captured = capture_module(model.module, inputs)
-        globs = blocks or (model.architecture.blocks if model.architecture else ())
+        examples = model.examples if example_inputs is None else Examples.of(example_inputs)
+        captured, info = _capture(model, info, examples, input_shapes)
+        if spec and class_list:
+            spec.classes = class_list.ids(count_classes(captured.sample.outputs[0].shape))
         request = Request(info, spec, board, formats, precisions)
-        modules = match_modules(captured.graph, globs)
+        modules = _choose_blocks(captured, model, blocks, progress)
         return write_bundle(captured, modules, request, Path(bundle), progress)
     except UnsupportedOperator as error:
         raise EdgemeterError(
@@ -79,37 +93,52 @@ def _choose(kind: str, asked: Sequence[str], offered: Sequence[str], target: str
     return chosen
 
 
-def _example_inputs(
-    model: LoadedModel, examples: Any, shapes: Sequence[tuple[int, ...]]
-) -> list[np.ndarray]:
-    if examples is not None:
-        listed = examples if isinstance(examples, list | tuple) else [examples]
-        inputs = [torch.as_tensor(each).numpy(force=True) for each in listed]
-    elif shapes := shapes or model.input_shapes:
-        random = np.random.default_rng(0)
-        inputs = [random.standard_normal(shape, np.float32) for shape in shapes]
-    else:
-        raise UsageError(
-            f"The input of {model.info.name} is unknown. Give it as --input-shape 1x3x224x224 "
-            "or, from Python, as example_inputs."
-        )
+def _capture(
+    model: LoadedModel,
+    info: ModelInfo,
+    examples: Examples | None,
+    shapes: Sequence[tuple[int, ...]],
+) -> tuple[Captured, ModelInfo]:
+    """The graph, and `info` with what the capture has shown."""
+    if model.module is None:
+        file = OnnxSource(Path(str(info.source)))
+        examples = examples or Examples.seeded(file.input_shapes(shapes), file.input_types())
+        captured = file.capture(examples.resized(shapes).inputs, examples.keywords)
+        return captured, info.model_copy(update={"parameters": file.parameters()})
+
+    if examples is None:
+        if not shapes and not model.architecture:
+            raise UsageError(
+                f"The input of {info.name} is unknown. Give it as --input-shape 1x3x224x224 "
+                "or, from Python, as example_inputs."
+            )
+        usual = [model.architecture.input_shape] if model.architecture else []
+        examples = Examples.seeded(shapes or usual)
+    examples = examples.resized(shapes)
     if model.architecture:
-        model.architecture.check_input([each.shape for each in inputs])
-    return inputs
+        model.architecture.check_input([each.shape for each in examples.inputs])
+    captured = capture_module(model.module, examples.inputs, examples.keywords, examples.settings)
+    parameters = sum(each.numel() for each in model.module.parameters())
+    call = {"keywords": examples.keywords, "settings": examples.settings}
+    return captured, info.model_copy(update={"parameters": parameters, **call})
 
 
-def _task_spec(assumed: TaskSpec | None, **options: Any) -> TaskSpec | None:
-    given = {key: value for key, value in options.items() if value is not None}
-    if assumed is None and "name" not in given:
-        if given:
-            raise UsageError("Preprocessing options need a task. Name it with --task.")
-        return None
-    same_task = assumed is not None and given.get("name", assumed.name) == assumed.name
-    try:
-        return TaskSpec.model_validate(
-            (assumed.model_dump() if assumed and same_task else {}) | given
-        )
-    except ValidationError as error:
-        first = error.errors()[0]
-        option = str(first["loc"][0] if first["loc"] else "name").replace("name", "task")
-        raise UsageError(f"--{option.replace('_', '-')} is wrong: {first['msg']}.") from error
+def _choose_blocks(
+    captured: Captured, model: LoadedModel, asked: Sequence[str], progress: Progress
+) -> list[str]:
+    globs = [asked] if isinstance(asked, str) else asked
+    if [glob.lower() for glob in globs] == ["none"]:
+        return []
+    if globs:
+        return match_modules(captured.graph, globs)
+    if model.architecture:
+        return match_modules(captured.graph, model.architecture.blocks)
+    found = find_transformer_blocks(captured.graph)
+    listed = ", ".join(f"T{number} = {path}" for number, path in enumerate(found, start=1))
+    progress.note(
+        f"{model.info.name}: took the transformer blocks {listed}. Choose others with --blocks "
+        "GLOB, or --blocks none."
+        if found
+        else f"{model.info.name}: found no transformer block. To time modules, use --blocks GLOB."
+    )
+    return found

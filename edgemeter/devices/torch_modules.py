@@ -2,23 +2,37 @@
 
 import pickle
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 import cloudpickle
+import torch
 from torch import nn
 
 from edgemeter.errors import EdgemeterError
+from edgemeter.export import calling
 from edgemeter.export.bundle import WHOLE_MODEL, Bundle, ModelInfo
 from edgemeter.files import sha256_of
 
 
-def save_bundle_module(bundle: Bundle, given: Mapping[str, nn.Module], path: Path) -> None:
+def save_bundle_module(bundle: Bundle, given: Mapping[str, nn.Module | None], path: Path) -> None:
     info = bundle.manifest.model
-    module = given[info.name] if info.name in given else _load_again(info)
-    blocks = {part.name: part.module for part in bundle.manifest.parts if part.name != WHOLE_MODEL}
+    module = given.get(info.name)
+    if module is None:
+        module = _load_again(info)
+    parts = [part for part in bundle.manifest.parts if part.name != WHOLE_MODEL]
+    blocks = {part.name: f"{calling.INNER}.{part.module}" for part in parts}
+    travelling: object
+    if isinstance(module, torch.export.UnflattenedModule) and info.source:
+        # A traced program cannot be pickled, so the other side reads its file.
+        travelling = _Later(torch.export.unflatten, _Later(torch.export.load, info.source))
+    else:
+        travelling = calling.host_module(module)
+    call = _Later(calling.FlatCall, travelling, info.keywords, info.settings)
     try:
-        _save(module, blocks, path)
+        _save(call, blocks, path, [calling, *_unreachable_homes(module)])
     except (pickle.PickleError, TypeError, RuntimeError) as error:
         raise EdgemeterError(
             f"{info.name} cannot be handed to the measuring process: {error}. "
@@ -27,7 +41,7 @@ def save_bundle_module(bundle: Bundle, given: Mapping[str, nn.Module], path: Pat
 
 
 def save_empty_module(path: Path) -> None:
-    _save(nn.Identity(), {}, path)
+    _save(nn.Identity(), {}, path, [])
 
 
 def _load_again(info: ModelInfo) -> nn.Module:
@@ -44,25 +58,44 @@ def _load_again(info: ModelInfo) -> nn.Module:
         )
     from edgemeter.models.loading import load_model
 
-    return load_model(info.source, arch=info.arch).module
+    module = load_model(info.source, arch=info.arch).module
+    if module is None:
+        raise EdgemeterError(
+            f"{info.name} came from an ONNX file, so there is no module for the torch runtime. "
+            "Leave out that runtime."
+        )
+    return module
 
 
-def _save(module: nn.Module, blocks: dict[str, str], path: Path) -> None:
-    """Write the file that `TorchRunner` opens."""
-    # Classes from a file that was loaded by its path must travel whole.
-    homes = {type(each).__module__ for each in module.modules()} & sys.modules.keys()
-    unreachable = [sys.modules[name] for name in homes if not _importable(name)]
-    for home in unreachable:
+class _Later:
+    """Unpickles as the result of a call."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self._call = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._call
+
+
+def _save(module: object, blocks: dict[str, str], path: Path, whole: Sequence[ModuleType]) -> None:
+    """Write the file that `TorchRunner` opens. The code of `whole` travels in it."""
+    for home in whole:
         cloudpickle.register_pickle_by_value(home)
     try:
         with path.open("wb") as file:
             pickle.dump([str(Path(each).absolute()) for each in sys.path], file)
             cloudpickle.dump((module, blocks), file)
     finally:
-        for home in unreachable:
+        for home in whole:
             cloudpickle.unregister_pickle_by_value(home)
+
+
+def _unreachable_homes(module: nn.Module) -> list[ModuleType]:
+    """The packages of the module's classes that were loaded by their path."""
+    homes = {type(each).__module__.partition(".")[0] for each in module.modules()}
+    return [sys.modules[name] for name in homes & sys.modules.keys() if not _importable(name)]
 
 
 def _importable(name: str) -> bool:
     """Whether a fresh process with our import path would find this module."""
-    return any(finder.find_spec(name.partition(".")[0], None) for finder in sys.meta_path)
+    return any(finder.find_spec(name, None) for finder in sys.meta_path)

@@ -1,22 +1,28 @@
 """Tracing a PyTorch module into our graph, once for all targets and blocks."""
 
+import ast
 import contextlib
+import inspect
 import io
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 import torch
 from torch import nn
-from torch.utils import _pytree as pytree
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.export.bundle import Sample
+from edgemeter.export.calling import INNER, FlatCall, host_module, host_tensor
 from edgemeter.export.graph.access import OPSET
+from edgemeter.export.graph.editing import set_outputs
 from edgemeter.export.graph.reading import read_graph
+
+_SCOPES = "pkg.torch.onnx.name_scopes"
 
 
 @dataclass(frozen=True)
@@ -25,31 +31,70 @@ class Captured:
     sample: Sample  # the example inputs, and what the original computes from them
 
 
-def capture_module(module: nn.Module, inputs: Sequence[np.ndarray]) -> Captured:
+def capture_module(
+    module: nn.Module,
+    inputs: Sequence[np.ndarray],
+    keywords: Sequence[str] = (),
+    settings: Mapping[str, Any] | None = None,
+) -> Captured:
+    """`keywords` and `settings` are as for `FlatCall`."""
+    call = FlatCall(host_module(module), keywords, settings or {})
     tensors = tuple(torch.tensor(array) for array in inputs)
-    shapes = " and ".join("x".join(map(str, array.shape)) for array in inputs)
-    with _evaluating(module), torch.no_grad():
+    with _evaluating(call), torch.no_grad():
         try:
-            returned = module(*(tensor.clone() for tensor in tensors))
+            returned = call.named_outputs(*(tensor.clone() for tensor in tensors))
         except Exception as error:
+            raise does_not_run(inputs, error) from error
+        if not returned:
             raise EdgemeterError(
-                f"The model does not run on an input of {shapes}: {_first_line(error)} "
-                "Give the shapes that it takes with --input-shape."
-            ) from error
-        try:
-            with _quietly():
-                program = torch.onnx.export(
-                    module, tensors, dynamo=True, opset_version=OPSET, optimize=False, verbose=False
-                )
-        except torch.onnx.OnnxExporterError as error:
-            raise EdgemeterError(
-                f"PyTorch cannot trace the model: {_first_line(error.__cause__ or error)} "
-                "Change that part of the model so that torch.export.export accepts it."
-            ) from error
-    assert program is not None
-    outputs = [x.numpy() for x in pytree.tree_leaves(returned) if isinstance(x, torch.Tensor)]
-    graph = read_graph(program.model.graph, [array.shape for array in inputs])
+                "The model returns no tensor. Make it return one, or a tuple, list, dict or "
+                "dataclass of them."
+            )
+        # Copied now: tracing runs the model again, which may write to the same memory.
+        outputs = [host_tensor(tensor).numpy().copy() for _, tensor in returned]
+        traced = _trace(call, tensors)
+    graph = read_graph(traced, [array.shape for array in inputs])
+    names = [*_positional_names(module, len(inputs) - len(keywords)), *keywords]
+    for value, name in zip(graph.inputs, names, strict=True):
+        value.name = name
+    results = list(graph.outputs)
+    graph.outputs.clear()
+    set_outputs(graph, results, [name for name, _ in returned])
     return Captured(graph, Sample(list(inputs), outputs))
+
+
+def does_not_run(inputs: Sequence[np.ndarray], error: Exception) -> EdgemeterError:
+    shapes = " and ".join("x".join(map(str, array.shape)) for array in inputs)
+    return EdgemeterError(
+        f"The model does not run on an input of {shapes}: {first_line(error)} "
+        "Give the shapes that it takes with --input-shape."
+    )
+
+
+def _trace(call: FlatCall, tensors: tuple[torch.Tensor, ...]) -> ir.Graph:
+    try:
+        with quietly():
+            program = torch.onnx.export(
+                call, tensors, dynamo=True, opset_version=OPSET, optimize=False, verbose=False
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise EdgemeterError(
+            f"PyTorch cannot trace the model: {first_line(error.__cause__ or error)} "
+            "Change that part of the model so that torch.export.export accepts it."
+        ) from error
+    assert program is not None
+    # Module paths start at the user's module, not at our wrapper.
+    for node in program.model.graph.all_nodes():
+        if scopes := node.metadata_props.get(_SCOPES):
+            paths = [path.removeprefix(INNER).lstrip(".") for path in ast.literal_eval(scopes)]
+            node.metadata_props[_SCOPES] = repr(paths)
+    return program.model.graph
+
+
+def _positional_names(module: nn.Module, count: int) -> list[str]:
+    parameters = inspect.signature(module.forward).parameters.values()
+    names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    return [*names, *(f"input_{index}" for index in range(len(names), count))][:count]
 
 
 @contextlib.contextmanager
@@ -64,7 +109,7 @@ def _evaluating(module: nn.Module) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """The exporter warns about its own internals, and prints whole graphs when it fails."""
     before = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
@@ -75,5 +120,5 @@ def _quietly() -> Iterator[None]:
         logging.disable(before)
 
 
-def _first_line(error: BaseException) -> str:
+def first_line(error: BaseException) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".") + "."

@@ -17,6 +17,7 @@ Rename = Callable[[str], str]
 
 _SAVE_ADVICE = "Pass a file written by torch.save(model.state_dict(), path)."
 _MOST_LISTED = 5
+_NESTS = ("state_dict", "model_state_dict", "model")  # beside the optimiser's state
 
 
 def read_weights(path: Path) -> Weights:
@@ -34,6 +35,8 @@ def read_weights(path: Path) -> Weights:
         )
         raise EdgemeterError(f"{path} is not a checkpoint: {found}. {_SAVE_ADVICE}") from error
     items = content.items() if isinstance(content, Mapping) else ()
+    nested = [value for key, value in items if key in _NESTS and isinstance(value, Mapping)]
+    items = nested[0].items() if len(nested) == 1 else items
     weights = {str(key): value for key, value in items if isinstance(value, Tensor)}
     if not weights:
         raise EdgemeterError(
@@ -55,7 +58,10 @@ class Fit:
 def fit(network: nn.Module, weights: Weights, rename: Rename = str) -> Fit:
     """Match tensors by the network's own names or, if more of those are there, by `rename`'s."""
     wanted = network.state_dict()
-    naming = max((rename, str), key=lambda name: sum(name(key) in weights for key in wanted))
+    wrapped: Rename = "module.{}".format  # saved from DataParallel
+    naming = max(
+        (rename, str, wrapped), key=lambda name: sum(name(key) in weights for key in wanted)
+    )
     usable, problems = {}, []
     for key, tensor in wanted.items():
         stored = naming(key)

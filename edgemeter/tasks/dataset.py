@@ -7,9 +7,17 @@ import numpy as np
 
 
 @dataclass(frozen=True)
+class Label:
+    """A photo's class folder. Which output that is depends on the model."""
+
+    folder: str
+    among: tuple[str, ...]  # all the class folders, sorted
+
+
+@dataclass(frozen=True)
 class Frame:
     photo: np.ndarray  # (H, W, 3) uint8 RGB
-    truth: np.ndarray  # depth: (h, w) float32 in cm, 0 at a hole
+    truth: np.ndarray | Label  # depth: (h, w) float32 in cm, 0 at a hole
 
 
 @dataclass(frozen=True)

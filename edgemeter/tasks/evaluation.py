@@ -3,20 +3,21 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.tasks.classification import ClassScorer, find_class_frames
 from edgemeter.tasks.dataset import Dataset, Frame
 from edgemeter.tasks.depth import DepthScorer
 from edgemeter.tasks.depth_data import find_depth_frames
-from edgemeter.tasks.images import resize
+from edgemeter.tasks.images import resize, resize_and_crop
 from edgemeter.tasks.spec import TaskSpec
 
 
 class Scorer(Protocol):
-    def add(self, prediction: np.ndarray, truth: np.ndarray) -> None:
+    def add(self, prediction: np.ndarray, truth: Any) -> None:
         """Score one frame. `prediction` is the model's first output, in PyTorch's layout."""
 
     def metrics(self) -> dict[str, float]:
@@ -29,11 +30,14 @@ class Task:
     scorer: Callable[[TaskSpec], Scorer]
 
 
-TASKS = {"depth": Task(find_depth_frames, DepthScorer)}
+TASKS = {
+    "depth": Task(find_depth_frames, DepthScorer),
+    "classification": Task(find_class_frames, ClassScorer),
+}
 
 
 def open_dataset(path: str | Path, task: TaskSpec, max_frames: int | None = None) -> Dataset:
-    """The first `max_frames` frames at `path`, in the order of their names."""
+    """The first `max_frames` frames at `path`, in the task's order."""
     if max_frames is not None and max_frames < 1:
         raise UsageError(f"--max-frames is {max_frames}, but it must be at least 1.")
     readers = TASKS[task.name].find_frames(Path(path))[:max_frames]
@@ -49,9 +53,14 @@ def preprocess(photo: np.ndarray, task: TaskSpec, input_shape: Sequence[int]) ->
             "Export the model with --input-shape 1x3xHxW."
         )
     height, width = input_shape[2:]
+    if task.crop is None:
+        resized = [resize(photo[..., at], height, width, task.interpolation) for at in range(3)]
+    else:
+        cropped = resize_and_crop(photo, height, width, task.crop, task.interpolation)
+        resized = list(cropped.transpose(2, 0, 1).astype(np.float32))
     planes = [
-        (resize(photo[..., channel], height, width) / 255 - mean) / std
-        for channel, (mean, std) in enumerate(zip(task.mean, task.std, strict=True))
+        (plane / 255 - mean) / std
+        for plane, mean, std in zip(resized, task.mean, task.std, strict=True)
     ]
     return np.stack(planes)[np.newaxis]
 
