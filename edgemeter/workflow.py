@@ -22,7 +22,8 @@ from edgemeter.progress import SILENT, Progress
 from edgemeter.reports.comparison import choose_baseline
 from edgemeter.reports.loading import arrange
 from edgemeter.reports.report import write_report
-from edgemeter.runtimes.registry import FILE_RUNTIMES, TORCH
+from edgemeter.reports.results import DeviceFacts
+from edgemeter.runtimes.registry import FILE_RUNTIMES, RUNNERS, TORCH
 from edgemeter.tasks.evaluation import TASKS, open_dataset
 from edgemeter.tasks.spec import TaskSpec
 
@@ -62,14 +63,19 @@ def run(
     if data is not None:
         for spec in _tasks_of(loaded, task):
             open_dataset(data, spec, max_frames)
-    if runtimes is None and LOCAL in devices:
-        runtimes = [*FILE_RUNTIMES, TORCH]
+    modules = {model.info.name: model.module for model in loaded if model.module is not None}
+    required_by_device = runtimes_by_device(devices, runtimes)
+    for model in loaded:
+        if model.module is None and TORCH in required_by_device.get(LOCAL, ()):
+            raise UsageError(
+                f"{model.info.name} has no PyTorch module. Leave out the torch runtime."
+            )
     targets = []
-    for device, required in runtimes_by_device(devices, runtimes).items():
+    for device, required in required_by_device.items():
         progress.step(f"Checking {device}")
         with start_agent(device, python_for(device, devices, python), ssh_config) as agent:
             facts = read_facts(agent, required)
-        targets.append(target or target_for(facts))
+        targets += [target] if target else _targets_for(facts, export_options.get("formats"))
 
     bundles = []
     folders = _numbered([_folder_name(model.info.name) for model in loaded])
@@ -89,7 +95,7 @@ def run(
         python=python,
         ssh_config=ssh_config,
         command=command,
-        modules={model.info.name: model.module for model in loaded},
+        modules=modules,
         progress=progress,
     )
 
@@ -100,6 +106,18 @@ def run(
     if {path.name for path in (output / "results").glob("*.json")} - set(map(file_name, results)):
         progress.note(f"Earlier results were kept. To include them: edgemeter report {output}")
     return markdown
+
+
+def _targets_for(facts: DeviceFacts, formats: Sequence[str] | None) -> list[str]:
+    """A new onnxruntime beside an old TFLite, say, needs two."""
+    runtimes = [each for each in FILE_RUNTIMES if each in facts.runtimes]
+    fed = [each for each in runtimes if not formats or RUNNERS[each].FORMAT in formats]
+    if not fed:
+        raise UsageError(
+            f"--format {','.join(formats or ())} leaves {' and '.join(runtimes)} on {facts.name} "
+            f"nothing to run. Add one of {', '.join(RUNNERS[each].FORMAT for each in runtimes)}."
+        )
+    return [target_for(facts, each) for each in fed]
 
 
 def _load_all(models: Sequence[Model], arch: str | None, progress: Progress) -> list[LoadedModel]:

@@ -14,7 +14,7 @@ from edgemeter.cli import options
 from edgemeter.cli.display import shown_progress
 
 DEMO_MODELS = ("meter-xxs", "meta-meter-xxs", "pyra-meter-xxs")
-MODEL_HELP = "A checkpoint, or a built-in name (see `edgemeter models`)."
+MODEL_HELP = "A checkpoint, file.py:factory, a .pt2 or .onnx file, or a built-in name."
 
 app = typer.Typer(
     help="Take a PyTorch model to a small board and come back with a table.",
@@ -41,6 +41,9 @@ def run(
     output_unit: options.OutputUnit = None,
     mean: options.Mean = None,
     std: options.Std = None,
+    crop: options.Crop = None,
+    interpolation: options.Interpolation = None,
+    classes: options.Classes = None,
     devices: options.Devices = None,
     runtimes: options.Runtimes = None,
     data: options.Data = None,
@@ -60,6 +63,9 @@ def run(
         output_unit=output_unit,
         mean=mean,
         std=std,
+        crop=crop,
+        interpolation=interpolation,
+        classes=classes,
     )
     with shown_progress() as progress:
         markdown = edgemeter.run(
@@ -96,6 +102,9 @@ def export(
     output_unit: options.OutputUnit = None,
     mean: options.Mean = None,
     std: options.Std = None,
+    crop: options.Crop = None,
+    interpolation: options.Interpolation = None,
+    classes: options.Classes = None,
 ) -> None:
     """Write a model's files for one target, each checked against PyTorch."""
     settings = options.export_settings(
@@ -108,6 +117,9 @@ def export(
         output_unit=output_unit,
         mean=mean,
         std=std,
+        crop=crop,
+        interpolation=interpolation,
+        classes=classes,
     )
     with shown_progress() as progress:
         bundle = edgemeter.export_model(
@@ -123,12 +135,19 @@ def export(
 @app.command()
 def bench(
     bundles: Annotated[
-        list[Path], typer.Argument(metavar="BUNDLE", help="Folders that `export` wrote.")
+        list[Path],
+        typer.Argument(metavar="BUNDLE_OR_FILE", help="Bundles, or .onnx and .tflite files."),
     ],
     output: Annotated[
         Path,
         typer.Option("-o", "--output", metavar="RESULTS", help="The folder to add results to."),
     ],
+    input_shapes: Annotated[
+        options.Texts,
+        typer.Option(
+            "--input-shape", metavar="SHAPE", help="For a file with dynamic inputs. Once per input."
+        ),
+    ] = None,
     devices: options.Devices = None,
     runtimes: options.Runtimes = None,
     data: options.Data = None,
@@ -136,11 +155,12 @@ def bench(
     python: options.Python = None,
     ssh_config: options.SshConfig = None,
 ) -> None:
-    """Time bundles on each device and, with --data, score them there."""
+    """Time bundles or files on each device and, with --data, score them there."""
     with shown_progress() as progress:
         edgemeter.bench(
             bundles,
             output,
+            input_shapes=[options.shape(text) for text in input_shapes or ()],
             devices=devices or ("local",),
             runtimes=options.names(runtimes),
             data=data,
@@ -168,6 +188,32 @@ def report(
     text = edgemeter.report(results, output, baseline=baseline)
     if output is None:
         typer.echo(text, nl=False)
+
+
+@app.command()
+def check(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Any .onnx or .tflite file.")],
+    target: Annotated[
+        str, typer.Option("--target", metavar="NAME", help="host, coral or jetson-tx1.")
+    ],
+) -> None:
+    """Tell whether a file will load on a board, and list what will not."""
+    from edgemeter.export.foreign import open_foreign
+    from edgemeter.export.problems import grouped
+    from edgemeter.export.targets import target_named
+
+    board = target_named(target.strip())
+    foreign = open_foreign(file)
+    problems = grouped(foreign.problems(board))
+    where = f"{board.name} ({foreign.runtime(board)})"
+    typer.echo(f"{file} will not work on {where}:" if problems else f"{file} will load on {where}.")
+    for problem in problems:
+        typer.echo(f"- {problem}")
+    for note in foreign.notes():
+        typer.echo(f"Note: {note}")
+    if foreign.FORMAT not in board.formats:
+        typer.echo(f"Note: {board.name} does not come with {foreign.runtime(board)}.")
+    raise typer.Exit(1 if problems else 0)
 
 
 @app.command()

@@ -28,23 +28,34 @@ def _bench(flag: str, metavar: str, help: str, **settings: Any) -> Any:
 Text = str | None
 Texts = list[str] | None
 
-Arch = Annotated[Text, _export("--arch", "ARCH", "The architecture, if it is not recognised.")]
+Arch = Annotated[Text, _export("--arch", "ARCH", "A built-in name, or file.py:factory.")]
 InputShapes = Annotated[Texts, _export("--input-shape", "SHAPE", "As 1x3x192x256. Once per input.")]
-Blocks = Annotated[Texts, _export("--blocks", "GLOB", "Modules to time as T1, T2, ... Repeatable.")]
-Target = Annotated[Text, _export("--target", "NAME", "The board to write for: host or jetson-tx1.")]
-Formats = Annotated[Texts, _export("--format", "NAME,...", "The kinds of file to write: onnx.")]
+Blocks = Annotated[Texts, _export("--blocks", "GLOB", "Modules to time, or none. Repeatable.")]
+Target = Annotated[
+    Text, _export("--target", "NAME", "The board to write for: host, coral or jetson-tx1.")
+]
+Formats = Annotated[
+    Texts, _export("--format", "NAME,...", "The kinds of file to write: onnx, tflite.")
+]
 Precisions = Annotated[Texts, _export("--precision", "NAME,...", "The precisions to write: fp32.")]
-Task = Annotated[Text, _export("--task", "NAME", "What the model does: depth.")]
+Task = Annotated[Text, _export("--task", "NAME", "What the model does: depth or classification.")]
 OutputUnit = Annotated[Text, _export("--output-unit", "m|cm|mm", "The unit of predicted depth.")]
 Mean = Annotated[Text, _export("--mean", "R,G,B", "Subtracted from 0..1 RGB. Default: ImageNet's.")]
 Std = Annotated[Text, _export("--std", "R,G,B", "Divides RGB after that. Default: ImageNet's.")]
+Crop = Annotated[
+    Text, _export("--crop", "SHARE|none", "The centre crop for classification. Default: 0.875.")
+]
+Interpolation = Annotated[
+    Text, _export("--interpolation", "NAME", "bilinear (default), bicubic or nearest.")
+]
+Classes = Annotated[Text, _export("--classes", "FILE", "Each output's class folder, one a line.")]
 
 Devices = Annotated[
     Texts,
     _bench("--device", "DEVICE", "local (default), user@host:port or an SSH alias. Repeatable."),
 ]
 Runtimes = Annotated[
-    Texts, _bench("--runtime", "NAME,...", "onnxruntime, or torch (on local only).")
+    Texts, _bench("--runtime", "NAME,...", "onnxruntime, tflite, or torch (on local only).")
 ]
 Data = Annotated[Path | None, _bench("--data", "FOLDER", "Labelled frames to score the model on.")]
 MaxFrames = Annotated[int | None, _bench("--max-frames", "N", "Score the first N only.", min=1)]
@@ -99,6 +110,9 @@ def export_settings(
     output_unit: Text,
     mean: Text,
     std: Text,
+    crop: Text,
+    interpolation: Text,
+    classes: Text,
 ) -> dict[str, Any]:
     """The export options as typed, turned into the arguments of `export_model`."""
     return {
@@ -111,4 +125,7 @@ def export_settings(
         "output_unit": name(output_unit),
         "mean": channels("--mean", mean),
         "std": channels("--std", std),
+        "crop": name(crop),
+        "interpolation": name(interpolation),
+        "classes": classes,
     }

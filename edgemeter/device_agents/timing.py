@@ -17,9 +17,11 @@ def time_inferences(runner: Runner, fewest: int, most: int, seconds: float) -> D
     run = runner.run
     gc.disable()
     try:
+        runner.restore_inputs()
         run()  # not timed: it wins back the caches from whichever model ran last
         deadline = perf_counter() + seconds
         while len(samples) < most:
+            runner.restore_inputs()
             start = perf_counter()
             run()
             stop = perf_counter()

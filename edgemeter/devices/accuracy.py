@@ -1,14 +1,15 @@
 """Scores models on a device. Frames travel in small batches, once for all that share them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from edgemeter.devices.agent import Agent
-from edgemeter.devices.candidates import Opened
+from edgemeter.devices.candidates import Candidate, Opened
+from edgemeter.devices.tensors import for_file, from_file
 from edgemeter.errors import EdgemeterError
-from edgemeter.export.bundle import Manifest
+from edgemeter.export.bundle import WHOLE_MODEL, Bundle, Manifest
 from edgemeter.progress import Progress
 from edgemeter.reports.results import Accuracy
 from edgemeter.tasks.evaluation import Dataset, open_dataset, preprocess, scorer_for
@@ -22,8 +23,19 @@ class Entrant:
     """A whole model on the device, to be scored."""
 
     model: Opened
+    candidate: Candidate
     task: TaskSpec
-    input_shape: tuple[int, ...]
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return self.candidate.sample.inputs[0].shape
+
+    @property
+    def feeding(self) -> Hashable:
+        """Equal for entrants that take the same arrays."""
+        channels_last = any(each.layout == "nhwc" for each in self.candidate.inputs)
+        preprocessing = self.task.model_dump_json(exclude={"output_unit", "classes"})
+        return preprocessing, self.input_shape, channels_last
 
 
 def open_datasets(
@@ -44,13 +56,20 @@ def open_datasets(
     return datasets
 
 
+def check_scorable(bundle: Bundle, datasets: Mapping[str, Dataset]) -> None:
+    """Refuse before the timing what scoring would refuse after it, such as unknown classes."""
+    task = bundle.manifest.task
+    if task and bundle.manifest.model.trained and task.name in datasets:
+        scorer_for(task).add(bundle.sample(WHOLE_MODEL).outputs[0], datasets[task.name][0].truth)
+
+
 def score(
     agent: Agent, entrants: Sequence[Entrant], dataset: Dataset, progress: Progress
 ) -> list[Accuracy]:
     scorers = [scorer_for(entrant.task) for entrant in entrants]
     by_input = defaultdict(list)
     for entrant, scorer in zip(entrants, scorers, strict=True):
-        by_input[entrant.task.mean, entrant.task.std, entrant.input_shape].append((entrant, scorer))
+        by_input[entrant.feeding].append((entrant, scorer))
     count = len(dataset)
     for start in range(0, count, BATCH_FRAMES):
         progress.step(f"Scoring {dataset.name} on {agent.device}", start, count)
@@ -58,10 +77,12 @@ def score(
         for group in by_input.values():
             first = group[0][0]
             inputs = [preprocess(frame.photo, first.task, first.input_shape) for frame in frames]
+            inputs = [for_file([each], first.candidate.inputs)[0] for each in inputs]
             agent.ask("hold_frames", "take a batch of frames", inputs)
             for entrant, scorer in group:
                 model = entrant.model
                 reply = agent.ask("predict", f"run {model.label}", handle=model.handle)
-                for prediction, frame in zip(reply.arrays, frames, strict=True):
+                for output, frame in zip(reply.arrays, frames, strict=True):
+                    (prediction,) = from_file([output], entrant.candidate.outputs)
                     scorer.add(prediction, frame.truth)
     return [Accuracy(data=dataset.name, frames=count, metrics=each.metrics()) for each in scorers]

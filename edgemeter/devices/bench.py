@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
-from edgemeter.devices.accuracy import open_datasets
+from edgemeter.devices.accuracy import check_scorable, open_datasets
 from edgemeter.devices.agent import LOCAL, start_agent
 from edgemeter.devices.measure import DeviceRun
 from edgemeter.devices.plan import open_bundles, plan_jobs, runtimes_by_device
@@ -17,6 +17,7 @@ from edgemeter.devices.probe import read_facts
 from edgemeter.errors import EdgemeterError
 from edgemeter.progress import SILENT, Progress
 from edgemeter.reports.results import Result
+from edgemeter.runtimes.registry import TORCH
 
 
 def bench(
@@ -25,6 +26,7 @@ def bench(
     *,
     devices: Sequence[str] = (LOCAL,),
     runtimes: Sequence[str] | None = None,
+    input_shapes: Sequence[tuple[int, ...]] = (),
     data: Path | None = None,
     max_frames: int | None = None,
     python: str | None = None,
@@ -35,17 +37,20 @@ def bench(
 ) -> list[Result]:
     """Write one file to the folder `results` for each model, device, runtime and precision.
 
-    `runtimes` defaults to those that a bundle has files for and the device has. "torch" runs only
-    when named, on the local machine, with the module in `modules` under the model's name or else
-    one loaded from the bundle's source. `command` is stored for reports to quote.
+    `bundles` may include .onnx and .tflite files, whose dynamic inputs `input_shapes` fixes.
+    `runtimes` defaults to those that a bundle has files for and the device has, and "torch" on the
+    local machine for the models in `modules`, by name. When "torch" is named, the other modules are
+    loaded from their bundles' sources. `command` is stored for reports to quote.
     """
-    results = Path(results)
+    results, modules = Path(results), modules or {}
     required = runtimes_by_device(devices, runtimes)
-    models = open_bundles(bundles)
-    manifests = [each[0].manifest for each in models]
-    datasets = open_datasets(manifests, Path(data), max_frames, progress) if data else {}
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="edgemeter-")))
+        models = open_bundles(bundles, input_shapes, scratch, progress)
+        manifests = [each[0].manifest for each in models]
+        datasets = open_datasets(manifests, Path(data), max_frames, progress) if data else {}
+        for each in models:
+            check_scorable(each[0], datasets)
         # Every device is checked before the first is timed, so that a slip costs seconds.
         runs = []
         for device, named in required.items():
@@ -53,8 +58,10 @@ def bench(
             starting = start_agent(device, python_for(device, devices, python), ssh_config)
             agent = stack.enter_context(starting)
             facts = read_facts(agent, named)
-            jobs = plan_jobs(models, facts, named)
-            runs.append(DeviceRun(agent, facts, jobs, modules or {}, scratch, progress))
+            if modules and not named and device == LOCAL:
+                facts.runtimes |= read_facts(agent, [TORCH]).runtimes
+            jobs = plan_jobs(models, facts, named, modules, progress)
+            runs.append(DeviceRun(agent, facts, jobs, modules, scratch, progress))
         _make_folder(results)
 
         finished = []

@@ -1,6 +1,6 @@
 """The things that take turns on the clock, and opening them on a device."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,14 +8,15 @@ from uuid import uuid4
 from zipfile import BadZipFile
 
 import numpy as np
-from onnx import TensorProto, helper
 
 from edgemeter.devices.agent import Agent
+from edgemeter.devices.empty_models import EMPTY_MODELS
 from edgemeter.devices.plan import Job
+from edgemeter.devices.tensors import for_file, from_file
 from edgemeter.errors import EdgemeterError
-from edgemeter.export.bundle import WHOLE_MODEL, Bundle, Sample
+from edgemeter.export.bundle import WHOLE_MODEL, Bundle, Sample, TensorSpec
 from edgemeter.export.parity import parity_error
-from edgemeter.runtimes.registry import TORCH
+from edgemeter.runtimes.registry import RUNNERS, TORCH
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,9 @@ class Candidate:
     label: str
     runtime: str
     path: Path  # on the host
-    sample: Sample
+    sample: Sample  # without outputs where there is nothing to compare with
+    inputs: Sequence[TensorSpec] = ()  # where the file's form may differ from the sample's
+    outputs: Sequence[TensorSpec] = ()
 
 
 @dataclass
@@ -34,7 +37,7 @@ class Opened:
 
     label: str
     handle: int
-    parity: float
+    parity: float | None
     rounds_ms: list[list[float]] = field(default_factory=list)
     block_rounds_ms: dict[str, list[list[float]]] = field(default_factory=dict)  # from hooks
 
@@ -55,6 +58,8 @@ def job_candidates(job: Job, modules: Mapping[str, Any], scratch: Path) -> dict[
             runtime=job.runtime,
             path=bundle.folder / file.path,
             sample=_sample(bundle, file.part),
+            inputs=file.inputs,
+            outputs=file.outputs,
         )
         for file in job.files
     }
@@ -68,7 +73,7 @@ def empty_candidate(runtime: str, scratch: Path) -> Candidate:
 
         save_empty_module(path)
     else:
-        path.write_bytes(_empty_onnx())
+        path.write_bytes(EMPTY_MODELS[RUNNERS[runtime].FORMAT]())
     number = [np.ones(1, np.float32)]
     return Candidate(f"an empty model in {runtime}", runtime, path, Sample(number, number))
 
@@ -80,8 +85,10 @@ def open_candidate(agent: Agent, candidate: Candidate) -> Opened:
     label, sample = candidate.label, candidate.sample
     opening = agent.ask("open", f"load {label}", runtime=candidate.runtime, path=path)
     handle = opening.fields["handle"]
-    outputs = agent.ask("infer", f"run {label}", sample.inputs, handle=handle).arrays
-    return Opened(label, handle, parity_error(outputs, sample.outputs))
+    inputs = for_file(sample.inputs, candidate.inputs)
+    reply = agent.ask("infer", f"run {label}", inputs, handle=handle)
+    outputs = from_file(reply.arrays, candidate.outputs)
+    return Opened(label, handle, parity_error(outputs, sample.outputs) if sample.outputs else None)
 
 
 def _sample(bundle: Bundle, part: str) -> Sample:
@@ -92,10 +99,3 @@ def _sample(bundle: Bundle, part: str) -> Sample:
             f"Cannot read the sample for {part} in {bundle.folder}: {error}. "
             "Export the model again."
         ) from error
-
-
-def _empty_onnx() -> bytes:
-    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
-    graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "empty", [x], [y])
-    opsets = [helper.make_opsetid("", 13)]
-    return helper.make_model(graph, opset_imports=opsets, ir_version=7).SerializeToString()

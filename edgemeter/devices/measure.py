@@ -65,8 +65,10 @@ class DeviceRun:
             entrants = {}
             for index, result in enumerate(results):
                 if result.model.trained and result.task and result.task.name == task_name:
-                    shape = self._candidates[index][WHOLE_MODEL].sample.inputs[0].shape
-                    entrants[index] = Entrant(self._opened[index][WHOLE_MODEL], result.task, shape)
+                    opened, candidate = self._opened[index], self._candidates[index]
+                    entrants[index] = Entrant(
+                        opened[WHOLE_MODEL], candidate[WHOLE_MODEL], result.task
+                    )
             if entrants:
                 scores = score(self._agent, list(entrants.values()), dataset, self._progress)
                 for index, accuracy in zip(entrants, scores, strict=True):
@@ -80,7 +82,7 @@ class DeviceRun:
             parts = {part: open_candidate(self._agent, each) for part, each in candidates}
             self._opened.append(parts)
             for each in parts.values():
-                if job.precision == "fp32" and each.parity > FLOAT32_TOLERANCE:
+                if job.precision == "fp32" and (each.parity or 0) > FLOAT32_TOLERANCE:
                     self._progress.warn(
                         f"On {device}, {each.label} is off from PyTorch by {each.parity:.1e} of "
                         f"the output's range; float32 should be within {FLOAT32_TOLERANCE:.0e}."

@@ -1,13 +1,17 @@
 """Decides what each device measures, and refuses what cannot work before anything runs."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from edgemeter.devices.agent import LOCAL
+from edgemeter.devices.lone_files import NO_TARGET, Shape, bundle_of
 from edgemeter.devices.probe import target_for
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.export.bundle import Bundle, ModelFile
+from edgemeter.export.foreign import KINDS
+from edgemeter.progress import Progress
 from edgemeter.reports.results import DeviceFacts
 from edgemeter.runtimes.registry import FILE_RUNTIMES, RUNNERS, TORCH
 
@@ -22,13 +26,29 @@ class Job:
     files: list[ModelFile]  # the whole model and its blocks; none for eager torch
 
 
-def open_bundles(folders: Sequence[Path]) -> list[list[Bundle]]:
-    """The bundles of each model, which differ in their targets."""
-    if not folders:
+def open_bundles(
+    paths: Sequence[Path], input_shapes: Sequence[Shape], scratch: Path, progress: Progress
+) -> list[list[Bundle]]:
+    """The bundles of each model, which differ in their targets. A lone file is a model."""
+    if not paths:
         raise UsageError("There is nothing to measure. Give a bundle from `edgemeter export`.")
+    paths = list(dict.fromkeys(map(Path, paths)))
+    files = [x for x in paths if x.is_file() or (x.suffix.lower() in KINDS and not x.exists())]
+    if input_shapes and not files:
+        raise UsageError(
+            "--input-shape is for .onnx and .tflite files; a bundle's shapes are fixed. "
+            "Give it to `edgemeter export`."
+        )
+    uses = Counter(each.name for each in files)
     models: dict[str, dict[str, Bundle]] = {}
-    for folder in folders:
-        bundle = Bundle.open(Path(folder))
+    for folder in paths:
+        if folder in files:
+            name = folder.name if uses[folder.name] == 1 else str(folder)
+            models.setdefault(name, {})[NO_TARGET] = bundle_of(
+                folder, name, input_shapes, scratch, progress
+            )
+            continue
+        bundle = Bundle.open(folder)
         name, target = bundle.manifest.model.name, bundle.manifest.target
         first = models.setdefault(name, {}).setdefault(target, bundle)
         if not first.folder.samefile(folder):
@@ -62,41 +82,62 @@ def runtimes_by_device(
     return {device: named if device == LOCAL else remote for device in devices}
 
 
-def plan_jobs(models: list[list[Bundle]], facts: DeviceFacts, named: list[str]) -> list[Job]:
+def plan_jobs(
+    models: list[list[Bundle]],
+    facts: DeviceFacts,
+    named: list[str],
+    in_torch: Collection[str],
+    progress: Progress,
+) -> list[Job]:
+    """With no runtime `named`: all that suit, and torch for the models named in `in_torch`."""
     jobs = []
-    runtimes = named or [each for each in FILE_RUNTIMES if each in facts.runtimes]
     for bundles in models:
-        bundle = bundles[0] if runtimes == [TORCH] else _bundle_for(facts, bundles)
-        found = {runtime: _jobs_in(bundle, runtime) for runtime in runtimes}
-        idle = [runtime for runtime in runtimes if not found[runtime]]
-        if idle and (named or idle == runtimes):
-            raise EdgemeterError(
-                f"{bundle.folder} has no file that {' or '.join(idle)} on {facts.name} can run. "
-                f"Export the model with --format {RUNNERS[idle[0]].FORMAT}."
-            )
-        jobs += [job for runtime in runtimes for job in found[runtime]]
+        manifest = bundles[0].manifest
+        runtimes = named or [each for each in FILE_RUNTIMES if each in facts.runtimes]
+        chosen = {runtime: _bundle_for(facts, runtime, bundles) for runtime in runtimes}
+        found = [job for runtime, each in chosen.items() if each for job in _jobs_in(each, runtime)]
+        for runtime in (runtime for runtime, each in chosen.items() if not each):
+            if too_new := [each for each in bundles if _jobs_in(each, runtime)]:
+                message = (
+                    f"{too_new[0].folder} was exported for the host target, which is too new for "
+                    f"{facts.name} ({runtime} {facts.runtimes[runtime]}). "
+                    f"Export the model with --target {target_for(facts, runtime)}."
+                )
+                if named or not found:
+                    raise EdgemeterError(message)
+                progress.warn(message)
+            elif named and manifest.target != NO_TARGET:
+                raise _no_file(bundles[0], [runtime], facts)
+        if not found:
+            raise _no_file(bundles[0], runtimes, facts)
+        if not named and facts.name == LOCAL and manifest.model.name in in_torch:
+            found += _jobs_in(found[0].bundle, TORCH)
+        jobs += found
     return jobs
 
 
-def _bundle_for(facts: DeviceFacts, bundles: list[Bundle]) -> Bundle:
-    own = target_for(facts)
-    by_target = {bundle.manifest.target: bundle for bundle in bundles}
-    if own in by_target:
-        return by_target[own]
+def _bundle_for(facts: DeviceFacts, runtime: str, bundles: list[Bundle]) -> Bundle | None:
+    by_target = {each.manifest.target: each for each in bundles if _jobs_in(each, runtime)}
     # New runtimes load a board's files, but old ones do not load the host's.
-    for target, bundle in by_target.items():
-        if target != "host":
-            return bundle
-    versions = ", ".join(f"{name} {version}" for name, version in facts.runtimes.items())
-    raise EdgemeterError(
-        f"{bundles[0].folder} was exported for the host target, which is too new for {facts.name} "
-        f"({versions}). Export the model with --target {own}."
+    others = (each for target, each in by_target.items() if target != "host")
+    return by_target.get(target_for(facts, runtime)) or next(others, None)
+
+
+def _no_file(bundle: Bundle, runtimes: list[str], facts: DeviceFacts) -> EdgemeterError:
+    where = f"{' or '.join(runtimes)} on {facts.name}"
+    if bundle.manifest.target == NO_TARGET:
+        file = bundle.manifest.files[0]
+        own = next(name for name in FILE_RUNTIMES if file.format == RUNNERS[name].FORMAT)
+        return EdgemeterError(f"{file.path} does not run in {where}. It needs the {own} runtime.")
+    return EdgemeterError(
+        f"{bundle.folder} has no file that {where} can run. Export the model with "
+        f"--target {target_for(facts, runtimes[0])} --format {RUNNERS[runtimes[0]].FORMAT}."
     )
 
 
 def _jobs_in(bundle: Bundle, runtime: str) -> list[Job]:
     if runtime == TORCH:
-        return [Job(bundle, runtime, "fp32", [])]
+        return [] if bundle.manifest.target == NO_TARGET else [Job(bundle, runtime, "fp32", [])]
     by_precision: dict[str, list[ModelFile]] = {}
     for file in bundle.manifest.files:
         if file.format == RUNNERS[runtime].FORMAT:

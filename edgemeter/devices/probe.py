@@ -2,33 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
-from edgemeter.devices.agent import Agent, start_agent
+from edgemeter.devices.agent import Agent
 from edgemeter.errors import EdgemeterError
-from edgemeter.progress import SILENT, Progress
 from edgemeter.reports.results import DeviceFacts
 from edgemeter.runtimes.registry import FILE_RUNTIMES
+from edgemeter.runtimes.tflite import LITERT
 
-# The first onnxruntime that loads the host target's opset 20 and IR 9.
-OLDEST_HOST_ONNXRUNTIME = (1, 17)
-
-
-def probe_device(
-    name: str,
-    *,
-    python: str | None = None,
-    ssh_config: Path | None = None,
-    progress: Progress = SILENT,
-) -> DeviceFacts:
-    progress.step(f"Connecting to {name}")
-    with start_agent(name, python, ssh_config) as agent:
-        return read_facts(agent)
+# For each runtime: the first release that loads the host target's files, and the target before it.
+OLDER_TARGETS = {"onnxruntime": ((1, 17), "jetson-tx1"), "tflite": ((2, 17), "coral")}
 
 
 def read_facts(agent: Agent, required: Sequence[str] = ()) -> DeviceFacts:
-    """Fails if a `required` runtime is missing. torch is slow to load, so only then is it tried."""
-    names = list(dict.fromkeys([*FILE_RUNTIMES, *required]))
+    """Fails if a `required` runtime is missing. Some are slow to load, so no spare is tried."""
+    names = list(required) if set(required) & set(FILE_RUNTIMES) else [*FILE_RUNTIMES, *required]
     reply = agent.ask("probe", "load its runtimes", runtimes=names).fields
     facts = DeviceFacts(name=agent.device, runtimes=reply["versions"], **reply["system"])
     for runtime in required:
@@ -38,18 +25,20 @@ def read_facts(agent: Agent, required: Sequence[str] = ()) -> DeviceFacts:
                 f"({reply['missing'][runtime]}). Install it there, or name a Python that has it "
                 "with --python."
             )
+    if not facts.runtimes:
+        reasons = "; ".join(f"{name}: {reason}" for name, reason in reply["missing"].items())
+        raise EdgemeterError(
+            f"{facts.name} has no runtime for exported files in its Python {facts.python} "
+            f"({reasons}). Install one there, or name a Python that has one with --python."
+        )
     return facts
 
 
-def target_for(facts: DeviceFacts) -> str:
-    """The newest target whose files the device's runtimes load."""
-    if version := facts.runtimes.get("onnxruntime"):
-        release = tuple(int(number) for number in re.findall(r"\d+", version)[:2])
-        return "host" if release >= OLDEST_HOST_ONNXRUNTIME else "jetson-tx1"
-    if "tflite" in facts.runtimes:
-        return "coral"
-    raise EdgemeterError(
-        f"{facts.name} has no runtime for exported files in its Python {facts.python} (looked for "
-        f"{', '.join(FILE_RUNTIMES)}). Install one there, or name a Python that has one with "
-        "--python."
-    )
+def target_for(facts: DeviceFacts, runtime: str) -> str:
+    """The newest target whose files this one of the device's runtimes loads."""
+    version = facts.runtimes[runtime]
+    if runtime not in OLDER_TARGETS or LITERT in version:  # LiteRT follows TensorFlow 2.17
+        return "host"
+    first_new, older_target = OLDER_TARGETS[runtime]
+    release = tuple(int(number) for number in re.findall(r"\d+", version)[:2])
+    return "host" if release >= first_new else older_target

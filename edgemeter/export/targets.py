@@ -13,6 +13,7 @@ class OnnxLimits:
     ir_version: int
     operators: frozenset[str] | None = None  # None: all of the opset
     for_cpu: bool = True  # False where the same file also goes to a GPU
+    tensorrt: bool = False  # whose parser also refuses some uses of operators that it has
 
     def has(self, op_type: str) -> bool:
         return self.operators is None or op_type in self.operators
@@ -113,7 +114,7 @@ TARGETS = {
     for target in (
         Target(
             name="host",
-            formats=("onnx",),
+            formats=("onnx", "tflite"),
             precisions=("fp32",),
             onnx=OnnxLimits("onnxruntime 1.17", opset=20, ir_version=9),
             tflite=TfliteLimits("LiteRT"),
@@ -129,7 +130,9 @@ TARGETS = {
             name="jetson-tx1",
             formats=("onnx",),
             precisions=("fp32",),
-            onnx=OnnxLimits("TensorRT 8.2", 13, 7, frozenset(_TENSORRT_8_2.split()), False),
+            onnx=OnnxLimits(
+                "TensorRT 8.2", 13, 7, frozenset(_TENSORRT_8_2.split()), False, tensorrt=True
+            ),
             tflite=_TFLITE_2_5,
         ),
     )

@@ -10,6 +10,7 @@ from edgemeter.reports.results import Accuracy, Result, Timing
 from edgemeter.reports.statistics import estimate
 
 ABSENT = "–"
+MOST_BLOCK_COLUMNS = 4  # more would not fit across a page
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -32,6 +33,8 @@ METRICS = {
     "delta1": Metric("δ1"),
     "delta2": Metric("δ2"),
     "delta3": Metric("δ3"),
+    "top1": Metric("Top-1"),
+    "top5": Metric("Top-5"),
 }
 
 
@@ -60,6 +63,10 @@ def metrics_in(results: Sequence[Result]) -> list[str]:
 def blocks_in(results: Sequence[Result]) -> list[str]:
     parts = distinct(timing.part for result in results for timing in result.timings)
     return [part for part in parts if part != WHOLE_MODEL]
+
+
+def has_many_blocks(results: Sequence[Result]) -> bool:
+    return len(blocks_in(results)) > MOST_BLOCK_COLUMNS
 
 
 def timing_of(result: Result, part: str) -> Timing | None:

@@ -1,8 +1,9 @@
 """The conditions that a report's figures were measured under, as lines of plain text."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from edgemeter.reports.columns import distinct, scored_on
+from edgemeter.reports.columns import distinct, has_many_blocks, scored_on
 from edgemeter.reports.results import Result
 from edgemeter.reports.statistics import estimate
 
@@ -11,7 +12,6 @@ def describe_conditions(results: Sequence[Result]) -> list[str]:
     timings = [timing for result in results for timing in result.timings]
     samples = _span(estimate(timing.rounds_ms).samples for timing in timings)
     rounds = _span(len(timing.rounds_ms) for timing in timings)
-    blocks = distinct(f"{each.part} is {each.module}" for each in timings if each.module)
     return [
         *(
             _device([result for result in results if result.device.name == name])
@@ -19,10 +19,22 @@ def describe_conditions(results: Sequence[Result]) -> list[str]:
         ),
         f"Samples: {samples} for each time, in {rounds} rounds after a warm-up, on one thread. "
         "The median and its interval come from the rounds' medians.",
-        *([f"Blocks: {'; '.join(blocks)}."] if blocks else []),
+        *_blocks(results),
         *distinct(filter(None, map(_scoring, results))),
         f"Measured: {_span(result.measured_at[:10] for result in results)} (UTC).",
     ]
+
+
+def _blocks(results: Sequence[Result]) -> list[str]:
+    """A model with many blocks has them named in its own table."""
+    models = defaultdict(list)
+    for result in results:
+        blocks = [f"{each.part} is {each.module}" for each in result.timings if each.module]
+        if blocks and not has_many_blocks([result]):
+            models["; ".join(blocks)].append(result.model.name)
+    if len(models) == 1 and not has_many_blocks(results):
+        return [f"Blocks: {blocks}." for blocks in models]
+    return [f"Blocks of {', '.join(distinct(names))}: {each}." for each, names in models.items()]
 
 
 def _device(results: Sequence[Result]) -> str:

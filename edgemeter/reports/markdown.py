@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from edgemeter.reports.columns import distinct
 from edgemeter.reports.conditions import describe_conditions
+from edgemeter.reports.grid import Table
 from edgemeter.reports.results import Result
-from edgemeter.reports.tables import Table, build_tables
+from edgemeter.reports.tables import build_tables
 
 # An underscore inside a word, and brackets with no link target after them, are text already.
 MARKUP = re.compile(r"[\\`*<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(")

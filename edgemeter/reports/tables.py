@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from edgemeter.export.bundle import WHOLE_MODEL
+from edgemeter.reports.block_tables import block_tables
 from edgemeter.reports.columns import (
     ABSENT,
     METRICS,
     blocks_in,
     distinct,
-    duration_cell,
+    has_many_blocks,
     median_ms,
     metric_cell,
     metrics_in,
@@ -22,29 +22,16 @@ from edgemeter.reports.columns import (
     timing_of,
 )
 from edgemeter.reports.comparison import Comparison, Pair, compare, mean_change
+from edgemeter.reports.grid import Table, by_device, row_names
 from edgemeter.reports.loading import REFERENCE_RUNTIME, variant_of
 from edgemeter.reports.results import Result
-
-METHODS = {
-    "block file": "the block alone, as a file of its own, fed its real activations",
-    "forward hooks": "the block inside the running PyTorch model, as in the study",
-}
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    headings: list[str]
-    rows: list[list[str]]
-    text_columns: int  # how many columns, from the left, name a row; the rest hold figures
-    note: str
 
 
 def build_tables(results: Sequence[Result], baseline: str | None = None) -> list[Table]:
     comparison = compare(results, baseline)
     tables = [
         _totals(results),
-        _blocks(results),
+        *block_tables(results),
         _time_changes(results, comparison),
         _accuracy_changes(results, comparison),
         _against_pytorch(results),
@@ -88,48 +75,28 @@ def _totals(results: Sequence[Result]) -> Table:
     )
 
 
-def _blocks(results: Sequence[Result]) -> Table:
-    blocks = blocks_in(results)
-    rows, all_methods = [], []
-    for result in _by_device(results):
-        timings = [timing_of(result, block) for block in blocks]
-        if methods := distinct(timing.method for timing in timings if timing):
-            all_methods += methods
-            rows.append(
-                [
-                    *_row_names(result),
-                    ", ".join(methods),
-                    *map(time_cell, timings),
-                    duration_cell(result.empty_call_ms),
-                ]
-            )
-    notes = [f"{name.capitalize()}: {METHODS[name]}." for name in METHODS if name in all_methods]
-    notes.append("Empty call: what the runtime takes to do nothing. It is not subtracted.")
-    times = [f"{name} [ms]" for name in (*blocks, "Empty call")]
-    return Table(
-        "Table 2: time in each block",
-        ["Model", "Runtime", "Device", "Method", *times],
-        rows,
-        4,
-        " ".join(notes),
-    )
-
-
 def _time_changes(results: Sequence[Result], comparison: Comparison) -> Table:
-    parts = [WHOLE_MODEL, *blocks_in(results)]
+    columns = {part: partial(median_ms, part=part) for part in blocks_in(results)}
+    if has_many_blocks(results):
+        columns = {"Sum of blocks": partial(_blocks_ms)}
+    columns = {"Total": partial(median_ms, part=WHOLE_MODEL), **columns}
     rows = [
         [_subject(name, pairs, comparison), variant, device]
-        + [_percent(mean_change(pairs, partial(median_ms, part=part))) for part in parts]
+        + [_percent(mean_change(pairs, value)) for value in columns.values()]
         for (name, variant, device), pairs in comparison.groups.items()
     ]
     return Table(
         f"Change in time against {comparison.baseline}",
-        ["Model", "Runtime", "Device", "Total", *parts[1:]],
+        ["Model", "Runtime", "Device", *columns],
         rows,
         3,
         f"{_change_note(comparison)}Below zero is faster. These are changes of medians: where "
         "the intervals above overlap, a change may be noise.",
     )
+
+
+def _blocks_ms(result: Result) -> float | None:
+    return sum(median_ms(result, part) or 0 for part in blocks_in([result])) or None
 
 
 def _accuracy_changes(results: Sequence[Result], comparison: Comparison) -> Table:
@@ -158,19 +125,23 @@ def _accuracy_changes(results: Sequence[Result], comparison: Comparison) -> Tabl
 
 
 def _against_pytorch(results: Sequence[Result]) -> Table:
-    parts = [WHOLE_MODEL, *blocks_in(results)]
+    blocks = blocks_in(results)
+    columns = {"worst block": blocks} if has_many_blocks(results) else {x: [x] for x in blocks}
+    columns = {WHOLE_MODEL: [WHOLE_MODEL], **columns}
     eager_ms = {
         (result.model.name, result.device.name): median_ms(result, WHOLE_MODEL)
         for result in results
         if result.runtime == REFERENCE_RUNTIME
     }
     rows = []
-    for result in _by_device(results):
-        if result.runtime == REFERENCE_RUNTIME:
+    for result in by_device(results):
+        errors = {each.part: each.parity for each in result.timings if each.parity is not None}
+        if result.runtime == REFERENCE_RUNTIME or not errors:
             continue
-        row = _row_names(result)
-        for timing in (timing_of(result, part) for part in parts):
-            row.append(f"{timing.parity:.1e}" if timing and timing.parity is not None else ABSENT)
+        row = row_names(result)
+        for parts in columns.values():
+            found = [errors[part] for part in parts if part in errors]
+            row.append(f"{max(found):.1e}" if found else ABSENT)
         if eager_ms:
             theirs = eager_ms.get((result.model.name, result.device.name))
             ours = median_ms(result, WHOLE_MODEL)
@@ -180,20 +151,11 @@ def _against_pytorch(results: Sequence[Result]) -> Table:
         "Error: the largest difference from PyTorch's output, as a share of that output's range, "
         "with the file running on the device."
     )
-    headings = ["Model", "Runtime", "Device", *(f"Error, {part}" for part in parts)]
+    headings = ["Model", "Runtime", "Device", *(f"Error, {name}" for name in columns)]
     if eager_ms:
         headings.append("Speed-up")
         note += " Speed-up: over eager PyTorch on the same device."
     return Table("Exported files against PyTorch", headings, rows, 3, note)
-
-
-def _by_device(results: Sequence[Result]) -> list[Result]:
-    devices = distinct(result.device.name for result in results)
-    return sorted(results, key=lambda result: devices.index(result.device.name))
-
-
-def _row_names(result: Result) -> list[str]:
-    return [model_label(result.model), variant_of(result), result.device.name]
 
 
 def _subject(name: str, pairs: Sequence[Pair], comparison: Comparison) -> str:

@@ -39,6 +39,9 @@ class Runner(ABC):
     def close(self) -> None:
         """Free the model."""
 
+    def restore_inputs(self) -> None:  # noqa: B027
+        """Put the same inputs back, where the runtime may reuse their memory as it runs."""
+
     def block_seconds(self) -> Dict[str, float]:
         """Each block's time in the last inference, where the runtime can see inside a model."""
         return {}

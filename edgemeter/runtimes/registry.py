@@ -5,8 +5,13 @@ from typing import Dict, Type
 from .base import Runner
 from .eager_torch import TorchRunner
 from .onnx_runtime import OnnxRunner
+from .tflite import TfliteRunner
 
 TORCH = "torch"
-RUNNERS: Dict[str, Type[Runner]] = {"onnxruntime": OnnxRunner, TORCH: TorchRunner}
+RUNNERS: Dict[str, Type[Runner]] = {
+    "onnxruntime": OnnxRunner,
+    "tflite": TfliteRunner,
+    TORCH: TorchRunner,
+}
 # Those that run a bundle's files, and are tried without being named.
 FILE_RUNTIMES = [name for name, runner in RUNNERS.items() if runner.FORMAT]

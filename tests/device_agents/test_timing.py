@@ -10,7 +10,13 @@ class FakeRunner:
 
     calls = now = 0
 
+    def restore_inputs(self):
+        self.now += 0.125  # off the clock too
+        self.has_inputs = True
+
     def run(self):
+        assert self.has_inputs
+        self.has_inputs = False
         assert not gc.isenabled()
         self.calls += 1
         self.now += self.calls

@@ -92,14 +92,17 @@ def test_a_host_bundle_is_refused_for_an_old_runtime(tmp_path, out, tx1_python):
 
 @pytest.mark.parametrize(
     ("runtimes", "message"),
-    [(["onnxruntime"], "standin has no onnxruntime"), (None, "standin has no runtime")],
+    [
+        (["onnxruntime"], r"standin has no onnxruntime.*Python 3\.7.*--python"),
+        (None, "no file that tflite on standin can run.*--target coral"),
+    ],
 )
 def test_a_missing_runtime_leaves_earlier_results(
     bundle, out, sshd, coral_python, runtimes, message
 ):
     bench([bundle], out)
     before = contents(out)
-    with pytest.raises(EdgemeterError, match=message + r".*Python 3\.7.*--python"):
+    with pytest.raises(EdgemeterError, match=message):
         bench(
             [bundle],
             out,
@@ -114,7 +117,7 @@ def test_a_missing_runtime_leaves_earlier_results(
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"runtimes": ["onnx"]}, "no runtime 'onnx'.*onnxruntime, torch"),
+        ({"runtimes": ["onnx"]}, "no runtime 'onnx'.*onnxruntime, tflite, torch"),
         ({"runtimes": ["torch"], "devices": ["no device"]}, "Add --device local"),
         ({"runtimes": ["torch"], "devices": ["local", "no device"]}, "nothing to run"),
         ({"devices": []}, "no device"),

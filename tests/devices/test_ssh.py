@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from edgemeter.devices.probe import probe_device
+from edgemeter.devices.agent import start_agent
+from edgemeter.devices.probe import read_facts
 from edgemeter.devices.ssh_config import resolve_login
 from edgemeter.errors import EdgemeterError, UsageError
 from tests.devices.bundles import script
@@ -23,7 +24,8 @@ def probe(sshd, tmp_path):
         lines = [f"Host {sshd.alias}", "HostName 127.0.0.1", f"Port {sshd.port}", "Host *"]
         config = tmp_path / "config"
         config.write_text("\n".join(lines + [f"{key} {value}" for key, value in options.items()]))
-        return probe_device(name, python=python, ssh_config=config)
+        with start_agent(name, python, config) as agent:
+            return read_facts(agent)
 
     return probe
 

@@ -19,12 +19,14 @@ def result(
     rmse_cm=None,
     frames=654,
     command="edgemeter run net",
+    blocks=2,
     **model,
 ):
     """Its blocks take a tenth and a twentieth of `total_ms`; intervals are 10% each way."""
     eager = runtime == "torch"
     block_method = "forward hooks" if eager else "block file"
-    parts = [("total", "whole", 1), ("T1", block_method, 0.1), ("T2", block_method, 0.05)]
+    parts = [("total", "whole", 1)]
+    parts += [(f"T{n}", block_method, 0.1 / n) for n in range(1, blocks + 1)]
     metrics = {"rmse_cm": rmse_cm, "delta1": 0.8}
     return Result(
         model=ModelInfo(name=name, **model),

@@ -1,0 +1,65 @@
+"""Anybody's .tflite file."""
+
+import struct
+from pathlib import Path
+
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter
+
+from edgemeter.export.foreign.base import ForeignFile, Input
+from edgemeter.export.problems import Problem
+from edgemeter.export.targets import Target
+from edgemeter.export.tflite.check import find_problems
+
+DTYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
+# What following a wrong offset or index raises.
+MISREAD = (struct.error, AttributeError, IndexError, OverflowError, TypeError, ValueError)
+
+
+class TfliteFile(ForeignFile):
+    FORMAT = "tflite"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        content = path.read_bytes()
+        if not schema.Model.ModelBufferHasIdentifier(content, 0):
+            raise self._damaged("it does not start as one")
+        try:
+            self._model = schema.ModelT.InitFromPackedBuf(content)
+            graph = self._model.subgraphs[0]
+            indices = () if graph.inputs is None else graph.inputs
+            self.inputs = [_input(graph.tensors[index]) for index in indices]
+            half = any(each.type == schema.TensorType.FLOAT16 for each in graph.tensors)
+            quantized = any(map(_is_quantized, graph.tensors))
+            end = max((each.offset + each.size for each in self._model.buffers), default=0)
+        except MISREAD as error:
+            raise self._damaged("it points at parts that it does not have") from error
+        if end > len(content):
+            raise self._damaged("it ends before its weights do")
+        self.precision = "int8" if quantized else "fp16" if half else "fp32"
+
+    def runtime(self, target: Target) -> str:
+        return target.tflite.runtime
+
+    def beyond(self, target: Target) -> list[Problem]:
+        try:
+            return list(find_problems(self._model, target.tflite))
+        except MISREAD as error:
+            raise self._damaged("an operator points at parts that it does not have") from error
+
+    def load_here(self) -> None:
+        Interpreter(model_path=str(self.path))
+
+
+def _is_quantized(tensor: schema.TensorT) -> bool:
+    scales = tensor.quantization.scale if tensor.quantization else None
+    return scales is not None and any(scales) and "int" in DTYPES.get(tensor.type, "")
+
+
+def _input(tensor: schema.TensorT) -> Input:
+    lengths = tensor.shape if tensor.shapeSignature is None else tensor.shapeSignature
+    return Input(
+        name=(tensor.name or b"").decode(errors="replace"),
+        shape=() if lengths is None else tuple(int(n) if n >= 0 else None for n in lengths),
+        dtype="float32" if _is_quantized(tensor) else DTYPES.get(tensor.type, "object"),
+    )

@@ -1,0 +1,95 @@
+"""TFLite files on the CPU, in whichever of its three packages the device has."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, Dict, List, Sequence
+
+import numpy as np
+
+from .base import Runner
+
+LITERT = "ai_edge_litert"
+PACKAGES = (LITERT, "tflite_runtime", "tensorflow")  # in order of preference
+
+Details = Dict[str, Any]  # the interpreter's description of a tensor
+
+
+class TfliteRunner(Runner):
+    """Quantized inputs and outputs are floats to the caller. Layouts are the file's."""
+
+    FORMAT = "tflite"
+
+    @staticmethod
+    def version() -> str:
+        """With the package's name, since LiteRT's numbers start again from 1."""
+        _interpreter_class()  # the package alone may import where its binary does not
+        return f"{import_module(_package()).__version__} ({_package()})"
+
+    def __init__(self, path: str) -> None:
+        self._interpreter = _interpreter_class()(model_path=path, num_threads=1)
+        self._inputs: Dict[int, np.ndarray] = {}  # by the tensor's index
+
+    def set_inputs(self, inputs: Sequence[np.ndarray]) -> None:
+        tensors = self._interpreter.get_input_details()
+        if len(tensors) != len(inputs):
+            raise ValueError(f"the file takes {len(tensors)} inputs, but got {len(inputs)}")
+        allocated = bool(self._inputs)
+        for tensor, array in zip(tensors, inputs):
+            if tuple(tensor["shape"]) != array.shape:
+                self._interpreter.resize_tensor_input(tensor["index"], array.shape, strict=True)
+                allocated = False
+        if not allocated:
+            self._interpreter.allocate_tensors()
+        self._inputs = {
+            tensor["index"]: _quantized(array, tensor) for tensor, array in zip(tensors, inputs)
+        }
+        self.restore_inputs()
+
+    def restore_inputs(self) -> None:
+        for index, array in self._inputs.items():
+            self._interpreter.set_tensor(index, array)
+
+    def run(self) -> None:
+        self._interpreter.invoke()
+
+    def get_outputs(self) -> List[np.ndarray]:
+        return [
+            _dequantized(self._interpreter.get_tensor(tensor["index"]), tensor)
+            for tensor in self._interpreter.get_output_details()
+        ]
+
+    def close(self) -> None:
+        del self._interpreter
+
+
+def _package() -> str:
+    for name in PACKAGES:
+        if find_spec(name):
+            return name
+    raise ImportError(f"none of {', '.join(PACKAGES)} is installed")
+
+
+def _interpreter_class() -> Any:
+    if _package() == "tensorflow":
+        return import_module("tensorflow").lite.Interpreter
+    return import_module(_package() + ".interpreter").Interpreter
+
+
+def _scale_of(tensor: Details) -> float:
+    """0 unless the tensor holds quantized numbers."""
+    return tensor["quantization"][0] if np.issubdtype(tensor["dtype"], np.integer) else 0
+
+
+def _quantized(array: np.ndarray, tensor: Details) -> np.ndarray:
+    if not _scale_of(tensor) or array.dtype.kind != "f":
+        return np.array(array, order="C")
+    limits = np.iinfo(tensor["dtype"])
+    steps = np.round(array / _scale_of(tensor)) + tensor["quantization"][1]
+    return np.array(np.clip(steps, limits.min, limits.max), tensor["dtype"], order="C")
+
+
+def _dequantized(array: np.ndarray, tensor: Details) -> np.ndarray:
+    if not _scale_of(tensor):
+        return np.asarray(array)
+    steps = np.asarray(array, np.float32) - tensor["quantization"][1]
+    return np.asarray(steps * _scale_of(tensor), np.float32)
