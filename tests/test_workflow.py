@@ -2,10 +2,13 @@ import re
 from pathlib import Path
 
 import pytest
+from onnx.helper import make_node
 
 import edgemeter
+from edgemeter.errors import UsageError
 from edgemeter.export.bundle import ModelInfo
 from edgemeter.workflow import distinct_names
+from tests.devices.bundles import IMAGE, write_onnx
 from tests.reports.made_up import read_tables
 
 
@@ -31,8 +34,30 @@ def test_the_manuals_python_examples_run(capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
     rows = read_tables(capsys.readouterr().out)["Table 2: time in each block"]
-    assert [(row["Model"], row["Method"]) for row in rows] == [
-        ("Sequential", "block file"),
-        ("Sequential", "forward hooks"),
+    assert [(row["Model"], row["Runtime"], row["Method"]) for row in rows] == [
+        ("Sequential", "onnxruntime fp32", "block file"),
+        ("Sequential", "tflite fp32", "block file"),
+        ("Sequential", "torch fp32", "forward hooks"),
     ]
     assert "Sequential,local,onnxruntime,fp32,total," in (tmp_path / "report.csv").read_text()
+
+
+def test_an_onnx_model_runs_in_whatever_each_device_has(tmp_path, sshd, coral_python):
+    model = tmp_path / "net.onnx"
+    write_onnx(model, [make_node("Softmax", ["x"], ["y"], axis=1)], {"x": IMAGE}, {"y": IMAGE})
+    with pytest.raises(UsageError, match="no PyTorch module"):
+        edgemeter.run(model, tmp_path / "out", runtimes=["onnxruntime", "torch"])
+    markdown = edgemeter.run(
+        model,
+        tmp_path / "out",
+        devices=["local", sshd.alias],
+        python=str(coral_python),
+        ssh_config=sshd.config,
+    )
+    assert {path.name for path in (tmp_path / "out/bundles").iterdir()} == {"net.host", "net.coral"}
+    rows = read_tables(markdown)["Exported files against PyTorch"]
+    assert [(row["Device"], row["Runtime"], float(row["Error, total"]) < 1e-5) for row in rows] == [
+        ("local", "onnxruntime fp32", True),
+        ("local", "tflite fp32", True),
+        (sshd.alias, "tflite fp32", True),
+    ]
