@@ -44,19 +44,20 @@ def test_a_checkpoint_goes_over_ssh_and_comes_back_as_tables(capsys, tmp_path, s
     assert "onnxruntime 1.10" in outcome.out
     blocks = read_tables(outcome.out)["Table 2: time in each block"]
     assert [(row["Model"], row["Device"], row["Method"]) for row in blocks] == [
-        ("my best (Meta-METER XXS)", "local", "block file"),
+        ("my best (Meta-METER XXS)", "local", "block file"),  # onnxruntime
+        ("my best (Meta-METER XXS)", "local", "block file"),  # tflite
         ("my best (Meta-METER XXS)", "local", "forward hooks"),
         ("my best (Meta-METER XXS)", sshd.alias, "block file"),
     ]
 
     rows = read_csv(out / "report.csv")
-    assert [row["part"] for row in rows] == ["total", "T1", "T2", "T3"] * 3
+    assert [row["part"] for row in rows] == ["total", "T1", "T2", "T3"] * 4
     for row in rows:
         assert 0 < float(row["ci_low_ms"]) <= float(row["median_ms"]) <= float(row["ci_high_ms"])
         assert row["runtime"] == "torch" or float(row["parity"]) < 1e-4
     # Seeded weights predict about 0 cm, and the three frames are 100, 200 and 300 cm away.
     scores = [float(row["rmse_cm"]) for row in rows[::4]]
-    assert scores == pytest.approx([scores[0]] * 3, abs=0.002)
+    assert scores == pytest.approx([scores[0]] * 4, abs=0.002)
     assert scores[0] == pytest.approx(200, abs=5)
 
 
@@ -67,8 +68,11 @@ def test_the_three_steps_run_apart(capsys, tmp_path):
     assert "model.fp32.onnx" in exported.out
     data = write_pairs(tmp_path / "frames", 1)
     assert call(capsys, "bench", bundle, "--data", data, "-o", results).status == 0
-    [row] = read_tables(call(capsys, "report", results).out)["Table 1: total time"]
-    assert (row["Model"], row["Runtime"]) == ("meter-xxs (untrained)", "onnxruntime fp32")
+    rows = read_tables(call(capsys, "report", results).out)["Table 1: total time"]
+    assert [(row["Model"], row["Runtime"]) for row in rows] == [
+        ("meter-xxs (untrained)", "onnxruntime fp32"),
+        ("meter-xxs (untrained)", "tflite fp32"),
+    ]
 
 
 @pytest.fixture
