@@ -15,6 +15,7 @@ from edgemeter.errors import EdgemeterError
 from edgemeter.export import calling
 from edgemeter.export.bundle import WHOLE_MODEL, Bundle, ModelInfo
 from edgemeter.files import sha256_of
+from edgemeter.models import programs
 
 
 def save_bundle_module(bundle: Bundle, given: Mapping[str, nn.Module | None], path: Path) -> None:
@@ -27,12 +28,12 @@ def save_bundle_module(bundle: Bundle, given: Mapping[str, nn.Module | None], pa
     travelling: object
     if isinstance(module, torch.export.UnflattenedModule) and info.source:
         # A traced program cannot be pickled, so the other side reads its file.
-        travelling = _Later(torch.export.unflatten, _Later(torch.export.load, info.source))
+        travelling = _Later(torch.export.unflatten, _Later(programs.load_program, info.source))
     else:
         travelling = calling.host_module(module)
     call = _Later(calling.FlatCall, travelling, info.keywords, info.settings)
     try:
-        _save(call, blocks, path, [calling, *_unreachable_homes(module)])
+        _save(call, blocks, path, [calling, programs, *_unreachable_homes(module)])
     except (pickle.PickleError, TypeError, RuntimeError) as error:
         raise EdgemeterError(
             f"{info.name} cannot be handed to the measuring process: {error}. "

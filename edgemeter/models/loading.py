@@ -13,6 +13,7 @@ from edgemeter.files import sha256_of
 from edgemeter.models import checkpoints
 from edgemeter.models.examples import Examples
 from edgemeter.models.factories import Factory
+from edgemeter.models.programs import load_program
 from edgemeter.models.registry import ARCHITECTURES, Architecture
 from edgemeter.progress import SILENT, Progress
 from edgemeter.tasks.spec import TaskSpec
@@ -73,12 +74,13 @@ def _from_file(path: Path, arch: str | None, progress: Progress) -> LoadedModel:
 def _read_program(path: Path) -> tuple[nn.Module, Examples | None]:
     try:
         with quietly():
-            program = torch.export.load(path)
+            program = load_program(str(path))
             module = torch.export.unflatten(program)  # with its submodules, so blocks can be timed
     except Exception as error:  # a damaged archive can raise anything
+        found = first_line(error).partition(" Please check the warnings")[0]  # none is shown
         raise EdgemeterError(
-            f"PyTorch {torch.__version__} cannot read {path}: {first_line(error)} "
-            "Write it with torch.export.save, in this version of PyTorch."
+            f"PyTorch {torch.__version__} cannot read {path}: {found} Write it with this version's "
+            "torch.export.save, from a model that returns tensors, tuples or dicts."
         ) from error
     return module, Examples.of_call(*program.example_inputs) if program.example_inputs else None
 

@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
+import transformers
 from onnx import helper, numpy_helper
 from torch import nn
 
@@ -121,6 +122,19 @@ def test_every_kind_of_module_runs_in_the_torch_runtime(tmp_path):
     assert [len(each.timings) for each in results] == [1, 1, 2, 2]
     assert max(each.timings[0].parity for each in results) < 1e-6
     assert half.linear.weight.dtype == torch.float16
+
+
+def test_a_transformers_program_opens_in_a_process_that_never_imported_it(tmp_path):
+    config = transformers.ViTConfig(
+        hidden_size=12, num_hidden_layers=1, intermediate_size=8, image_size=16
+    )
+    model = transformers.ViTForImageClassification(config).eval()
+    torch.export.save(torch.export.export(model, (torch.randn(1, 3, 16, 16),)), tmp_path / "v.pt2")
+    bundle = export_model(tmp_path / "v.pt2", tmp_path / "bundle", **ONNX_ONLY)
+    assert [each.name for each in bundle.manifest.files[0].outputs] == ["logits"]
+    (result,) = bench([bundle.folder], tmp_path / "out", runtimes=["torch"])
+    assert [each.part for each in result.timings] == ["total", "T1"]
+    assert result.timings[0].parity < 1e-5
 
 
 def write_onnx(path, opset):

@@ -1,0 +1,20 @@
+"""Opening a .pt2 file.
+
+The torch runtime receives this file by value, so it imports nothing of edgemeter's.
+"""
+
+import importlib
+import re
+import zipfile
+
+import torch
+
+
+def load_program(path: str) -> torch.export.ExportedProgram:
+    # A transformers model's output class is stored by name, and is unknown until it is imported.
+    with zipfile.ZipFile(path) as archive:
+        graphs = b"".join(archive.read(x) for x in archive.namelist() if x.endswith("/model.json"))
+    for home in set(re.findall(rb'"type\\*": ?\\*"(transformers[\w.]*)\.\w+', graphs)):
+        importlib.import_module(home.decode())
+    with open(path, "rb") as file:
+        return torch.export.load(file)
