@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 
 import onnxruntime
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 
 def pin_to_one_core() -> None:
@@ -42,3 +43,21 @@ def print_row(*cells) -> None:
 def print_header(*cells) -> None:
     print_row(*cells)
     print("|---" * len(cells) + "|")
+
+
+def tflite_runner(path, array, xnnpack=True):
+    """`array` is NCHW. As in onnx_runner, handing over the input and output is inside the clock."""
+    kernels = OpResolverType.AUTO if xnnpack else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    interpreter = Interpreter(str(path), num_threads=1, experimental_op_resolver_type=kernels)
+    interpreter.allocate_tensors()
+    (given,), returned = interpreter.get_input_details(), interpreter.get_output_details()[0]
+    scale, zero = given["quantization"]
+    array = (array / scale + zero).round().clip(-128, 127) if scale else array
+    array = array.transpose(0, 2, 3, 1).astype(given["dtype"], order="C")
+
+    def run():
+        interpreter.set_tensor(given["index"], array)
+        interpreter.invoke()
+        return interpreter.get_tensor(returned["index"])
+
+    return run

@@ -47,6 +47,7 @@ def export_model(
 ) -> Bundle:
     """Write a verified bundle of `model` for one target. An earlier bundle there is replaced."""
     board = target_named(target)
+    optional_formats = () if formats else board.formats[1:]
     formats = _choose("format", formats or board.formats, list(FORMATS), board.name)
     precisions = _choose("precision", precisions, board.precisions, board.name)
     check_destination(Path(bundle))
@@ -75,7 +76,7 @@ def export_model(
         captured, info = _capture(model, info, examples, input_shapes)
         if spec and class_list:
             spec.classes = class_list.ids(count_classes(captured.sample.outputs[0].shape))
-        request = Request(info, spec, board, formats, precisions)
+        request = Request(info, spec, board, formats, precisions, optional_formats)
         modules = _choose_blocks(captured, model, blocks, progress)
         return write_bundle(captured, modules, request, Path(bundle), progress)
     except UnsupportedOperator as error:

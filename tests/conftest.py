@@ -1,11 +1,13 @@
 """Fixtures and settings that the whole suite shares."""
 
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from tests.export.old_runtimes import OldRuntimes
 from tests.standins.programs import standin_program
 from tests.standins.sshd import running_sshd
 
@@ -50,6 +52,14 @@ def tx1_python():
 def coral_python():
     """Python 3.7 with TFLite 2.5."""
     return standin_program("coral", "python")
+
+
+@pytest.fixture(scope="session")
+def old_runtimes(tx1_python, coral_python, tmp_path_factory):
+    """onnxruntime 1.10 and TFLite 2.5, ready to run a file."""
+    pythons = {"onnx": tx1_python, "tflite": coral_python}
+    with closing(OldRuntimes(pythons, tmp_path_factory.mktemp("old-runtimes"))) as runtimes:
+        yield runtimes
 
 
 @pytest.fixture(scope="session")

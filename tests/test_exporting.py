@@ -6,8 +6,9 @@ from torch import nn
 
 from edgemeter import EdgemeterError, export_model
 from edgemeter.export.bundle import Bundle
+from edgemeter.export.targets import TARGETS
 from edgemeter.models.registry import ARCHITECTURES
-from tests.export.old_runtimes import errors_in
+from edgemeter.progress import Progress
 from tests.weights import seeded_builtin
 
 
@@ -21,13 +22,17 @@ class Calls(nn.Module):
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
-def test_built_in_models_run_in_the_jetsons_onnxruntime(name, tmp_path, tx1_python):
+def test_built_in_models_run_in_the_boards_runtimes(name, tmp_path, old_runtimes):
     network, blocks = seeded_builtin(ARCHITECTURES[name]), []
     torch.save(network.state_dict(), tmp_path / "seeded.pt")
-    bundle = export_model(tmp_path / "seeded.pt", tmp_path / "bundle", target="jetson-tx1")
+    # The Jetson's TFLite limits are the Coral's, so one trace serves both boards.
+    assert TARGETS["jetson-tx1"].tflite == TARGETS["coral"].tflite
+    options = {"target": "jetson-tx1", "formats": ["onnx", "tflite"]}
+    bundle = export_model(tmp_path / "seeded.pt", tmp_path / "bundle", **options)
 
-    errors = errors_in(tx1_python, bundle, tmp_path)
-    assert list(errors) == ["model.fp32.onnx", *(f"blocks/T{n}.fp32.onnx" for n in (1, 2, 3))]
+    errors = old_runtimes.errors(bundle)
+    stems = ["model", "blocks/T1", "blocks/T2", "blocks/T3"]
+    assert list(errors) == [f"{stem}.fp32.{each}" for stem in stems for each in ("onnx", "tflite")]
     assert max(errors.values()) < 1e-4
     model = onnx.load(bundle.folder / "model.fp32.onnx")
     onnx.checker.check_model(model, full_check=True)
@@ -59,6 +64,16 @@ def test_a_failed_export_names_the_module_and_keeps_the_earlier_bundle(tmp_path)
         export_model(bad, tmp_path / "bundle", **options)
     assert Bundle.open(tmp_path / "bundle") == good
     assert [path.name for path in tmp_path.iterdir()] == ["bundle"]
+
+
+def test_a_second_default_format_is_left_out_with_a_warning(tmp_path):
+    warnings, progress, network = [], Progress(), Calls(torch.atan)
+    progress.warn = warnings.append
+    bundle = export_model(network, tmp_path / "bundle", input_shapes=[(1, 4)], progress=progress)
+    assert [file.format for file in bundle.manifest.files] == ["onnx"]
+    assert "no tflite file. Atan" in warnings[0]
+    with pytest.raises(EdgemeterError, match=r"for coral\. Atan in the model's own forward"):
+        export_model(network, tmp_path / "bundle", input_shapes=[(1, 4)], target="coral")
 
 
 def test_a_file_that_computes_something_else_is_refused(tmp_path):

@@ -21,6 +21,7 @@ from edgemeter.export.calling import INNER, FlatCall, host_module, host_tensor
 from edgemeter.export.graph.access import OPSET
 from edgemeter.export.graph.editing import set_outputs
 from edgemeter.export.graph.reading import read_graph
+from edgemeter.export.translations import TRANSLATIONS
 
 _SCOPES = "pkg.torch.onnx.name_scopes"
 
@@ -75,7 +76,13 @@ def _trace(call: FlatCall, tensors: tuple[torch.Tensor, ...]) -> ir.Graph:
     try:
         with quietly():
             program = torch.onnx.export(
-                call, tensors, dynamo=True, opset_version=OPSET, optimize=False, verbose=False
+                call,
+                tensors,
+                dynamo=True,
+                opset_version=OPSET,
+                optimize=False,
+                verbose=False,
+                custom_translation_table=TRANSLATIONS,
             )
     except torch.onnx.OnnxExporterError as error:
         raise EdgemeterError(

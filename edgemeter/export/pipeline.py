@@ -20,11 +20,10 @@ from edgemeter.export.bundle import (
     ModelInfo,
     Part,
     Sample,
-    TensorSpec,
 )
 from edgemeter.export.capture import Captured
 from edgemeter.export.formats import FORMATS
-from edgemeter.export.graph.access import dtype_of, shape_of
+from edgemeter.export.graph.access import UnsupportedOperator
 from edgemeter.export.graph.editing import clone, output_names
 from edgemeter.export.graph.layers import macs_of
 from edgemeter.export.parity import FLOAT32_TOLERANCE, parity_error
@@ -34,7 +33,7 @@ from edgemeter.files import whole_folder
 from edgemeter.progress import Progress
 from edgemeter.tasks.spec import TaskSpec
 
-_PACKAGES = ("edgemeter", "torch", "onnx", "onnxruntime")
+_PACKAGES = ("edgemeter", "torch", "onnx", "onnxruntime", "ai-edge-litert")
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,7 @@ class Request:
     target: Target
     formats: Sequence[str]
     precisions: Sequence[str]
+    optional_formats: Sequence[str] = ()  # of `formats`: left out, with a warning, if they fail
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,7 @@ def write_bundle(
         files=[],
         versions={name: metadata.version(name) for name in _PACKAGES},
     )
+    formats = list(request.formats)
     with whole_folder(folder) as draft:
         (draft / "samples").mkdir()
         for done, piece in enumerate(pieces):
@@ -92,7 +93,14 @@ def write_bundle(
             if piece.part.name == WHOLE_MODEL:
                 manifest.rewrites = dict(fired)
             piece.sample.save(draft / piece.part.sample)
-            manifest.files += [_write(piece, each, request, draft) for each in request.formats]
+            for each in list(formats):
+                try:
+                    manifest.files.append(_write(piece, each, request, draft))
+                except UnsupportedOperator as error:
+                    if each not in request.optional_formats or piece.part.name != WHOLE_MODEL:
+                        raise
+                    progress.warn(f"{request.model.name} gets no {each} file. {error}.")
+                    formats.remove(each)
         manifest.save(draft / MANIFEST)
     return Bundle(folder, manifest)
 
@@ -138,11 +146,7 @@ def _write(piece: _Piece, format_name: str, request: Request, folder: Path) -> M
         precision="fp32",
         sha256=hashlib.sha256(content).hexdigest(),
         size_bytes=len(content),
-        inputs=[_describe(value, str(value.name)) for value in graph.inputs],
-        outputs=list(map(_describe, graph.outputs, output_names(graph))),
+        inputs=[file_format.describe(value, str(value.name)) for value in graph.inputs],
+        outputs=list(map(file_format.describe, graph.outputs, output_names(graph))),
         parity=parity,
     )
-
-
-def _describe(value: ir.Value, name: str) -> TensorSpec:
-    return TensorSpec(name=name, shape=shape_of(value), dtype=dtype_of(value).name)

@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 from hypothesis import strategies as st
 
 from edgemeter.export.formats import FORMATS
@@ -62,3 +63,19 @@ class Case(Builder):
                 actual = FORMATS[name].open(content)(inputs)
                 assert parity_error(actual, self.expected) < tolerance, (target.name, name)
         return Counter(node.op_type for node in self.graph)
+
+    def check_on_boards(self, old_runtimes, *outputs, tolerance=2e-5):
+        """The same, and in the boards' own runtimes too. Returns the Coral file's operators."""
+        self.check(*outputs, tolerance=tolerance)
+        for target, name in (("jetson-tx1", "onnx"), ("coral", "tflite")):
+            actual = old_runtimes.run(name, self.files[target, name], self.inputs)
+            assert parity_error(actual, self.expected) < tolerance, target
+        return Counter(name for name, _ in tflite_operators(self.files["coral", "tflite"]))
+
+
+def tflite_operators(content):
+    """(builtin, version) of each operator, in order."""
+    model = schema.ModelT.InitFromPackedBuf(content, 0)
+    names = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+    codes = (model.operatorCodes[each.opcodeIndex] for each in model.subgraphs[0].operators)
+    return [(names[code.builtinCode], code.version) for code in codes]

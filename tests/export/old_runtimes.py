@@ -1,6 +1,6 @@
-"""Running a bundle's files in the boards' own runtime versions."""
+"""Running files in the boards' own runtime versions."""
 
-import json
+import pickle
 import subprocess
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from edgemeter.export.parity import parity_error
 
 SCRIPT = """
-import json, sys
+import pickle, sys
 import numpy as np
 
 def run_onnx(path, inputs):
@@ -17,22 +17,66 @@ def run_onnx(path, inputs):
     session = onnxruntime.InferenceSession(path)
     return session.run(None, {x.name: array for x, array in zip(session.get_inputs(), inputs)})
 
-for path, sample, answer in json.load(sys.stdin):
-    arrays = np.load(sample)
-    inputs = [arrays[key] for key in arrays.files if key.startswith("input_")]
-    np.savez(answer, *run_onnx(path, inputs))
+def run_tflite(path, inputs):
+    import tensorflow as tf
+    assert tf.__version__.startswith("2.5.")
+    interpreter = tf.lite.Interpreter(path)
+    interpreter.allocate_tensors()
+    for tensor, x in zip(interpreter.get_input_details(), inputs):
+        x = x.transpose(0, 2, 3, 1) if x.ndim == 4 else x
+        scale, zero = tensor["quantization"]
+        x = np.clip(np.round(x / scale) + zero, -128, 127) if scale else x
+        interpreter.set_tensor(tensor["index"], x.astype(tensor["dtype"]))
+    interpreter.invoke()
+    for tensor in interpreter.get_output_details():
+        y, (scale, zero) = interpreter.get_tensor(tensor["index"]), tensor["quantization"]
+        y = (y.astype(np.float32) - zero) * scale if scale else y
+        yield y.transpose(0, 3, 1, 2) if y.ndim == 4 else y
+
+answers = sys.stdout.buffer
+while sys.stdin.buffer.peek(1):
+    path, inputs = pickle.load(sys.stdin.buffer)
+    run = run_onnx if path.endswith(".onnx") else run_tflite
+    try:
+        answer = list(run(path, [np.frombuffer(*x[:2]).reshape(x[2]) for x in inputs]))
+        answer = [(y.tobytes(), y.dtype.name, y.shape) for y in answer]
+    except Exception as error:
+        answer = repr(error)
+    pickle.dump(answer, answers)
+    answers.flush()
 """
 
 
-def errors_in(python, bundle, scratch):
-    """Each file's error against the original, by its path in the bundle."""
-    samples = {part.name: str(bundle.folder / part.sample) for part in bundle.manifest.parts}
-    jobs = [
-        (str(bundle.folder / file.path), samples[file.part], str(scratch / f"answer{index}.npz"))
-        for index, file in enumerate(bundle.manifest.files)
-    ]
-    subprocess.run([python, "-c", SCRIPT], input=json.dumps(jobs), text=True, check=True)
-    return {
-        file.path: parity_error(list(np.load(job[2]).values()), bundle.sample(file.part).outputs)
-        for file, job in zip(bundle.manifest.files, jobs, strict=True)
-    }
+class OldRuntimes:
+    """One process for each old Python, kept alive because TensorFlow takes seconds to import."""
+
+    def __init__(self, pythons, scratch):
+        self.scratch = scratch
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        self.processes = {
+            name: subprocess.Popen([python, "-c", SCRIPT], **pipes)
+            for name, python in pythons.items()
+        }
+
+    def run(self, file_format, content, inputs):
+        path, process = self.scratch / f"model.{file_format}", self.processes[file_format]
+        path.write_bytes(content)
+        arrays = [(x.tobytes(), x.dtype.name, x.shape) for x in inputs]
+        pickle.dump((str(path), arrays), process.stdin, protocol=4)
+        process.stdin.flush()
+        answer = pickle.load(process.stdout)
+        assert not isinstance(answer, str), answer
+        return [np.frombuffer(data, dtype).reshape(shape) for data, dtype, shape in answer]
+
+    def errors(self, bundle):
+        """Each file's error against the original, by its path in the bundle."""
+        errors = {}
+        for file in bundle.manifest.files:
+            sample, content = bundle.sample(file.part), (bundle.folder / file.path).read_bytes()
+            outputs = self.run(file.format, content, sample.inputs)
+            errors[file.path] = parity_error(outputs, sample.outputs)
+        return errors
+
+    def close(self):
+        for process in self.processes.values():
+            process.communicate()

@@ -1,7 +1,7 @@
 """Adding nodes to the graph. Shapes are inferred, and nodes on constants are computed at once."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
@@ -27,7 +27,7 @@ from edgemeter.export.graph.evaluation import evaluate, node_proto
 
 Operand = ir.Value | np.ndarray | float | Sequence[int] | None
 
-_OUR_OPERATORS = ("Linear", "Normalize")
+_OUR_OPERATORS = ("Linear", "Normalize", "Rsqrt")
 _LONGEST_SHAPE_ARGUMENT = 64  # longer constants are data, which shape inference does not read
 
 
@@ -177,6 +177,13 @@ class Builder:
     def _infer(
         self, op_type: str, values: list[ir.Value | None], attributes: dict[str, Any], count: int
     ) -> list[tuple[Shape, Any]]:
+        if attributes.get("ceil_mode") or op_type == "Resize":
+            # ONNX's inference can round these differently from the runtimes and from PyTorch.
+            blank = np.zeros(shape_of(cast(ir.Value, values[0])), np.float32)
+            rest = [array_of(x) if x and is_constant(x) else None for x in values[1:]]
+            blanks = evaluate(op_type, [blank, *rest], count, **attributes)
+            dtypes = [dtype_of(cast(ir.Value, values[0])), np.int64]
+            return [(each.shape, dtype) for each, dtype in zip(blanks, dtypes, strict=False)]
         node = node_proto(op_type, [x is not None for x in values], count, attributes)
         given = {f"i{index}": x for index, x in enumerate(values) if x is not None}
         types = {

@@ -44,6 +44,11 @@ def sees_padding(layer: ir.Node) -> bool:
     return layer.op_type == "ConvTranspose" or any(attribute(layer, "pads", []))
 
 
+def is_pointwise(layer: ir.Node) -> bool:
+    plain = attribute(layer, "strides", [1, 1]) == [1, 1] and not sees_padding(layer)
+    return plain and math.prod(shape_of(operand(layer, 1))[2:]) == 1
+
+
 @dataclass(frozen=True)
 class Weights:
     kernel: np.ndarray  # (out, in / groups, height, width)

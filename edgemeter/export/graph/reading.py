@@ -49,7 +49,7 @@ class _Reader:
     def read(self, source: ir.Graph) -> list[ir.Value]:
         for value in source.initializers.values():
             self.known[value] = constant(array_of(value))
-        for node in source:
+        for node in (node for node in source if any(map(is_read, node.outputs))):
             self.builder.origin = _origin(node)
             inputs = [self._own(self.known[value]) for value in node.inputs]
             self.known.update(zip(node.outputs, self._results(node, inputs), strict=False))

@@ -13,7 +13,7 @@ from edgemeter.export.rewrites.windows import WINDOWS
 
 _UNARY = (
     "Abs Cast Ceil Clip Cos Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log Neg Not "
-    "Reciprocal Relu Round Sigmoid Sin Softplus Sqrt Tanh"
+    "Reciprocal Relu Round Rsqrt Sigmoid Sin Softplus Sqrt Tanh"
 )
 _BROADCASTING = (
     "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Or Pow Sub Where"
@@ -30,6 +30,7 @@ _PLACEMENTS: dict[str, operators.Placement] = {
     "Slice": operators.slice_,
     "Gather": operators.gather,
     "Pad": operators.pad,
+    "Conv": products.convolution,
     "Linear": products.linear,
     "MatMul": products.matmul,
 }

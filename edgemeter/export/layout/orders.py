@@ -93,8 +93,9 @@ def without(order: Order, axes: Iterable[int]) -> Order:
 def with_whole_axis(order: Order, axis: int, length: int) -> Order:
     """`order` with the axis as one digit, where its innermost digit was. It may have size 1."""
     own = [index for index, digit in enumerate(order) if digit[:2] == (axis, 1)]
-    later = [index for index, digit in enumerate(order) if digit.axis > axis]
-    place = (own or later or [len(order)])[0]
+    # A new axis goes where a later Reshape can join it to the one before.
+    earlier = [(d.axis, -d.stride, index + 1) for index, d in enumerate(order) if d.axis < axis]
+    place = own[0] if own else max(earlier, default=(0, 0, 0))[2]
     return (
         *without(order[:place], [axis]),
         Digit(axis, 1, length),

@@ -3,6 +3,7 @@
 import onnx_ir as ir
 
 from edgemeter.export.graph.access import (
+    attribute,
     is_constant,
     only_consumer,
     operand,
@@ -12,32 +13,43 @@ from edgemeter.export.graph.access import (
     shape_of,
     size_of,
 )
+from edgemeter.export.graph.layers import channel_axis, is_layer, is_pointwise
 from edgemeter.export.layout import orders
-from edgemeter.export.layout.operators import as_in_pytorch, emit, parameters
-from edgemeter.export.layout.orders import Digit, Order, size
+from edgemeter.export.layout.operators import as_in_pytorch, emit, feature_map, parameters
+from edgemeter.export.layout.orders import Digit, Order, size, whole_axes
 from edgemeter.export.layout.placer import Placer
 
 
+def convolution(node: ir.Node, placer: Placer) -> None:
+    """With channels last, a 1x1 convolution is a linear layer."""
+    plain = is_layer(node) and is_pointwise(node) and attribute(node, "group") == 1
+    return (
+        linear(node, placer) if plain and placer.rules.channels_last else feature_map(node, placer)
+    )
+
+
 def linear(node: ir.Node, placer: Placer) -> None:
-    x, last = operand(node), rank_of(operand(node)) - 1
-    width, new_width = shape_of(x)[-1], shape_of(result(node))[-1]
+    x, axis = operand(node), channel_axis(node)
+    width, new_width = shape_of(x)[axis], shape_of(result(node))[axis]
     # If the data has to move anyway, let it arrive in the order that a residual sum will want.
     choices = [
-        (orders.without(copy.order, [last]), shape_of(copy.tensor))
+        (orders.without(copy.order, [axis]), shape_of(copy.tensor))
         for value in (*_summed_with(result(node), placer), x)
         for copy in placer.copies(value)
     ]
-    rows, like = min(choices, key=lambda c: placer.cost(x, (*c[0], Digit(last, 1, width))))
+    rows, like = min(choices, key=lambda c: placer.cost(x, (*c[0], Digit(axis, 1, width))))
     count = size_of(x) // width
     if not placer.rules.channels_last:
         leading: tuple[int, ...] = (count,)  # Gemm takes matrices
+    elif axis == 1 and rank_of(x) == 4 and rows == whole_axes(shape_of(x), (0, 2, 3)):
+        leading = (shape_of(x)[0], *shape_of(x)[2:])
     elif len(like) == 4 and like[0] * like[1] * like[2] == count:
         leading = like[:3]
     else:
         leading = _as_map(count)
-    tensor = placer.get(x, (*rows, Digit(last, 1, width)), (*leading, width))
+    tensor = placer.get(x, (*rows, Digit(axis, 1, width)), (*leading, width))
     tensor = emit(node, placer, [tensor, *parameters(node, placer)], (*leading, new_width))
-    placer.put(result(node), tensor, (*rows, Digit(last, 1, new_width)))
+    placer.put(result(node), tensor, (*rows, Digit(axis, 1, new_width)))
 
 
 def _as_map(pixels: int) -> tuple[int, int, int]:

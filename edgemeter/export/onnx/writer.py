@@ -1,6 +1,7 @@
 """From the simplified graph to the bytes of an ONNX file for one target."""
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 
 from edgemeter.export.graph.access import (
@@ -18,22 +19,30 @@ from edgemeter.export.graph.editing import clone
 from edgemeter.export.layout.assign import assign_layouts
 from edgemeter.export.layout.placer import Rules
 from edgemeter.export.onnx.serialize import serialize
-from edgemeter.export.rewrites import cpu
+from edgemeter.export.rewrites import cpu, functions, plain_windows
 from edgemeter.export.rewrites.arithmetic import constant_operand
 from edgemeter.export.rewrites.engine import Replacement, apply_rules, rule
 from edgemeter.export.targets import OnnxLimits
 
 # onnxruntime has fast code for such swaps. Any other Transpose is about ten times slower.
 _LAYOUT = Rules(channels_last=False, max_rank=4, swaps_only=True)
-_FIRST_OPSET_WITH_LAYER_NORM = 17
+_NEWER_OPERATORS = [
+    functions.gelu_by_its_formula,
+    functions.hard_swish_by_its_formula,
+    functions.mish_by_its_formula,
+]
 
 
 def write_onnx(graph: ir.Graph, limits: OnnxLimits) -> bytes:
     graph = clone(graph)
+    lacking = [
+        each for each in _NEWER_OPERATORS if not onnx.defs.has(each.op_types[0], limits.opset)
+    ]
+    apply_rules(graph, [*lacking, plain_windows.pool_without_ceil_mode, *functions.RULES])
     if limits.for_cpu:
-        apply_rules(graph, cpu.RULES)
+        apply_rules(graph, cpu.CHANNELS_FIRST)
     graph = assign_layouts(graph, _LAYOUT)
-    if limits.opset >= _FIRST_OPSET_WITH_LAYER_NORM:
+    if onnx.defs.has("LayerNormalization", limits.opset):
         apply_rules(graph, [affine_norm_as_layer_norm])
     apply_rules(graph, [linear_as_gemm, normalize_as_instance_norm])
     for node in graph:

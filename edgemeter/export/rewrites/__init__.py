@@ -4,11 +4,26 @@ from collections import Counter
 
 import onnx_ir as ir
 
-from edgemeter.export.rewrites import arithmetic, folding, merging, movement, norms, windows
+from edgemeter.export.rewrites import (
+    arithmetic,
+    folding,
+    functions,
+    indexing,
+    merging,
+    movement,
+    norms,
+    products,
+    resizing,
+    windows,
+)
 from edgemeter.export.rewrites.engine import apply_rules
 
 # Later rules rely on these forms.
-CANONICAL = [*movement.RULES, *arithmetic.RULES, *norms.RULES, *windows.RULES]
+CANONICAL = [
+    each
+    for kind in (movement, arithmetic, norms, windows, functions, indexing, products, resizing)
+    for each in kind.RULES
+]
 FASTER = [*merging.RULES, *folding.RULES]
 
 

@@ -8,7 +8,15 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import attribute, operand, result, shape_of
+from edgemeter.export.graph.access import (
+    attribute,
+    only_consumer,
+    operand,
+    origin_of,
+    private_producer,
+    result,
+    shape_of,
+)
 from edgemeter.export.graph.builder import Builder
 from edgemeter.export.graph.layers import Weights, is_layer, macs_of
 from edgemeter.export.rewrites.engine import Replacement, rule
@@ -45,17 +53,10 @@ _LEAST_ROWS = 10
 @rule("Conv")
 def winograd_over_rows(node: ir.Node, build: Builder) -> Replacement:
     """A dense 3x3 convolution as six 1x3 ones on a quarter of the rows: half the products."""
-    if not is_layer(node) or not _suits_winograd(node):
+    if not _suits_winograd(node):
         return None
-    weights, (top, left, bottom, right) = Weights.of(node), attribute(node, "pads")
     _, outputs, rows, columns = shape_of(result(node))
-    kernels = np.einsum("ph,oihw->poiw", _KERNEL_TRANSFORM, weights.kernel)[:, :, :, None]
-    biases = np.outer(_CARRIES_BIAS, weights.bias)
-    mixed = _transform_input(build, operand(node), 2, top, bottom)
-    products = [
-        build.conv(*each, pads=[0, left, 0, right])
-        for each in zip(mixed, kernels, biases, strict=True)
-    ]
+    products = _row_products(build, node)
     stacked = build.reshape(build.concat(products, 1), (len(products), -1))
     y = build.reshape(build.op("MatMul", _OUTPUT_TRANSFORM, stacked), (_TILE, -1, columns))
     y = build.reshape(build.transpose(y, (1, 0, 2)), (1, outputs, -1, columns))
@@ -65,7 +66,7 @@ def winograd_over_rows(node: ir.Node, build: Builder) -> Replacement:
 @rule("Conv")
 def winograd_over_tiles(node: ir.Node, build: Builder) -> Replacement:
     """The same along both sides: a quarter of the products, and dearer transforms."""
-    if not is_layer(node) or not _suits_winograd(node):
+    if not _suits_winograd(node):
         return None
     weights, (top, left, bottom, right) = Weights.of(node), attribute(node, "pads")
     _, outputs, rows, columns = shape_of(result(node))
@@ -88,29 +89,68 @@ def winograd_over_tiles(node: ir.Node, build: Builder) -> Replacement:
     return build.slice(build.slice(y, 2, 0, rows), 3, 0, columns)
 
 
+@rule("Conv", "Relu")
+def winograd_channels_last(node: ir.Node, build: Builder) -> Replacement:
+    """Over rows, with sums for the output transform: no transposition, and the Relu fuses."""
+    reader = only_consumer(result(node))
+    if node.op_type == "Conv" and reader is not None and reader.op_type == "Relu":
+        return None
+    conv = node if node.op_type == "Conv" else private_producer(operand(node), "Conv")
+    if conv is None or not _suits_winograd(conv):
+        return None
+    build.origin = origin_of(conv)
+    first, a, b, c, d, last = _row_products(build, conv)
+    even, odd = build.add(a, b), build.op("Sub", a, b)
+    far_even, far_odd = build.add(c, d), build.op("Sub", c, d)
+    lines = [
+        build.add(build.add(first, even), far_even),
+        build.add(odd, build.mul(far_odd, 2.0)),
+        build.add(even, build.mul(far_even, 4.0)),
+        build.add(build.add(odd, last), build.mul(far_odd, 8.0)),
+    ]
+    if node is not conv:
+        lines = [build.op("Relu", line) for line in lines]
+    # Side by side in each row is, in memory, the same as one below the other.
+    _, outputs, rows, columns = shape_of(result(node))
+    return build.slice(build.reshape(build.concat(lines, 3), (1, outputs, -1, columns)), 2, 0, rows)
+
+
+def _row_products(build: Builder, conv: ir.Node) -> list[ir.Value]:
+    weights, (top, left, bottom, right) = Weights.of(conv), attribute(conv, "pads")
+    kernels = np.einsum("ph,oihw->poiw", _KERNEL_TRANSFORM, weights.kernel)[:, :, :, None]
+    biases = np.outer(_CARRIES_BIAS, weights.bias)
+    mixed = _transform_input(build, operand(conv), 2, top, bottom)
+    parts = zip(mixed, kernels, biases, strict=True)
+    return [build.conv(*each, pads=[0, left, 0, right]) for each in parts]
+
+
 def _transform_input(
     build: Builder, x: ir.Value, axis: int, start: int, end: int
 ) -> list[ir.Value]:
     """Six depthwise convolutions along `axis`, which is padded by `start` and `end`."""
-    channels, length = shape_of(x)[1], shape_of(x)[axis]
-    end += -(length + start + end - 2) % _TILE
+    channels = shape_of(x)[1]
+    end += -(shape_of(x)[axis] + start + end - 2) % _TILE
 
     def along(value: int, other: int) -> list[int]:
         return [value, other] if axis == 2 else [other, value]
 
     mixed = []
     for taps in _INPUT_TRANSFORM:
-        # Zero taps that would only read padding are left out.
+        # Zero taps are left out where they would only read padding, or fall between the others.
         used = np.flatnonzero(taps)
         before, after = min(start, int(used[0])), min(end, len(taps) - 1 - int(used[-1]))
         kept = taps[before : len(taps) - after]
-        kernel = np.broadcast_to(kept.reshape(along(-1, 1)), (channels, 1, *along(len(kept), 1)))
+        gap = 2 if len(kept) % 2 and not kept[1::2].any() else 1
+        kernel = np.tile(kept[::gap].reshape(along(-1, 1)), (channels, 1, 1, 1))
         pads = along(start - before, 0) + along(end - after, 0)
-        mixed.append(build.conv(x, kernel, strides=along(_TILE, 1), pads=pads, group=channels))
+        steps = {"strides": along(_TILE, 1), "dilations": along(gap, 1)}
+        mixed.append(build.conv(x, kernel, pads=pads, group=channels, **steps))
     return mixed
 
 
 def _suits_winograd(conv: ir.Node) -> bool:
+    if not is_layer(conv):
+        return False
     outputs, inputs, *window = Weights.of(conv).kernel.shape
     batch, _, rows, _ = shape_of(result(conv))
     return (
@@ -138,4 +178,5 @@ def single_output_as_depthwise(node: ir.Node, build: Builder) -> Replacement:
     return build.conv(filtered, np.ones((1, inputs, 1, 1), np.float32), weights.bias)
 
 
-RULES = [winograd_over_tiles, winograd_over_rows, single_output_as_depthwise]
+CHANNELS_FIRST = [winograd_over_tiles, winograd_over_rows, single_output_as_depthwise]
+CHANNELS_LAST = [winograd_channels_last, single_output_as_depthwise]

@@ -31,6 +31,9 @@ class Rule:
     def name(self) -> str:
         return self.rewrite.__name__
 
+    def only(self, *op_types: str) -> "Rule":
+        return Rule(op_types, self.rewrite)
+
 
 def rule(*op_types: str) -> Callable[[Rewrite], Rule]:
     return lambda rewrite: Rule(op_types, rewrite)

@@ -23,6 +23,7 @@ from edgemeter.export.graph.layers import (
     Weights,
     channel_axis,
     is_layer,
+    is_pointwise,
     macs_of,
     sees_padding,
 )
@@ -38,11 +39,6 @@ def layer_like(build: Builder, layer: ir.Node, x: ir.Value, weights: Weights) ->
     return build.again(layer, x, kernel, bias, group=weights.groups)
 
 
-def _is_pointwise(layer: ir.Node) -> bool:
-    plain = attribute(layer, "strides", [1, 1]) == [1, 1] and not sees_padding(layer)
-    return plain and Weights.of(layer).kernel.shape[2:] == (1, 1)
-
-
 @rule(*LAYERS)
 def merge_consecutive_layers(node: ir.Node, build: Builder) -> Replacement:
     """Two layers with nothing between them, one of them 1x1, become one if that is no dearer."""
@@ -52,10 +48,10 @@ def merge_consecutive_layers(node: ir.Node, build: Builder) -> Replacement:
     first, second = Weights.of(earlier), Weights.of(node)
     if first.groups > 1 or second.groups > 1 or channel_axis(earlier) != channel_axis(node):
         return None
-    if _is_pointwise(node):
+    if is_pointwise(node):
         shaped, formula = earlier, "om,mihw->oihw"
         kernels = second.kernel[:, :, 0, 0], first.kernel
-    elif _is_pointwise(earlier) and not (sees_padding(node) and first.bias.any()):
+    elif is_pointwise(earlier) and not (sees_padding(node) and first.bias.any()):
         shaped, formula = node, "omhw,mi->oihw"
         kernels = second.kernel, first.kernel[:, :, 0, 0]
     else:

@@ -49,7 +49,7 @@ def random_step(case, random, x, earlier):
         case 10 if shape[-1] < 50:
             return case.op("Tanh", case.mul(case.random_linear(x, 4), 0.2))
         case 11 if len(shape) == 4 and shape[1] < 50:
-            y = case.random_conv(x, 4, (3, 1), pads=[1, 0, 1, 0])
+            y = case.random_conv(x, 4, (2 * (axis % 2) + 1, 1), pads=[axis % 2, 0] * 2)
             return case.op("Tanh", case.mul(y, 0.1))
         case 12 if rank_of(x) > 1 and shape[-2] < 13:
             other = case.transpose(twin, [*range(len(shape) - 2), len(shape) - 1, len(shape) - 2])
@@ -68,6 +68,6 @@ def random_program(seed):
 
 @settings(max_examples=200)
 @given(st.integers(0, 2**32))
-def test_random_programs_keep_their_results(seed):
+def test_random_programs_keep_their_results(old_runtimes, seed):
     case, output = random_program(seed)
-    case.check(output, tolerance=1e-4)
+    case.check_on_boards(old_runtimes, output, tolerance=1e-4)

@@ -1,5 +1,5 @@
 import onnx
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgemeter.export.graph.access import shape_of
@@ -52,11 +52,13 @@ def test_zero_padding_joins_the_convolution(outer, own):
     assert case.check(case.random_conv(x, 3, (3, 3), strides=[2, 2], pads=own)) == {"Conv": 1}
 
 
-@given(st.sampled_from([(32, 48), (48, 80)]), pairs(23, 27), paddings())
-def test_winograd(channels, size, pads):
+@settings(max_examples=40)
+@given(st.sampled_from([(32, 48), (48, 80)]), pairs(23, 27), paddings(), st.booleans())
+def test_winograd(old_runtimes, channels, size, pads, relu):
     case = Case()
     y = case.random_conv(case.input(1, channels[0], *size), channels[1], (3, 3), pads=pads)
-    case.check(y, targets=["host"])
+    used = case.check_on_boards(old_runtimes, case.op("Relu", y) if relu else y)
+    assert (used["CONV_2D"], used["TRANSPOSE"], used["RELU"]) == (6, 0, 0)
     written = onnx.load_from_string(case.files["host", "onnx"])
     assert sum(node.op_type == "Conv" for node in written.graph.node) in (12, 18), shape_of(y)
 

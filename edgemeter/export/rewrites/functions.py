@@ -1,0 +1,175 @@
+"""Rare or new operators, written with common ones."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from edgemeter.export.graph.access import (
+    array_of,
+    attribute,
+    attributes,
+    dtype_of,
+    is_constant,
+    is_float,
+    operand,
+    operands,
+    producer,
+    result,
+    scalar_of,
+    shape_of,
+)
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.rewrites.engine import Replacement, rule
+
+# The normal distribution is sigmoid(x * P(x^2)). This minimax fit of P, constant term first, is
+# within 1.5e-6 of it everywhere. tanh-GELU is the same form with two terms, and 100 times as far.
+_NORMAL_CDF = (1.595739439, 7.278452867e-2, -1.756233168e-4, -7.339335377e-5, 2.850421895e-6)
+
+
+@rule("Sum", "Mean", "Max", "Min")
+def two_operands_at_a_time(node: ir.Node, build: Builder) -> Replacement:
+    if node.op_type in ("Max", "Min") and len(node.inputs) == 2:
+        return None
+    op_type = node.op_type if node.op_type in ("Max", "Min") else "Add"
+    total = functools.reduce(lambda x, y: build.op(op_type, x, y), operands(node))
+    return build.mul(total, 1 / len(node.inputs)) if node.op_type == "Mean" else total
+
+
+@rule("ReduceL1", "ReduceL2", "ReduceSumSquare")
+def norm_as_sum(node: ir.Node, build: Builder) -> Replacement:
+    x = operand(node)
+    terms = build.op("Abs", x) if node.op_type == "ReduceL1" else build.mul(x, x)
+    total = build.op("ReduceSum", terms, *node.inputs[1:], **attributes(node))
+    return build.op("Sqrt", total) if node.op_type == "ReduceL2" else total
+
+
+@rule("Where")
+def drop_softmax_nan_guard(node: ir.Node, build: Builder) -> Replacement:
+    """PyTorch's attention zeroes fully masked rows. Without such a mask there are none."""
+    condition, _, weights = operands(node)
+    test, softmax = producer(condition, "IsNaN"), producer(weights, "Softmax")
+    if test is None or softmax is None or operand(test) is not weights:
+        return None
+    return (
+        weights if _never_fully_masked(operand(softmax), attribute(softmax, "axis", -1)) else None
+    )
+
+
+def _never_fully_masked(logits: ir.Value, axis: int) -> bool:
+    node = producer(logits, "Add", "Mul", "MatMul")
+    if node is None or node.op_type == "MatMul":
+        return node is not None
+    x, c = operands(node)
+    if not is_constant(c):
+        return False
+    open_somewhere = np.isfinite(np.broadcast_to(array_of(c), shape_of(logits))).any(axis).all()
+    return bool(open_somewhere) and _never_fully_masked(x, axis)
+
+
+@rule("Where")
+def constant_choice(node: ir.Node, build: Builder) -> Replacement:
+    condition, if_true, if_false = operands(node)
+    if (always := scalar_of(condition)) is None:
+        return None
+    return build.op("Expand", if_true if always else if_false, shape_of(result(node)))
+
+
+@rule("Trilu")
+def triangle_as_mask(node: ir.Node, build: Builder) -> Replacement:
+    x = operand(node)
+    mask = build.again(node, np.ones(shape_of(x)[-2:], np.float32))
+    return build.op("Where", array_of(mask) > 0, x, np.zeros((), dtype_of(x)))
+
+
+@rule("Gelu")
+def gelu_by_its_formula(node: ir.Node, build: Builder) -> Replacement:
+    x = operand(node)
+    if attribute(node, "approximate") == "tanh":
+        slope = math.sqrt(8 / math.pi)
+        return build.mul(
+            x, build.op("Sigmoid", odd_polynomial(build, x, (slope, slope * 0.044715)))
+        )
+    erf = build.op("Erf", build.op("Div", x, math.sqrt(2)))
+    return build.mul(build.mul(x, build.add(erf, 1.0)), 0.5)
+
+
+@rule("Gelu", "Erf")
+def erf_by_polynomial(node: ir.Node, build: Builder) -> Replacement:
+    """For runtimes without erf. It is good to 3e-6, and GELU to 6e-6."""
+    x = operand(node)
+    if node.op_type == "Erf":  # erf(x) = 2 cdf(x sqrt 2) - 1, and tanh(y / 2) = 2 sigmoid(y) - 1
+        scaled = [c * 2 ** (power - 0.5) for power, c in enumerate(_NORMAL_CDF)]
+        return build.op("Tanh", odd_polynomial(build, x, scaled))
+    if attribute(node, "approximate") == "tanh":
+        return None
+    return build.mul(x, build.op("Sigmoid", odd_polynomial(build, x, _NORMAL_CDF)))
+
+
+def odd_polynomial(build: Builder, x: ir.Value, coefficients: Sequence[float]) -> ir.Value:
+    """c0 x + c1 x^3 + ..., by Horner's rule."""
+    square = build.mul(x, x)
+    total = build.mul(square, coefficients[-1])
+    for coefficient in coefficients[-2:0:-1]:
+        total = build.mul(build.add(total, coefficient), square)
+    return build.mul(build.add(total, coefficients[0]), x)
+
+
+@rule("HardSwish")
+def hard_swish_by_its_formula(node: ir.Node, build: Builder) -> Replacement:
+    return build.mul(operand(node), build.op("HardSigmoid", operand(node), alpha=1 / 6, beta=0.5))
+
+
+@rule("Mish")
+def mish_by_its_formula(node: ir.Node, build: Builder) -> Replacement:
+    return build.mul(operand(node), build.op("Tanh", build.op("Softplus", operand(node))))
+
+
+@rule("HardSigmoid", "Softplus", "Softsign", "Elu", "Celu", "Selu", "PRelu", "Sign", "IsNaN")
+def activation_by_its_formula(node: ir.Node, build: Builder) -> Replacement:
+    x, op = operand(node), build.op
+    if not is_float(x):
+        return None
+    match node.op_type:
+        case "HardSigmoid":  # through ReLU6, which fuses into the operator before it
+            slope, offset = 6 * attribute(node, "alpha", 0.2), 6 * attribute(node, "beta", 0.5)
+            return build.mul(op("Clip", build.add(build.mul(x, slope), offset), 0.0, 6.0), 1 / 6)
+        case "Softplus":  # the form whose exponential cannot overflow
+            tail = op("Log", build.add(op("Exp", build.mul(op("Abs", x), -1.0)), 1.0))
+            return build.add(op("Relu", x), tail)
+        case "Softsign":
+            return op("Div", x, build.add(op("Abs", x), 1.0))
+        case "PRelu":
+            return build.add(op("Relu", x), build.mul(op("Min", x, 0.0), operand(node, 1)))
+        case "Sign":
+            above, below = (
+                op("Cast", op(each, x, 0.0), to=int(ir.DataType.FLOAT))
+                for each in ("Greater", "Less")
+            )
+            return op("Sub", above, below)
+        case "IsNaN":
+            return op("Not", op("Equal", x, x))
+    selu = node.op_type == "Selu"
+    alpha = attribute(node, "alpha", 1.6732632 if selu else 1.0)
+    below = build.mul(op("Min", x, 0.0), 1 / alpha if node.op_type == "Celu" else 1.0)
+    y = build.add(op("Relu", x), build.mul(build.add(op("Exp", below), -1.0), alpha))
+    return build.mul(y, attribute(node, "gamma", 1.050701)) if selu else y
+
+
+@rule("Reciprocal")
+def reciprocal_as_division(node: ir.Node, build: Builder) -> Replacement:
+    x = operand(node)
+    if root := producer(x, "Sqrt"):
+        return build.op("Rsqrt", operand(root), like=(shape_of(x), dtype_of(x)))
+    return build.op("Div", 1.0, x)
+
+
+RULES = [
+    two_operands_at_a_time,
+    norm_as_sum,
+    drop_softmax_nan_guard,
+    constant_choice,
+    triangle_as_mask,
+]

@@ -1,0 +1,182 @@
+"""Operators that only pick or rearrange elements, as reshapes, transposes and flat gathers."""
+
+import math
+
+import numpy as np
+import onnx_ir as ir
+
+from edgemeter.export.graph.access import (
+    array_of,
+    attribute,
+    ints_of,
+    is_constant,
+    is_float,
+    operand,
+    operands,
+    rank_of,
+    result,
+    shape_of,
+    size_of,
+)
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.rewrites.engine import Replacement, rule
+
+_MOST_COPIES = 8  # a Concat of more inputs is no better than a Gather
+
+
+@rule("DepthToSpace", "SpaceToDepth")
+def pixel_shuffle_as_transpose(node: ir.Node, build: Builder) -> Replacement:
+    x, side = operand(node), attribute(node, "blocksize")
+    batch, _, rows, columns = shape_of(x)
+    if node.op_type == "SpaceToDepth":
+        split, order = (batch, -1, rows // side, side, columns // side, side), (0, 3, 5, 1, 2, 4)
+    elif attribute(node, "mode") == "CRD":
+        split, order = (batch, -1, side, side, rows, columns), (0, 1, 4, 2, 5, 3)
+    else:
+        split, order = (batch, side, side, -1, rows, columns), (0, 3, 4, 1, 5, 2)
+    return build.reshape(build.transpose(build.reshape(x, split), order), shape_of(result(node)))
+
+
+@rule("Gather")
+def gather_as_transpose(node: ir.Node, build: Builder) -> Replacement:
+    """Unfolding into patches that do not overlap reads 0, p, 2p, ..., 1, p + 1, ..."""
+    x, indices = operands(node)
+    axis = attribute(node, "axis", 0) % rank_of(x)
+    length = shape_of(x)[axis]
+    if not is_constant(indices) or shape_of(indices) != (length,) or length < 4:
+        return None
+    patch = ints_of(indices)[1]
+    if patch < 2 or length % patch:
+        return None
+    if not np.array_equal(array_of(indices), np.arange(length).reshape(-1, patch).T.ravel()):
+        return None
+    split = build.reshape(x, (math.prod(shape_of(x)[:axis]), length // patch, patch, -1))
+    return build.reshape(build.transpose(split, (0, 2, 1, 3)), shape_of(x))
+
+
+@rule("GatherND")
+def gather_nd_as_gather(node: ir.Node, build: Builder) -> Replacement:
+    x, indices = operands(node)
+    if not is_constant(indices) or attribute(node, "batch_dims"):
+        return None
+    indexed = shape_of(x)[: shape_of(indices)[-1]]
+    rows = build.reshape(x, (math.prod(indexed), -1))
+    taken = build.op("Gather", rows, _flat_indices(indices, indexed), axis=0)
+    return build.reshape(taken, shape_of(result(node)))
+
+
+@rule("ScatterND")
+def scatter_nd_as_gather(node: ir.Node, build: Builder) -> Replacement:
+    """Assignment to a slice: each row comes from either the old values or the new."""
+    x, indices, updates = operands(node)
+    if not is_constant(indices) or attribute(node, "reduction", "none") != "none":
+        return None
+    indexed = shape_of(x)[: shape_of(indices)[-1]]
+    written, sources = _flat_indices(indices, indexed), np.arange(math.prod(indexed))
+    sources[written] = len(sources) + np.arange(len(written))
+    both = [build.reshape(x, (len(sources), -1)), build.reshape(updates, (len(written), -1))]
+    return build.reshape(build.op("Gather", build.concat(both, 0), sources, axis=0), shape_of(x))
+
+
+def _flat_indices(indices: ir.Value, shape: tuple[int, ...]) -> np.ndarray:
+    return np.ravel_multi_index(tuple(array_of(indices).reshape(-1, len(shape)).T), shape, "wrap")
+
+
+@rule("GatherElements")
+def gather_elements_as_gather(node: ir.Node, build: Builder) -> Replacement:
+    x, indices = operands(node)
+    if not is_constant(indices):
+        return None
+    places = build.again(node, np.arange(size_of(x)).reshape(shape_of(x)))
+    return build.op("Gather", build.reshape(x, (-1,)), places, axis=0)
+
+
+@rule("Expand")
+def drop_expand_before_broadcast(node: ir.Node, build: Builder) -> Replacement:
+    """Arithmetic broadcasts by itself. This changes the readers, and then the Expand is unread."""
+    x, expanded = operand(node), result(node)
+    uses = list(expanded.uses())
+    for reader, index in uses:
+        if reader.op_type not in ("Add", "Sub", "Mul", "Div"):
+            return None
+        other = operand(reader, 1 - index)
+        reached = np.broadcast_shapes(shape_of(x), shape_of(other))
+        if other is expanded or reached != shape_of(result(reader)):
+            return None
+    if expanded.is_graph_output():
+        return None
+    for reader, index in uses:
+        reader.replace_input_with(index, x)
+    return expanded
+
+
+@rule("Expand", "Tile")
+def repeat_by_common_operators(node: ir.Node, build: Builder) -> Replacement:
+    x, shape = operand(node), shape_of(result(node))
+    x = build.reshape(x, (1,) * (len(shape) - rank_of(x)) + shape_of(x))
+    for axis, (length, wanted) in enumerate(zip(shape_of(x), shape, strict=True)):
+        if wanted // length <= _MOST_COPIES:
+            x = build.concat([x] * (wanted // length), axis)
+        elif length == 1 and is_float(x):
+            x = build.mul(x, np.ones((wanted,) + (1,) * (len(shape) - axis - 1)))
+        else:
+            x = build.op("Gather", x, np.arange(wanted) % length, axis=axis)
+    return x
+
+
+@rule("Pad")
+def copying_pad_as_concat(node: ir.Node, build: Builder) -> Replacement:
+    """Reflected, repeated and circular borders. TensorRT 8.2 and the Edge TPU pad only with 0."""
+    x, mode = operand(node), attribute(node, "mode", "constant")
+    if mode == "constant":
+        return None
+    for axis, (start, end) in enumerate(array_of(operand(node, 1)).reshape(2, -1).T.tolist()):
+        length = shape_of(x)[axis]
+        sources = np.pad(np.arange(length), (start, end), mode).tolist()
+        if start + end > _MOST_COPIES:
+            x = build.op("Gather", x, sources, axis=axis)
+        else:
+            lines = [
+                build.slice(x, axis, i, i + 1) for i in sources[:start] + sources[start + length :]
+            ]
+            x = build.concat([*lines[:start], x, *lines[start:]], axis)
+    return x
+
+
+@rule("Col2Im")
+def fold_as_transposed_conv(node: ir.Node, build: Builder) -> Replacement:
+    x, (batch, channels, *image) = operand(node), shape_of(result(node))
+    if len(image) != 2:
+        return None
+    window = ints_of(operand(node, 2))
+    strides, dilations = attribute(node, "strides", [1, 1]), attribute(node, "dilations", [1, 1])
+    pads = attribute(node, "pads", [0] * 4)
+    reach = (np.array(window) - 1) * dilations + 1
+    steps, left_over = np.divmod(np.add(image, pads[:2]) + pads[2:] - reach, strides)
+    grid = (steps + 1).tolist()
+    if strides == window == reach.tolist() and not any(pads) and not left_over.any():
+        patches = build.reshape(x, (batch, channels, *window, *grid))
+        return build.reshape(build.transpose(patches, (0, 1, 4, 2, 5, 3)), shape_of(result(node)))
+    one_hot = np.eye(math.prod(window), dtype=np.float32).reshape(-1, 1, *window)
+    return build.op(
+        "ConvTranspose",
+        build.reshape(x, (batch, -1, *grid)),
+        np.tile(one_hot, (channels, 1, 1, 1)),
+        group=channels,
+        strides=strides,
+        dilations=dilations,
+        pads=pads,
+        output_padding=left_over.tolist(),
+    )
+
+
+RULES = [
+    pixel_shuffle_as_transpose,
+    gather_as_transpose,
+    gather_nd_as_gather,
+    scatter_nd_as_gather,
+    gather_elements_as_gather,
+    drop_expand_before_broadcast,
+    copying_pad_as_concat,
+    fold_as_transposed_conv,
+]

@@ -1,0 +1,183 @@
+"""Convolutions and pooling in the few forms that TFLite has."""
+
+import math
+
+import numpy as np
+import onnx_ir as ir
+from scipy.linalg import block_diag
+
+from edgemeter.export.graph.access import (
+    array_of,
+    attribute,
+    attributes,
+    operand,
+    producer,
+    rank_of,
+    result,
+    shape_of,
+)
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.layers import Weights, is_layer
+from edgemeter.export.rewrites.arithmetic import clip_bounds
+from edgemeter.export.rewrites.engine import Replacement, rule
+from edgemeter.export.rewrites.merging import layer_like
+from edgemeter.export.rewrites.products import along_axis
+
+_LEAST_GROUP_WIDTH = 16  # narrower groups are joined: a few zeros cost less than more operators
+
+
+def needed_pads(node: ir.Node) -> list[int]:
+    """Top, left, bottom, right: the padding that the windows really reach."""
+    starts = np.array(attribute(node, "pads")[:2])
+    ends = np.maximum(_overhang(node) - starts, 0)
+    return [*starts.tolist(), *ends.tolist()]
+
+
+def is_same_padding(node: ir.Node) -> bool:
+    """Whether TFLite's SAME pads exactly as the node does. At stride 2 it often does not."""
+    sides, outputs = shape_of(operand(node))[2:], shape_of(result(node))[2:]
+    same_size = (-(-np.array(sides) // attribute(node, "strides")) == outputs).all()
+    starts = np.maximum(_overhang(node), 0) // 2
+    return bool(same_size) and starts.tolist() == attribute(node, "pads")[:2]
+
+
+def _overhang(node: ir.Node) -> np.ndarray:
+    reach = (np.array(attribute(node, "kernel_shape")) - 1) * attribute(node, "dilations") + 1
+    steps = np.array(shape_of(result(node))[2:]) - 1
+    return steps * attribute(node, "strides") + reach - shape_of(operand(node))[2:]
+
+
+def _padded(build: Builder, node: ir.Node, x: ir.Value, fill: float | None = None) -> ir.Value:
+    top, left, bottom, right = needed_pads(node)
+    return build.pad(x, [0, 0, top, left, 0, 0, bottom, right], fill)
+
+
+def _is_plain(node: ir.Node) -> bool:
+    unpadded = not any(attribute(node, "pads")) and not any(needed_pads(node))
+    return unpadded or is_same_padding(node)
+
+
+@rule("Conv")
+def pad_before_conv(node: ir.Node, build: Builder) -> Replacement:
+    if not is_layer(node) or _is_plain(node):
+        return None
+    return build.again(node, _padded(build, node, operand(node)), pads=[0] * 4)
+
+
+@rule("MaxPool")
+def plain_max_pool(node: ir.Node, build: Builder) -> Replacement:
+    x = operand(node)
+    if rank_of(x) != 4 or len(node.outputs) > 1:
+        return None
+    dilations = attribute(node, "dilations")
+    if dilations == [1, 1] and _is_plain(node):
+        return None
+    activation = producer(x, "Relu", "Clip")
+    never_negative = activation is not None and (clip_bounds(activation) or [-1])[0] >= 0
+    x = _padded(build, node, x, None if never_negative else float(np.finfo(np.float32).min))
+    if dilations == [1, 1]:
+        return build.again(node, x, pads=[0] * 4, ceil_mode=0)
+    spans = zip(attribute(node, "kernel_shape"), attribute(node, "strides"), dilations, strict=True)
+    for axis, (taps, stride, dilation) in enumerate(spans, start=2):
+        extent = (shape_of(result(node))[axis] - 1) * stride + 1
+        starts = range(0, taps * dilation, dilation)
+        x = build.op("Max", *(build.slice(x, axis, i, i + extent, stride) for i in starts))
+    return x
+
+
+@rule("AveragePool")
+def plain_average_pool(node: ir.Node, build: Builder) -> Replacement:
+    """A depthwise convolution, and a factor for each pixel where the count of pixels differs."""
+    x = operand(node)
+    if rank_of(x) != 4:
+        return _average_by_matrices(node, build)
+    counts_zeros = attribute(node, "count_include_pad") and any(attribute(node, "pads"))
+    if attribute(node, "dilations") == [1, 1] and _is_plain(node) and not counts_zeros:
+        return None
+    window = attribute(node, "kernel_shape")
+    geometry = {name: attribute(node, name) for name in ("strides", "dilations")}
+
+    def mean(x: ir.Value) -> ir.Value:
+        kernel = np.full((shape_of(x)[1], 1, *window), 1 / math.prod(window))
+        return build.conv(x, kernel, pads=needed_pads(node), group=len(kernel), **geometry)
+
+    ones = build.op("Expand", 1.0, (1, 1, *shape_of(x)[2:]))
+    factors = array_of(build.again(node, ones)) / array_of(mean(ones))
+    return mean(x) if np.allclose(factors, 1, atol=1e-6) else build.mul(mean(x), factors)
+
+
+@rule("MaxPool", "AveragePool")
+def pool_without_ceil_mode(node: ir.Node, build: Builder) -> Replacement:
+    """For ONNX, whose runtimes have rounded the last window differently over the years."""
+    dilated = attribute(node, "dilations", [1, 1]) != [1, 1]
+    if rank_of(operand(node)) != 4 or not (attribute(node, "ceil_mode") or dilated):
+        return None
+    if dilated or attribute(node, "count_include_pad"):
+        plain = plain_max_pool if node.op_type == "MaxPool" else plain_average_pool
+        if (replacement := plain.rewrite(node, build)) is not None:
+            return replacement
+    return (
+        build.again(node, pads=needed_pads(node), ceil_mode=0) if len(node.outputs) == 1 else None
+    )
+
+
+def _average_by_matrices(node: ir.Node, build: Builder) -> ir.Value:
+    """A mean over a box is one along each axis in turn. LocalResponseNorm pools in 3-D."""
+    x, sides = operand(node), rank_of(operand(node)) - 2
+    for side, length in enumerate(shape_of(x)[2:]):
+        lists = {name: each for name, each in attributes(node).items() if isinstance(each, list)}
+        own = {name: each[side::sides] for name, each in lists.items()}
+        matrix = array_of(build.again(node, np.eye(length, dtype=np.float32)[None], **own))[0].T
+        if not np.array_equal(matrix, np.eye(length)):
+            x = along_axis(build, x, side + 2, matrix)
+    return x
+
+
+@rule("Conv", "ConvTranspose")
+def split_groups(node: ir.Node, build: Builder) -> Replacement:
+    if not is_layer(node):
+        return None
+    weights = Weights.of(node)
+    outputs, width, *window = weights.kernel.shape
+    if weights.groups == 1 or (width == 1 and node.op_type == "Conv"):
+        return None
+    height, together = outputs // weights.groups, math.ceil(_LEAST_GROUP_WIDTH / width)
+    kernels = weights.kernel.reshape(weights.groups, height, -1)
+    parts = []
+    for first in range(0, weights.groups, together):
+        last = min(first + together, weights.groups)
+        kernel = block_diag(*kernels[first:last]).reshape((last - first) * height, -1, *window)
+        part = Weights(kernel, weights.bias[first * height : last * height])
+        x = build.slice(operand(node), 1, first * width, last * width)
+        parts.append(layer_like(build, node, x, part))
+    return build.concat(parts, 1)
+
+
+@rule("ConvTranspose")
+def crop_after_transposed_conv(node: ir.Node, build: Builder) -> Replacement:
+    """Compute the whole result and cut PyTorch's padding off. Zeros stand for the rest."""
+    if not is_layer(node):
+        return None
+    pads, (down, across) = attribute(node, "pads"), attribute(node, "dilations")
+    kernel, strides = array_of(operand(node, 1)), attribute(node, "strides")
+    reach = (np.array(kernel.shape[2:]) - 1) * (down, across) + 1
+    beyond = np.maximum(np.subtract(attribute(node, "output_padding"), pads[2:]), 0)
+    window = np.maximum(reach + beyond, strides).tolist()
+    if window == list(kernel.shape[2:]) and not any(pads) and down == across == 1:
+        return None
+    spread = np.zeros((*kernel.shape[:2], *window), np.float32)
+    spread[:, :, : reach[0] : down, : reach[1] : across] = kernel
+    plain = {"pads": [0] * 4, "output_padding": [0, 0], "dilations": [1, 1]}
+    y = build.again(node, operand(node), spread, kernel_shape=window, **plain)
+    for axis, start in enumerate(pads[:2], start=2):
+        y = build.slice(y, axis, start, start + shape_of(result(node))[axis])
+    return y
+
+
+RULES = [
+    split_groups,
+    pad_before_conv,
+    plain_max_pool,
+    plain_average_pool,
+    crop_after_transposed_conv,
+]

@@ -1,0 +1,83 @@
+"""Every way of resizing, as one that all runtimes share or as the matrix that it amounts to."""
+
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from edgemeter.export.graph.access import (
+    array_of,
+    attribute,
+    attributes,
+    is_constant,
+    is_float,
+    operand,
+    optional_operand,
+    rank_of,
+    result,
+    shape_of,
+)
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.evaluation import evaluate
+from edgemeter.export.rewrites.engine import Replacement, rule
+from edgemeter.export.rewrites.products import along_axis
+
+_COORDINATES = "coordinate_transformation_mode"
+_NEAREST = {"mode": "nearest", _COORDINATES: "asymmetric", "nearest_mode": "floor"}
+_SHARED_FORMS: list[dict[str, Any]] = [
+    _NEAREST,
+    *({"mode": "linear", _COORDINATES: each} for each in ("half_pixel", "align_corners")),
+]
+
+
+@rule("Resize")
+def resize_in_a_shared_form(node: ir.Node, build: Builder) -> Replacement:
+    x, shape = operand(node), shape_of(result(node))
+    scales, given = optional_operand(node, 2), attributes(node)
+    if not is_float(x) or optional_operand(node, 1) is not None:
+        return None
+    if scales is not None and not is_constant(scales):
+        return None
+    listed = [axis % rank_of(x) for axis in given.pop("axes", range(rank_of(x)))]
+    factors = {} if scales is None else dict(zip(listed, array_of(scales).tolist(), strict=True))
+    lengths = {
+        axis: (old, new)
+        for axis, (old, new) in enumerate(zip(shape_of(x), shape, strict=True))
+        if old != new or factors.get(axis, 1) != 1
+    }
+    given.pop("keep_aspect_ratio_policy", None)
+    matrices = {axis: _matrix(*each, given, factors.get(axis)) for axis, each in lengths.items()}
+    if rank_of(x) == 4 and lengths and lengths.keys() <= {2, 3}:
+        for form in _SHARED_FORMS:
+            if all(_is_form(matrix, form) for matrix in matrices.values()):
+                done = form == attributes(node) and scales is None
+                return None if done else build.op("Resize", x, None, None, shape, **form)
+    for axis, matrix in matrices.items():
+        if attribute(node, "mode", "nearest") == "nearest":
+            x = build.op("Gather", x, matrix.argmax(1), axis=axis)
+        else:
+            x = along_axis(build, x, axis, matrix)
+    return x
+
+
+def _matrix(old: int, new: int, given: dict[str, Any], factor: float | None = None) -> np.ndarray:
+    """(new, old): resizing is linear, so the images of the unit vectors say all about it."""
+    units = np.eye(old, dtype=np.float32).reshape(old, 1, old, 1).repeat(2, axis=3)
+    if factor is None:
+        size = [None, np.array([old, 1, new, 2])]
+    else:
+        size = [np.array([1, 1, factor, 1], np.float32)]
+    return evaluate("Resize", [units, None, *size], **given)[0][:, 0, :, 0].T
+
+
+def _is_form(matrix: np.ndarray, form: dict[str, str]) -> bool:
+    new, old = matrix.shape
+    if form is _NEAREST:
+        # Where i * old / new is whole, runtimes round differently unless the ratio is exact.
+        in_tflite = np.floor(np.arange(new, dtype=np.float32) * (np.float32(old) / np.float32(new)))
+        if not np.array_equal(in_tflite, matrix.argmax(1)):
+            return False
+    return np.allclose(matrix, _matrix(old, new, form), atol=1e-5, rtol=0)
+
+
+RULES = [resize_in_a_shared_form]

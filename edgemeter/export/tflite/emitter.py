@@ -1,0 +1,99 @@
+"""What the lowerings write through: it keeps each value's tensor, and names operators."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from ai_edge_litert import schema_py_generated as schema
+
+from edgemeter.export.graph.access import (
+    array_of,
+    dtype_of,
+    is_constant,
+    only_consumer,
+    result,
+    shape_of,
+    unsupported,
+)
+from edgemeter.export.graph.editing import output_names
+from edgemeter.export.graph.naming import Names
+from edgemeter.export.rewrites.arithmetic import clip_bounds
+from edgemeter.export.targets import TfliteLimits
+from edgemeter.export.tflite.flatbuffer import FlatModel
+
+Input = ir.Value | np.ndarray | Sequence[int] | int  # an int is a tensor that exists already
+
+ACTIVATIONS = {(0.0, np.inf): "RELU", (0.0, 6.0): "RELU6", (-1.0, 1.0): "RELU_N1_TO_1"}
+_TYPES = ("float32", "int32", "int8", "uint8", "bool")
+
+
+def stored_dtype(dtype: np.dtype) -> np.dtype:
+    """Few of the old kernels take int64, and no index on a small board needs it."""
+    return np.dtype(np.int32) if dtype == np.int64 else dtype
+
+
+class Emitter:
+    def __init__(self, graph: ir.Graph, limits: TfliteLimits) -> None:
+        self.model, self.limits = FlatModel(), limits
+        self.fused: set[ir.Node] = set()  # nodes that an earlier operator has taken care of
+        self._graph, self._names = graph, Names()
+        self._tensors: dict[ir.Value, int] = {}
+        self._reserved: dict[ir.Value, str] = {}
+        for value in graph.inputs:
+            self._new_tensor(value, self._names.unique(str(value.name)))
+        for value, name in zip(graph.outputs, output_names(graph), strict=True):
+            self._reserved[value] = self._names.unique(name)
+
+    def finish(self) -> bytes:
+        ends = (self._graph.inputs, self._graph.outputs)
+        return self.model.finish(*([self._tensors[value] for value in end] for end in ends))
+
+    def emit(
+        self,
+        node: ir.Node,
+        builtin: str,
+        inputs: Sequence[Input],
+        options: Any = None,
+        version: int = 1,
+    ) -> None:
+        """Write one operator for the node, with the activation after it if `options` takes one."""
+        if not self.limits.has(builtin):
+            raise unsupported(node, f"{self.limits.runtime} has no {builtin}")
+        outputs = list(node.outputs)
+        if builtin in _FUSING and (activation := only_consumer(result(node))):
+            name = ACTIVATIONS.get(clip_bounds(activation) or (0, 0))
+            if name and dtype_of(result(node)) == np.float32:
+                options.fusedActivationFunction = getattr(schema.ActivationFunctionType, name)
+                outputs = [result(activation)]
+                self.fused.add(activation)
+        for value in (*outputs, *(x for x in inputs if isinstance(x, ir.Value))):
+            if stored_dtype(dtype_of(value)).name not in _TYPES:
+                raise unsupported(node, f"it works on {dtype_of(value)}")
+        name = self._names.for_node(node, builtin.lower())
+        read = [self._input(x, f"{name}.constant") for x in inputs]
+        labels = [name, *(self._names.unique(name) for _ in outputs[1:])]
+        written = [
+            self._new_tensor(value, self._reserved.get(value, label))
+            for value, label in zip(outputs, labels, strict=True)
+        ]
+        self.model.operator(builtin, version, read, written, options)
+
+    def _input(self, x: Input, name: str) -> int:
+        if isinstance(x, int):
+            return x
+        if isinstance(x, ir.Value) and not is_constant(x):
+            return self._tensors[x]
+        array = array_of(x) if isinstance(x, ir.Value) else np.asarray(x)
+        if array.dtype == np.int64:
+            array = np.asarray(array.clip(-(2**31), 2**31 - 1), np.int32)
+        return self.model.constant(self._names.unique(name), array)
+
+    def _new_tensor(self, value: ir.Value, name: str) -> int:
+        dtype = stored_dtype(dtype_of(value))
+        self._tensors[value] = self.model.tensor(name, shape_of(value), dtype)
+        return self._tensors[value]
+
+
+# The Edge TPU refuses an activation on pooling and concatenation, TFLite 2.5 on TRANSPOSE_CONV.
+_FUSING = ("CONV_2D", "DEPTHWISE_CONV_2D", "ADD", "SUB", "MUL", "DIV")

@@ -1,0 +1,76 @@
+"""Assembling a TFLite file through LiteRT's schema classes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+_SCHEMA_VERSION = 3
+_LAST_SHORT_CODE = 127  # runtimes before 2.4 read the operator from a one-byte field
+
+
+class _AlignedBuffer(schema.BufferT):
+    """The schema asks for weights on a 16-byte boundary; its Python classes do not see to it."""
+
+    def Pack(self, builder: flatbuffers.Builder) -> int:
+        builder.Prep(16, len(self.data))
+        return super().Pack(builder)
+
+
+def options(name: str, **fields: Any) -> Any:
+    table = getattr(schema, f"{name}OptionsT")()
+    for field, value in fields.items():
+        getattr(table, field)  # a misspelt field would otherwise be dropped silently
+        setattr(table, field, value)
+    return table
+
+
+class FlatModel:
+    def __init__(self) -> None:
+        self._model, self._graph = schema.ModelT(), schema.SubGraphT()
+        self._model.version, self._model.description = _SCHEMA_VERSION, "edgemeter"
+        self._model.subgraphs, self._model.buffers = [self._graph], [schema.BufferT()]
+        self._graph.name, self._graph.tensors, self._graph.operators = "main", [], []
+        self._codes: dict[tuple[str, int], int] = {}
+
+    def tensor(self, name: str, shape: Sequence[int], dtype: np.dtype) -> int:
+        tensor = schema.TensorT()
+        tensor.name, tensor.shape, tensor.hasRank = name, list(shape), True
+        tensor.type = getattr(schema.TensorType, dtype.name.upper())
+        self._graph.tensors.append(tensor)
+        return len(self._graph.tensors) - 1
+
+    def constant(self, name: str, array: np.ndarray) -> int:
+        index, buffer = self.tensor(name, array.shape, array.dtype), _AlignedBuffer()
+        buffer.data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        self._graph.tensors[index].buffer = len(self._model.buffers)
+        self._model.buffers.append(buffer)
+        return index
+
+    def operator(
+        self, builtin: str, version: int, inputs: list[int], outputs: list[int], table: Any
+    ) -> None:
+        operator = schema.OperatorT()
+        operator.opcodeIndex = self._codes.setdefault((builtin, version), len(self._codes))
+        operator.inputs, operator.outputs = inputs, outputs
+        if table is not None:
+            operator.builtinOptions = table
+            operator.builtinOptionsType = getattr(schema.BuiltinOptions, type(table).__name__[:-1])
+        self._graph.operators.append(operator)
+
+    def finish(self, inputs: list[int], outputs: list[int]) -> bytes:
+        self._graph.inputs, self._graph.outputs = inputs, outputs
+        self._model.operatorCodes = [_operator_code(*each) for each in self._codes]
+        weights = sum(len(buffer.data) for buffer in self._model.buffers[1:])
+        builder = flatbuffers.Builder(weights + 512 * len(self._graph.tensors))
+        builder.Finish(self._model.Pack(builder), file_identifier=b"TFL3")
+        return bytes(memoryview(builder.Bytes)[builder.Head() :])
+
+
+def _operator_code(builtin: str, version: int) -> schema.OperatorCodeT:
+    code = schema.OperatorCodeT()
+    code.builtinCode, code.version = getattr(schema.BuiltinOperator, builtin), version
+    code.deprecatedBuiltinCode = min(code.builtinCode, _LAST_SHORT_CODE)
+    return code

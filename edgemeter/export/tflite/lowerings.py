@@ -1,0 +1,276 @@
+"""One TFLite operator for each node of a graph that is laid out channels last."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from ai_edge_litert import schema_py_generated as schema
+
+from edgemeter.export.graph.access import (
+    array_of,
+    attribute,
+    dtype_of,
+    ints_of,
+    is_constant,
+    only_consumer,
+    operand,
+    operands,
+    optional_operand,
+    private_producer,
+    rank_of,
+    result,
+    scalar_of,
+    shape_of,
+    unsupported,
+)
+from edgemeter.export.graph.layers import Weights, is_layer
+from edgemeter.export.rewrites.arithmetic import clip_bounds
+from edgemeter.export.rewrites.movement import slice_of
+from edgemeter.export.tflite.emitter import ACTIVATIONS, Emitter, Input
+from edgemeter.export.tflite.flatbuffer import options
+
+Lowering = Callable[[ir.Node, Emitter], None]
+LOWERINGS: dict[str, Lowering] = {}
+
+_WITHOUT_OPTIONS = {
+    "Abs": "ABS",
+    "And": "LOGICAL_AND",
+    "Ceil": "CEIL",
+    "Cos": "COS",
+    "Equal": "EQUAL",
+    "Exp": "EXP",
+    "Floor": "FLOOR",
+    "Greater": "GREATER",
+    "GreaterOrEqual": "GREATER_EQUAL",
+    "HardSwish": "HARD_SWISH",
+    "Less": "LESS",
+    "LessOrEqual": "LESS_EQUAL",
+    "Log": "LOG",
+    "LogSoftmax": "LOG_SOFTMAX",
+    "Max": "MAXIMUM",
+    "Min": "MINIMUM",
+    "Neg": "NEG",
+    "Not": "LOGICAL_NOT",
+    "Or": "LOGICAL_OR",
+    "Pow": "POW",
+    "Round": "ROUND",
+    "Rsqrt": "RSQRT",
+    "Sigmoid": "LOGISTIC",
+    "Sin": "SIN",
+    "Sqrt": "SQRT",
+    "Tanh": "TANH",
+    "Where": "SELECT_V2",
+}
+_REDUCERS = {
+    "ReduceMax": "REDUCE_MAX",
+    "ReduceMean": "MEAN",
+    "ReduceMin": "REDUCE_MIN",
+    "ReduceProd": "REDUCE_PROD",
+    "ReduceSum": "SUM",
+}
+
+
+def lowers(*op_types: str) -> Callable[[Lowering], Lowering]:
+    def register(lowering: Lowering) -> Lowering:
+        LOWERINGS.update(dict.fromkeys(op_types, lowering))
+        return lowering
+
+    return register
+
+
+@lowers(*_WITHOUT_OPTIONS)
+def _elementwise(node: ir.Node, out: Emitter) -> None:
+    out.emit(node, _WITHOUT_OPTIONS[node.op_type], operands(node))
+
+
+@lowers("Add", "Sub", "Mul", "Div")
+def _arithmetic(node: ir.Node, out: Emitter) -> None:
+    out.emit(node, node.op_type.upper(), operands(node), options(node.op_type))
+
+
+@lowers("Relu", "Clip")
+def _activation(node: ir.Node, out: Emitter) -> None:
+    out.emit(node, ACTIVATIONS[clip_bounds(node) or (0, 0)], [operand(node)])
+
+
+@lowers("LeakyRelu")
+def _leaky_relu(node: ir.Node, out: Emitter) -> None:
+    table = options("LeakyRelu", alpha=attribute(node, "alpha", 0.01))
+    out.emit(node, "LEAKY_RELU", operands(node), table)
+
+
+@lowers("Gelu")
+def _gelu(node: ir.Node, out: Emitter) -> None:
+    table = options("Gelu", approximate=attribute(node, "approximate") == "tanh")
+    out.emit(node, "GELU", operands(node), table)
+
+
+@lowers("Softmax")
+def _softmax(node: ir.Node, out: Emitter) -> None:
+    out.emit(node, "SOFTMAX", operands(node), options("Softmax", beta=1.0))
+
+
+@lowers("Cast")
+def _cast(node: ir.Node, out: Emitter) -> None:
+    out.emit(node, "CAST", operands(node))
+
+
+def _window(node: ir.Node) -> dict[str, Any]:
+    if rank_of(operand(node)) != 4 or len(node.outputs) > 1:
+        raise unsupported(node, "only 1-D and 2-D windows with one result are covered")
+    down, across = attribute(node, "strides", [1, 1])
+    sides, outputs = np.array(shape_of(operand(node))[1:3]), shape_of(result(node))[1:3]
+    reach = (np.array(attribute(node, "kernel_shape", 1)) - 1) * attribute(node, "dilations", 1) + 1
+    valid = node.op_type == "ConvTranspose" or (
+        not any(attribute(node, "pads", []))
+        and ((sides - reach) // (down, across) + 1 == outputs).all()
+    )
+    padding = schema.Padding.VALID if valid else schema.Padding.SAME
+    return {"padding": padding, "strideH": down, "strideW": across}
+
+
+@lowers("Conv", "Linear", "ConvTranspose")
+def _layer(node: ir.Node, out: Emitter) -> None:
+    """Linear layers are 1x1 convolutions too: FULLY_CONNECTED on the Edge TPU takes one row."""
+    x, fields = operand(node), _window(node)
+    if not is_layer(node):
+        raise unsupported(node, "its weights are computed from the input")
+    weights = Weights.of(node)
+    kernel = weights.kernel.transpose(0, 2, 3, 1)  # (out, height, width, in)
+    if node.op_type == "ConvTranspose":
+        inputs: list[Input] = [shape_of(result(node)), kernel, x]
+        inputs += [weights.bias] if weights.bias.any() else []
+        table = options("TransposeConv", **fields)
+        return out.emit(node, "TRANSPOSE_CONV", inputs, table, 3 if len(inputs) == 4 else 1)
+    dilations = attribute(node, "dilations", [1, 1])
+    fields["dilationHFactor"], fields["dilationWFactor"] = dilations
+    if weights.groups == 1:
+        return out.emit(node, "CONV_2D", [x, kernel, weights.bias], options("Conv2D", **fields))
+    table = options("DepthwiseConv2D", depthMultiplier=len(kernel) // weights.groups, **fields)
+    inputs = [x, kernel.swapaxes(0, 3), weights.bias]
+    return out.emit(node, "DEPTHWISE_CONV_2D", inputs, table, 1 if dilations == [1, 1] else 2)
+
+
+@lowers("MaxPool", "AveragePool")
+def _pool(node: ir.Node, out: Emitter) -> None:
+    fields = _window(node)
+    fields["filterHeight"], fields["filterWidth"] = attribute(node, "kernel_shape")
+    builtin = "MAX_POOL_2D" if node.op_type == "MaxPool" else "AVERAGE_POOL_2D"
+    out.emit(node, builtin, operands(node), options("Pool2D", **fields))
+
+
+@lowers("Resize")
+def _resize(node: ir.Node, out: Emitter) -> None:
+    if dtype_of(operand(node)) != np.float32 or any(optional_operand(node, i) for i in (1, 2)):
+        raise unsupported(node, "only float maps can be resized, by constant sizes and uncropped")
+    inputs: list[Input] = [operand(node), shape_of(result(node))[1:3]]
+    if attribute(node, "mode") == "nearest":
+        return out.emit(node, "RESIZE_NEAREST_NEIGHBOR", inputs, options("ResizeNearestNeighbor"))
+    corners = attribute(node, "coordinate_transformation_mode") == "align_corners"
+    table = options("ResizeBilinear", alignCorners=corners, halfPixelCenters=not corners)
+    return out.emit(node, "RESIZE_BILINEAR", inputs, table, 1 if corners else 3)
+
+
+@lowers("MatMul")
+def _matmul(node: ir.Node, out: Emitter) -> None:
+    a, b = operands(node)
+    swap = private_producer(b, "Transpose")
+    adjoint = swap is not None and _is_adjoint(swap)
+    right = operand(swap) if swap is not None and adjoint else b
+    out.emit(node, "BATCH_MATMUL", [a, right], options("BatchMatMul", adjY=adjoint))
+
+
+def _is_adjoint(transpose: ir.Node) -> bool:
+    reader = only_consumer(result(transpose))
+    on_the_right = reader is not None and reader.inputs[-1] is result(transpose)
+    is_product = reader is not None and reader.op_type == "MatMul"
+    return on_the_right and is_product and attribute(transpose, "perm") == [0, 2, 1]
+
+
+def _version_for_moving(x: ir.Value) -> int:
+    return 3 if dtype_of(x).kind == "b" else 1
+
+
+@lowers("Transpose")
+def _transpose(node: ir.Node, out: Emitter) -> None:
+    if not _is_adjoint(node):
+        version = _version_for_moving(operand(node))
+        out.emit(node, "TRANSPOSE", [operand(node), attribute(node, "perm")], version=version)
+
+
+@lowers("Reshape")
+def _reshape(node: ir.Node, out: Emitter) -> None:
+    shape = np.array(shape_of(result(node)), np.int32)
+    out.emit(node, "RESHAPE", [operand(node), shape], options("Reshape", newShape=shape.tolist()))
+
+
+@lowers("Concat")
+def _concat(node: ir.Node, out: Emitter) -> None:
+    table = options("Concatenation", axis=attribute(node, "axis"))
+    out.emit(node, "CONCATENATION", operands(node), table)
+
+
+@lowers("Slice")
+def _slice(node: ir.Node, out: Emitter) -> None:
+    """Slices of different axes that follow one another are one operator."""
+    if slice_of(node) is None:
+        raise unsupported(node, "its bounds are computed from the input")
+    reader = only_consumer(result(node))
+    if reader is not None and _earlier_slice(reader) is node:
+        return None
+    starts, steps = (np.full(rank_of(result(node)), each) for each in (0, 1))
+    each: ir.Node | None = node
+    while each is not None and (cut := slice_of(each)):
+        starts[cut[0]], steps[cut[0]] = cut[1], cut[3]
+        x, each = operand(each), _earlier_slice(each)
+    lengths = np.array(shape_of(result(node)))
+    if (steps == 1).all():
+        return out.emit(node, "SLICE", [x, starts, lengths])
+    inputs: list[Input] = [x, starts, starts + (lengths - 1) * steps + 1, steps]
+    version = _version_for_moving(x)
+    return out.emit(node, "STRIDED_SLICE", inputs, options("StridedSlice"), version)
+
+
+def _earlier_slice(node: ir.Node) -> ir.Node | None:
+    earlier = private_producer(operand(node), "Slice")
+    first, second = None if earlier is None else slice_of(earlier), slice_of(node)
+    return earlier if first and second and first[0] < second[0] else None
+
+
+@lowers("Pad")
+def _pad(node: ir.Node, out: Emitter) -> None:
+    inputs: list[Input] = [operand(node), array_of(operand(node, 1)).reshape(2, -1).T]
+    fill = optional_operand(node, 2)
+    if fill is None or scalar_of(fill) == 0:
+        return out.emit(node, "PAD", inputs)
+    return out.emit(node, "PADV2", [*inputs, fill])
+
+
+@lowers("Gather")
+def _gather(node: ir.Node, out: Emitter) -> None:
+    table = options("Gather", axis=attribute(node, "axis", 0))
+    out.emit(node, "GATHER", operands(node), table, _version_for_moving(operand(node)))
+
+
+@lowers(*_REDUCERS)
+def _reduce(node: ir.Node, out: Emitter) -> None:
+    out.emit(node, _REDUCERS[node.op_type], operands(node), options("Reducer", keepDims=True))
+
+
+@lowers("ArgMax", "ArgMin")
+def _position_of_extreme(node: ir.Node, out: Emitter) -> None:
+    if attribute(node, "select_last_index"):
+        raise unsupported(node, "TFLite takes the first of equal values, not the last")
+    table = options(node.op_type, outputType=schema.TensorType.INT32)
+    builtin = "ARG_MAX" if node.op_type == "ArgMax" else "ARG_MIN"
+    out.emit(node, builtin, [operand(node), [attribute(node, "axis")]], table)
+
+
+@lowers("TopK")
+def _top_k(node: ir.Node, out: Emitter) -> None:
+    x, count = operands(node)
+    last = attribute(node, "axis", -1) % rank_of(x) == rank_of(x) - 1
+    if not (last and is_constant(count) and attribute(node, "largest", 1)):
+        raise unsupported(node, "TFLite finds only the largest values, along the last axis")
+    out.emit(node, "TOPK_V2", [x, np.array(ints_of(count)[0])])

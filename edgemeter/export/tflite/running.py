@@ -1,0 +1,37 @@
+"""Running a TFLite file on the host, with inputs and outputs as PyTorch has them."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+
+@contextmanager
+def _without_native_stderr() -> Iterator[None]:
+    """LiteRT announces its delegate from C++, and has no switch for that."""
+    with open(os.dup(2), "wb") as saved, open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(saved.fileno(), 2)
+
+
+def open_tflite(content: bytes) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]]:
+    with _without_native_stderr():
+        interpreter = Interpreter(model_content=content, num_threads=1)
+        interpreter.allocate_tensors()
+
+    def run(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        for tensor, array in zip(interpreter.get_input_details(), inputs, strict=True):
+            array = array.transpose(0, 2, 3, 1) if array.ndim == 4 else array
+            interpreter.set_tensor(tensor["index"], array.astype(tensor["dtype"]))
+        interpreter.invoke()
+        outputs = [
+            interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()
+        ]
+        return [array.transpose(0, 3, 1, 2) if array.ndim == 4 else array for array in outputs]
+
+    return run
