@@ -51,6 +51,16 @@ class Part(Record):
     sample: str  # an .npz of input_0.. and the reference output_0.., in PyTorch's layout
 
 
+class QuantizationLoss(Record):
+    """A quantized file against the float model, on frames that calibration did not use."""
+
+    loss: float  # a fraction
+    measure: str
+    limit: float
+    frames: int
+    costly_modules: dict[str, float]  # each module's share of the error
+
+
 class ModelFile(Record):
     path: str  # relative to the bundle
     part: str
@@ -61,6 +71,7 @@ class ModelFile(Record):
     inputs: list[TensorSpec]
     outputs: list[TensorSpec]
     parity: float  # largest error on the sample, as a share of the reference output's range
+    quantization: QuantizationLoss | None = None  # quantized files of the whole model
 
 
 class Manifest(StoredRecord):
