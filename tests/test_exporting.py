@@ -6,7 +6,6 @@ from torch import nn
 
 from edgemeter import EdgemeterError, export_model
 from edgemeter.export.bundle import Bundle
-from edgemeter.export.targets import TARGETS
 from edgemeter.models.registry import ARCHITECTURES
 from edgemeter.progress import Progress
 from tests.weights import seeded_builtin
@@ -25,15 +24,12 @@ class Calls(nn.Module):
 def test_built_in_models_run_in_the_boards_runtimes(name, tmp_path, old_runtimes):
     network, blocks = seeded_builtin(ARCHITECTURES[name]), []
     torch.save(network.state_dict(), tmp_path / "seeded.pt")
-    # The Jetson's TFLite limits are the Coral's, so one trace serves both boards.
-    assert TARGETS["jetson-tx1"].tflite == TARGETS["coral"].tflite
-    options = {"target": "jetson-tx1", "formats": ["onnx", "tflite"]}
-    bundle = export_model(tmp_path / "seeded.pt", tmp_path / "bundle", **options)
-
-    errors = old_runtimes.errors(bundle)
     stems = ["model", "blocks/T1", "blocks/T2", "blocks/T3"]
-    assert list(errors) == [f"{stem}.fp32.{each}" for stem in stems for each in ("onnx", "tflite")]
-    assert max(errors.values()) < 1e-4
+    for target, file_format in (("coral", "tflite"), ("jetson-tx1", "onnx")):
+        bundle = export_model(tmp_path / "seeded.pt", tmp_path / target, target=target)
+        errors = old_runtimes.errors(bundle)
+        assert list(errors) == [f"{stem}.fp32.{file_format}" for stem in stems]
+        assert max(errors.values()) < 1e-4
     model = onnx.load(bundle.folder / "model.fp32.onnx")
     onnx.checker.check_model(model, full_check=True)
     assert (model.opset_import[0].version, model.ir_version) == (13, 7)

@@ -12,15 +12,15 @@ from edgemeter.export.parity import parity_error
 from tests import idioms, zoo
 from tests.export.graphs import tflite_operators
 
-# The Jetson's TFLite limits are the Coral's, so one trace serves both boards.
-BOTH_BOARDS = {"target": "jetson-tx1", "formats": ["onnx", "tflite"]}
+BOARDS = ["coral", "jetson-tx1"]
 CONVOLUTIONAL = {"ConvNeXt", "EfficientNet", "MobileNetV2", "PoolFormer", "ResNet"}
 
 
 @pytest.mark.parametrize("name", zoo.ZOO)
-def test_transformers_models(name, tmp_path, old_runtimes):
+@pytest.mark.parametrize("board", BOARDS)
+def test_transformers_models(name, board, tmp_path, old_runtimes):
     model = zoo.build(name)
-    bundle = export_model(model, tmp_path / "b", input_shapes=[zoo.INPUT_SHAPE], **BOTH_BOARDS)
+    bundle = export_model(model, tmp_path / "b", input_shapes=[zoo.INPUT_SHAPE], target=board)
     assert max(old_runtimes.errors(bundle).values()) < 1e-4
 
     # The comparison means something only if the output depends on the input.
@@ -29,15 +29,16 @@ def test_transformers_models(name, tmp_path, old_runtimes):
         other = tree_leaves(model(-torch.tensor(sample.inputs[0])))[0].numpy()
     assert parity_error([other], sample.outputs[:1]) > 0.02
 
-    if name in CONVOLUTIONAL:
+    if board == "coral" and name in CONVOLUTIONAL:
         operators = tflite_operators((bundle.folder / "model.fp32.tflite").read_bytes())
         assert "TRANSPOSE" not in dict(operators)
 
 
 @pytest.mark.parametrize("kind", idioms.idioms())
-def test_pytorch_idioms(kind, tmp_path, old_runtimes):
+@pytest.mark.parametrize("board", BOARDS)
+def test_pytorch_idioms(kind, board, tmp_path, old_runtimes):
     model = idioms.Side(idioms.idioms()[kind])
-    bundle = export_model(model, tmp_path / "b", input_shapes=[idioms.INPUT_SHAPE], **BOTH_BOARDS)
+    bundle = export_model(model, tmp_path / "b", input_shapes=[idioms.INPUT_SHAPE], target=board)
     assert len(bundle.sample("total").outputs) == len(model.functions)
     assert max(old_runtimes.errors(bundle).values()) < 1e-5
 

@@ -4,6 +4,7 @@ GPU libraries make these choices themselves, and int8 has too few bits for them.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -143,7 +144,7 @@ def _transform_input(
         gap = 2 if len(kept) % 2 and not kept[1::2].any() else 1
         kernel = np.tile(kept[::gap].reshape(along(-1, 1)), (channels, 1, 1, 1))
         pads = along(start - before, 0) + along(end - after, 0)
-        steps = {"strides": along(_TILE, 1), "dilations": along(gap, 1)}
+        steps: dict[str, Any] = {"strides": along(_TILE, 1), "dilations": along(gap, 1)}
         mixed.append(build.conv(x, kernel, pads=pads, group=channels, **steps))
     return mixed
 
