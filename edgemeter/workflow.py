@@ -15,7 +15,9 @@ from edgemeter.devices.bench import bench, file_name, python_for
 from edgemeter.devices.plan import runtimes_by_device
 from edgemeter.devices.probe import read_facts, target_for
 from edgemeter.errors import EdgemeterError, UsageError
-from edgemeter.export.bundle import ModelInfo
+from edgemeter.export.bundle import EDGE_TPU, ModelInfo
+from edgemeter.export.edgetpu.compiler import PROGRAM, find_compiler
+from edgemeter.export.targets import target_named
 from edgemeter.exporting import export_model
 from edgemeter.models.loading import LoadedModel, load_model
 from edgemeter.progress import SILENT, Progress
@@ -63,6 +65,12 @@ def run(
     if data is not None:
         for spec in _tasks_of(loaded, task):
             open_dataset(data, spec, max_frames)
+        calibration = export_options.get("calibration")
+        if calibration and Path(calibration).resolve() == Path(data).resolve():
+            progress.warn(
+                "--calibration and --data are the same frames, so the int8 scores will be too "
+                "good. Calibrate on training frames."
+            )
     modules = {model.info.name: model.module for model in loaded if model.module is not None}
     required_by_device = runtimes_by_device(devices, runtimes)
     for model in loaded:
@@ -70,19 +78,25 @@ def run(
             raise UsageError(
                 f"{model.info.name} has no PyTorch module. Leave out the torch runtime."
             )
+    if any(EDGE_TPU in each for each in required_by_device.values()):
+        _require_compiling(export_options)
     targets = []
     for device, required in required_by_device.items():
         progress.step(f"Checking {device}")
         with start_agent(device, python_for(device, devices, python), ssh_config) as agent:
             facts = read_facts(agent, required)
-        targets += [target] if target else _targets_for(facts, export_options.get("formats"))
+        targets += [target] if target else _targets_for(facts, export_options)
+    options = {
+        each: export_options if target else _options_for(each, targets, export_options, progress)
+        for each in dict.fromkeys(targets)
+    }
 
     bundles = []
     folders = _numbered([_folder_name(model.info.name) for model in loaded])
     for model, folder in zip(loaded, folders, strict=True):
-        for each in dict.fromkeys(targets):
+        for each, chosen in options.items():
             bundle = output / "bundles" / f"{folder}.{each}"
-            export_model(model, bundle, target=each, task=task, progress=progress, **export_options)
+            export_model(model, bundle, target=each, task=task, progress=progress, **chosen)
             bundles.append(bundle)
 
     results = bench(
@@ -108,13 +122,52 @@ def run(
     return markdown
 
 
-def _targets_for(facts: DeviceFacts, formats: Sequence[str] | None) -> list[str]:
+def _asked(options: dict[str, Any], key: str) -> list[str]:
+    return [each.lower() for each in options.get(key) or ()]
+
+
+def _feeds_edge_tpu(options: dict[str, Any]) -> bool:
+    formats = _asked(options, "formats") or ["tflite"]
+    return EDGE_TPU in formats or ("tflite" in formats and "int8" in _asked(options, "precisions"))
+
+
+def _require_compiling(options: dict[str, Any]) -> None:
+    if not _feeds_edge_tpu(options):
+        raise UsageError(
+            "The Edge TPU runs only int8 TFLite files. Add --precision int8 --calibration DATA."
+        )
+    if not find_compiler(options.get("edgetpu_compiler")):
+        raise EdgemeterError(
+            f"The edgetpu runtime needs compiled files, but {PROGRAM} is not on PATH. "
+            "Install it, or name it with --edgetpu-compiler."
+        )
+
+
+def _options_for(
+    name: str, targets: Sequence[str], options: dict[str, Any], progress: Progress
+) -> dict[str, Any]:
+    """What one device's target lacks is left out there, so that the others still get it."""
+    target, chosen = target_named(name), dict(options)
+    precisions, formats = _asked(options, "precisions"), _asked(options, "formats")
+    if "int8" in precisions and "int8" not in target.precisions:
+        kept = [each for each in precisions if each != "int8"] or ["fp32"]
+        progress.note(f"{name} has no int8, so it gets {', '.join(kept)} only.")
+        chosen |= {"precisions": kept, "calibration": None}
+    if not target.tflite.edge_tpu and any(target_named(x).tflite.edge_tpu for x in targets):
+        chosen |= {"formats": [x for x in formats if x != EDGE_TPU], "edgetpu_compiler": None}
+    return chosen
+
+
+def _targets_for(facts: DeviceFacts, options: dict[str, Any]) -> list[str]:
     """A new onnxruntime beside an old TFLite, say, needs two."""
     runtimes = [each for each in FILE_RUNTIMES if each in facts.runtimes]
+    formats = _asked(options, "formats")
     fed = [each for each in runtimes if not formats or RUNNERS[each].FORMAT in formats]
+    if EDGE_TPU in runtimes:
+        fed = [each for each in fed if each != EDGE_TPU] + [EDGE_TPU] * _feeds_edge_tpu(options)
     if not fed:
         raise UsageError(
-            f"--format {','.join(formats or ())} leaves {' and '.join(runtimes)} on {facts.name} "
+            f"--format {','.join(formats)} leaves {' and '.join(runtimes)} on {facts.name} "
             f"nothing to run. Add one of {', '.join(RUNNERS[each].FORMAT for each in runtimes)}."
         )
     return [target_for(facts, each) for each in fed]

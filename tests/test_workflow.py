@@ -7,6 +7,7 @@ from onnx.helper import make_node
 import edgemeter
 from edgemeter.errors import UsageError
 from edgemeter.export.bundle import ModelInfo
+from edgemeter.progress import Progress
 from edgemeter.workflow import distinct_names
 from tests.devices.bundles import IMAGE, write_onnx
 from tests.reports.made_up import read_tables
@@ -61,3 +62,24 @@ def test_an_onnx_model_runs_in_whatever_each_device_has(tmp_path, sshd, coral_py
         ("local", "tflite fp32", True),
         (sshd.alias, "tflite fp32", True),
     ]
+
+
+def test_a_target_without_int8_gets_its_other_precisions(tmp_path, tx1_python):
+    model = tmp_path / "net.onnx"
+    write_onnx(model, [make_node("Relu", ["x"], ["y"])], {"x": IMAGE}, {"y": IMAGE})
+    notes, progress = [], Progress()
+    progress.note = notes.append
+    int8 = {"precisions": ["int8"], "calibration": tmp_path}
+    markdown = edgemeter.run(model, tmp_path / "out", python=tx1_python, progress=progress, **int8)
+    assert "jetson-tx1 has no int8, so it gets fp32 only." in notes
+    assert [row["Runtime"] for row in read_tables(markdown)["Table 1: total time"]] == [
+        "onnxruntime fp32"
+    ]
+
+
+def test_the_edge_tpus_needs_are_checked_before_anything_is_exported(tmp_path, monkeypatch):
+    with pytest.raises(UsageError, match="--precision int8"):
+        edgemeter.run("meter-xxs", tmp_path, runtimes=["edgetpu"])
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(edgemeter.EdgemeterError, match="edgetpu_compiler is not on PATH"):
+        edgemeter.run("meter-xxs", tmp_path, runtimes=["edgetpu"], precisions=["int8"])

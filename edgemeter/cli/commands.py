@@ -11,7 +11,7 @@ from rich.table import Column, Table
 
 import edgemeter
 from edgemeter.cli import options
-from edgemeter.cli.display import shown_progress
+from edgemeter.cli.display import file_line, shown_progress
 
 DEMO_MODELS = ("meter-xxs", "meta-meter-xxs", "pyra-meter-xxs")
 MODEL_HELP = "A checkpoint, file.py:factory, a .pt2 or .onnx file, or a built-in name."
@@ -44,6 +44,11 @@ def run(
     crop: options.Crop = None,
     interpolation: options.Interpolation = None,
     classes: options.Classes = None,
+    calibration: options.Calibration = None,
+    quick: options.Quick = False,
+    max_loss: options.MaxLoss = None,
+    seed: options.Seed = 0,
+    edgetpu_compiler: options.EdgeTpuCompiler = None,
     devices: options.Devices = None,
     runtimes: options.Runtimes = None,
     data: options.Data = None,
@@ -66,6 +71,11 @@ def run(
         crop=crop,
         interpolation=interpolation,
         classes=classes,
+        calibration=calibration,
+        quick=quick,
+        max_loss=max_loss,
+        seed=seed,
+        edgetpu_compiler=edgetpu_compiler,
     )
     with shown_progress() as progress:
         markdown = edgemeter.run(
@@ -105,6 +115,11 @@ def export(
     crop: options.Crop = None,
     interpolation: options.Interpolation = None,
     classes: options.Classes = None,
+    calibration: options.Calibration = None,
+    quick: options.Quick = False,
+    max_loss: options.MaxLoss = None,
+    seed: options.Seed = 0,
+    edgetpu_compiler: options.EdgeTpuCompiler = None,
 ) -> None:
     """Write a model's files for one target, each checked against PyTorch."""
     settings = options.export_settings(
@@ -120,16 +135,45 @@ def export(
         crop=crop,
         interpolation=interpolation,
         classes=classes,
+        calibration=calibration,
+        quick=quick,
+        max_loss=max_loss,
+        seed=seed,
+        edgetpu_compiler=edgetpu_compiler,
     )
     with shown_progress() as progress:
         bundle = edgemeter.export_model(
             model, output, target=options.name(target) or "host", progress=progress, **settings
         )
     for file in bundle.manifest.files:
-        typer.echo(
-            f"{output / file.path}: {file.size_bytes / 1000:,.0f} kB, "
-            f"error against PyTorch {file.parity:.1e} of the output's range"
+        typer.echo(file_line(output, file))
+
+
+@app.command(name="compile")
+def compile_bundle(
+    folder: Annotated[
+        Path, typer.Argument(metavar="BUNDLE", help="Exported for coral, with int8 files.")
+    ],
+    edgetpu_compiler: options.EdgeTpuCompiler = None,
+    timeout: Annotated[
+        int, typer.Option("--timeout", metavar="SECONDS", min=1, max=86_400, help="For each file.")
+    ] = 180,
+) -> None:
+    """Compile a bundle's int8 files for the Edge TPU."""
+    from edgemeter.export.bundle import EDGE_TPU, Bundle
+    from edgemeter.export.edgetpu.compiling import finish_for_edgetpu
+
+    with shown_progress() as progress:
+        bundle = finish_for_edgetpu(
+            Bundle.open(folder),
+            edgetpu_compiler,
+            required=True,
+            timeout_seconds=timeout,
+            progress=progress,
         )
+    for file in bundle.manifest.files:
+        if file.format == EDGE_TPU:
+            typer.echo(file_line(folder, file))
 
 
 @app.command()
@@ -213,6 +257,10 @@ def check(
         typer.echo(f"Note: {note}")
     if foreign.FORMAT not in board.formats:
         typer.echo(f"Note: {board.name} does not come with {foreign.runtime(board)}.")
+    if board.tflite.edge_tpu and (mapping := foreign.edge_tpu_estimate()):
+        typer.echo(f"On the Edge TPU, once compiled. {mapping.summary()}")
+        for line in mapping.details():
+            typer.echo(f"- {line}")
     raise typer.Exit(1 if problems else 0)
 
 

@@ -1,14 +1,31 @@
-"""Progress on stderr: a live bar on a terminal, and plain lines in a log."""
+"""Lines about files, and progress on stderr: a live bar on a terminal, plain lines in a log."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import rich.progress
 from rich.console import Console
 
 from edgemeter.progress import Progress
 
+if TYPE_CHECKING:
+    from edgemeter.export.bundle import ModelFile
+
 LINES_PER_STEP = 4
+
+
+def file_line(folder: Path, file: "ModelFile") -> str:
+    facts = [f"{file.size_bytes / 1000:,.0f} kB"]
+    if file.format == "edgetpu" and (mapping := file.edge_tpu):
+        facts.append(f"{mapping.mapped} of {mapping.operators} operators on the Edge TPU")
+    elif guard := file.quantization:
+        verdict = "within" if guard.loss <= guard.limit else "PAST"
+        facts.append(f"loss {guard.loss:.1%}, {verdict} the limit of {guard.limit:.1%}")
+    elif file.precision == "fp32":
+        facts.append(f"error against PyTorch {file.parity:.1e} of the output's range")
+    return f"{folder / file.path}: {', '.join(facts)}"
 
 
 class LineProgress(Progress):

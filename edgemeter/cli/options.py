@@ -11,7 +11,7 @@ import typer
 from edgemeter.errors import UsageError
 
 
-def _option(flag: str, metavar: str, help: str, panel: str, **settings: Any) -> Any:
+def _option(flag: str, metavar: str | None, help: str, panel: str, **settings: Any) -> Any:
     return typer.Option(
         flag, metavar=metavar, help=help, rich_help_panel=panel, show_default=False, **settings
     )
@@ -19,6 +19,10 @@ def _option(flag: str, metavar: str, help: str, panel: str, **settings: Any) -> 
 
 def _export(flag: str, metavar: str, help: str) -> Any:
     return _option(flag, metavar, help, "Export")
+
+
+def _int8(flag: str, metavar: str | None, help: str, **settings: Any) -> Any:
+    return _option(flag, metavar, help, "int8", **settings)
 
 
 def _bench(flag: str, metavar: str, help: str, **settings: Any) -> Any:
@@ -35,9 +39,22 @@ Target = Annotated[
     Text, _export("--target", "NAME", "The board to write for: host, coral or jetson-tx1.")
 ]
 Formats = Annotated[
-    Texts, _export("--format", "NAME,...", "The kinds of file to write: onnx, tflite.")
+    Texts, _export("--format", "NAME,...", "The kinds of file to write: onnx, tflite, edgetpu.")
 ]
-Precisions = Annotated[Texts, _export("--precision", "NAME,...", "The precisions to write: fp32.")]
+Precisions = Annotated[Texts, _export("--precision", "NAME,...", "fp32 (default), int8 or both.")]
+Calibration = Annotated[
+    Path | None, _int8("--calibration", "DATA", "A data set, a folder of photos or an .npy file.")
+]
+Quick = Annotated[bool, _int8("--quick", None, "Skip fine-tuning.")]
+MaxLoss = Annotated[
+    Text, _int8("--max-loss", "SHARE", "The loss to accept, as 0.1 or 10% (the default).")
+]
+Seed = Annotated[
+    int, _int8("--seed", "N", "The same seed gives the same files. Default: 0.", min=0)
+]
+EdgeTpuCompiler = Annotated[
+    Text, _int8("--edgetpu-compiler", "CMD", "In place of edgetpu_compiler on PATH.")
+]
 Task = Annotated[Text, _export("--task", "NAME", "What the model does: depth or classification.")]
 OutputUnit = Annotated[Text, _export("--output-unit", "m|cm|mm", "The unit of predicted depth.")]
 Mean = Annotated[Text, _export("--mean", "R,G,B", "Subtracted from 0..1 RGB. Default: ImageNet's.")]
@@ -55,7 +72,8 @@ Devices = Annotated[
     _bench("--device", "DEVICE", "local (default), user@host:port or an SSH alias. Repeatable."),
 ]
 Runtimes = Annotated[
-    Texts, _bench("--runtime", "NAME,...", "onnxruntime, tflite, or torch (on local only).")
+    Texts,
+    _bench("--runtime", "NAME,...", "onnxruntime, tflite, edgetpu, or torch (on local only)."),
 ]
 Data = Annotated[Path | None, _bench("--data", "FOLDER", "Labelled frames to score the model on.")]
 MaxFrames = Annotated[int | None, _bench("--max-frames", "N", "Score the first N only.", min=1)]
@@ -99,6 +117,14 @@ def channels(flag: str, text: str | None) -> tuple[float, float, float] | None:
     return red, green, blue
 
 
+def share(flag: str, text: str) -> float:
+    found = re.fullmatch(r"\s*((?:\d+[.,]?\d*|[.,]\d+)(?:e-?\d+)?)\s*(%?)\s*", text.lower())
+    value = float(found[1].replace(",", ".")) / (100 if found[2] else 1) if found else math.inf
+    if value > 1:
+        raise UsageError(f"{flag} {text} is not a share from 0 to 1. Write it as 0.05 or 5%.")
+    return value
+
+
 def export_settings(
     *,
     arch: Text,
@@ -113,8 +139,17 @@ def export_settings(
     crop: Text,
     interpolation: Text,
     classes: Text,
+    calibration: Path | None,
+    quick: bool,
+    max_loss: Text,
+    seed: int,
+    edgetpu_compiler: Text,
 ) -> dict[str, Any]:
     """The export options as typed, turned into the arguments of `export_model`."""
+    if edgetpu_compiler is not None:
+        from edgemeter.export.edgetpu.compiler import find_compiler
+
+        find_compiler(edgetpu_compiler)  # a slip should not wait for minutes of quantizing
     return {
         "arch": arch,
         "input_shapes": [shape(text) for text in input_shapes or ()],
@@ -128,4 +163,9 @@ def export_settings(
         "crop": name(crop),
         "interpolation": name(interpolation),
         "classes": classes,
+        "calibration": calibration,
+        "quick": quick,
+        "seed": seed,
+        "edgetpu_compiler": edgetpu_compiler,
+        **({} if max_loss is None else {"max_loss": share("--max-loss", max_loss)}),
     }

@@ -1,5 +1,6 @@
 """Answers the host's requests, one at a time. The host decides what to measure, and when."""
 
+from time import perf_counter
 from typing import IO, Any, Callable, List, Optional
 
 import numpy as np
@@ -71,7 +72,7 @@ class Server:
 
     def do_infer(self, handle: int, arrays: Arrays) -> Message:
         """Run once. These inputs stay in place for `do_time`."""
-        return Message({}, self._infer(handle, arrays))
+        return self._infer(handle, arrays)
 
     def do_time(self, handle: int, fewest: int, most: int, seconds: float) -> Message:
         return _reply(**time_inferences(self._runners[handle], fewest, most, seconds))
@@ -82,13 +83,14 @@ class Server:
 
     def do_predict(self, handle: int) -> Message:
         """The model's first output for each frame that is held."""
-        return Message({}, [self._infer(handle, [frame])[0] for frame in self._frames])
+        return Message({}, [self._infer(handle, [frame]).arrays[0] for frame in self._frames])
 
-    def _infer(self, handle: int, inputs: Arrays) -> Arrays:
+    def _infer(self, handle: int, inputs: Arrays) -> Message:
         runner = self._runners[handle]
         runner.set_inputs(inputs)
+        start = perf_counter()
         runner.run()
-        return runner.get_outputs()
+        return Message({"ms": (perf_counter() - start) * 1000}, runner.get_outputs())
 
 
 def _reply(**fields: Any) -> Message:

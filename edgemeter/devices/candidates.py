@@ -14,7 +14,9 @@ from edgemeter.devices.empty_models import EMPTY_MODELS
 from edgemeter.devices.plan import Job
 from edgemeter.devices.tensors import for_file, from_file
 from edgemeter.errors import EdgemeterError
-from edgemeter.export.bundle import WHOLE_MODEL, Bundle, Sample, TensorSpec
+from edgemeter.export.bundle import EDGE_TPU, WHOLE_MODEL, Bundle, Sample, TensorSpec
+from edgemeter.export.edgetpu.empty_call import EMPTY_CALL, EMPTY_SHAPE
+from edgemeter.export.foreign import open_foreign
 from edgemeter.export.parity import parity_error
 from edgemeter.runtimes.registry import RUNNERS, TORCH
 
@@ -38,6 +40,7 @@ class Opened:
     label: str
     handle: int
     parity: float | None
+    first_ms: float | None = None
     rounds_ms: list[list[float]] = field(default_factory=list)
     block_rounds_ms: dict[str, list[list[float]]] = field(default_factory=dict)  # from hooks
 
@@ -52,6 +55,9 @@ def job_candidates(job: Job, modules: Mapping[str, Any], scratch: Path) -> dict[
         save_bundle_module(bundle, modules, path)
         label = f"{bundle.manifest.model.name} in torch"
         return {WHOLE_MODEL: Candidate(label, TORCH, path, _sample(bundle, WHOLE_MODEL))}
+    if job.runtime == EDGE_TPU:
+        for file in job.files:
+            _require_compiled(bundle.folder / file.path)
     return {
         file.part: Candidate(
             label=f"{bundle.folder / file.path} in {job.runtime}",
@@ -65,8 +71,22 @@ def job_candidates(job: Job, modules: Mapping[str, Any], scratch: Path) -> dict[
     }
 
 
-def empty_candidate(runtime: str, scratch: Path) -> Candidate:
+def _require_compiled(path: Path) -> Path:
+    if not open_foreign(path).compiled:
+        raise EdgemeterError(
+            f"{path} has no Edge TPU operator, so it would run on the CPU. "
+            "Compile the bundle again with `edgemeter compile`."
+        )
+    return path
+
+
+def empty_candidate(runtime: str, jobs: Sequence[Job], scratch: Path) -> Candidate | None:
     """A model that returns its one number: what any call costs in this runtime."""
+    label = f"an empty model in {runtime}"
+    if runtime == EDGE_TPU:  # only the compiler can make one
+        paths = filter(Path.is_file, (job.bundle.folder / EMPTY_CALL for job in jobs))
+        zeros = Sample([np.zeros(EMPTY_SHAPE, np.float32)], [])
+        return next((Candidate(label, runtime, _require_compiled(x), zeros) for x in paths), None)
     path = scratch / f"empty.{runtime}"
     if runtime == TORCH:
         from edgemeter.devices.torch_modules import save_empty_module
@@ -75,7 +95,7 @@ def empty_candidate(runtime: str, scratch: Path) -> Candidate:
     else:
         path.write_bytes(EMPTY_MODELS[RUNNERS[runtime].FORMAT]())
     number = [np.ones(1, np.float32)]
-    return Candidate(f"an empty model in {runtime}", runtime, path, Sample(number, number))
+    return Candidate(label, runtime, path, Sample(number, number))
 
 
 def open_candidate(agent: Agent, candidate: Candidate) -> Opened:
@@ -88,7 +108,9 @@ def open_candidate(agent: Agent, candidate: Candidate) -> Opened:
     inputs = for_file(sample.inputs, candidate.inputs)
     reply = agent.ask("infer", f"run {label}", inputs, handle=handle)
     outputs = from_file(reply.arrays, candidate.outputs)
-    return Opened(label, handle, parity_error(outputs, sample.outputs) if sample.outputs else None)
+    parity = parity_error(outputs, sample.outputs) if sample.outputs else None
+    first_ms = reply.fields["ms"] if RUNNERS[candidate.runtime].UPLOADS_WEIGHTS else None
+    return Opened(label, handle, parity, first_ms)
 
 
 def _sample(bundle: Bundle, part: str) -> Sample:

@@ -9,6 +9,7 @@ import numpy as np
 
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.export.bundle import (
+    EDGE_TPU,
     WHOLE_MODEL,
     Bundle,
     Manifest,
@@ -41,7 +42,7 @@ def bundle_of(
     file = ModelFile(
         path=whole.name,
         part=WHOLE_MODEL,
-        format=foreign.FORMAT,
+        format=EDGE_TPU if foreign.compiled else foreign.FORMAT,
         precision=foreign.precision,
         sha256=sha256_of(whole),
         size_bytes=whole.stat().st_size,

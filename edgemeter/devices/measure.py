@@ -12,11 +12,15 @@ from edgemeter.devices.agent import Agent
 from edgemeter.devices.candidates import Opened, empty_candidate, job_candidates, open_candidate
 from edgemeter.devices.plan import Job
 from edgemeter.devices.rounds import time_in_rounds
-from edgemeter.export.bundle import WHOLE_MODEL
+from edgemeter.export.bundle import EDGE_TPU, WHOLE_MODEL, ModelFile
 from edgemeter.export.parity import FLOAT32_TOLERANCE
 from edgemeter.progress import Progress
 from edgemeter.reports.results import DeviceFacts, Result, Timing
 from edgemeter.tasks.evaluation import Dataset
+
+# Kernels round differently, so an int8 file's error may grow by this share of the output's range,
+# beyond doubling, before the compiled file is suspect.
+ROUNDING_ALLOWANCE = 0.02
 
 
 class DeviceRun:
@@ -34,7 +38,8 @@ class DeviceRun:
         self._agent, self._facts, self._jobs, self._progress = agent, facts, jobs, progress
         self._candidates = [job_candidates(job, modules, scratch) for job in jobs]
         runtimes = dict.fromkeys(job.runtime for job in jobs)
-        self._empty = {runtime: empty_candidate(runtime, scratch) for runtime in runtimes}
+        empty = {runtime: empty_candidate(runtime, jobs, scratch) for runtime in runtimes}
+        self._empty = {runtime: each for runtime, each in empty.items() if each}
         self._opened: list[dict[str, Opened]] = []  # for each job, by part
 
     def time(self, command: str) -> list[Result]:
@@ -43,6 +48,9 @@ class DeviceRun:
         empty = {name: open_candidate(self._agent, each) for name, each in self._empty.items()}
         everything = [each for parts in (*self._opened, empty) for each in parts.values()]
         time_in_rounds(self._agent, everything, self._progress)
+        empty_ms = {
+            name: float(np.median(np.concatenate(x.rounds_ms))) for name, x in empty.items()
+        }
         return [
             Result(
                 model=job.bundle.manifest.model,
@@ -54,7 +62,8 @@ class DeviceRun:
                 command=command,
                 measured_at=datetime.now(UTC).isoformat(timespec="seconds"),
                 timings=_timings(job, parts),
-                empty_call_ms=float(np.median(np.concatenate(empty[job.runtime].rounds_ms))),
+                empty_call_ms=empty_ms.get(job.runtime),
+                quantization=next((x.quantization for x in job.files if x.quantization), None),
             )
             for job, parts in zip(self._jobs, self._opened, strict=True)
         ]
@@ -64,8 +73,9 @@ class DeviceRun:
         for task_name, dataset in datasets.items():
             entrants = {}
             for index, result in enumerate(results):
-                if result.model.trained and result.task and result.task.name == task_name:
-                    opened, candidate = self._opened[index], self._candidates[index]
+                opened, candidate = self._opened[index], self._candidates[index]
+                scorable = result.model.trained and WHOLE_MODEL in opened
+                if scorable and result.task and result.task.name == task_name:
                     entrants[index] = Entrant(
                         opened[WHOLE_MODEL], candidate[WHOLE_MODEL], result.task
                     )
@@ -87,11 +97,24 @@ class DeviceRun:
                         f"On {device}, {each.label} is off from PyTorch by {each.parity:.1e} of "
                         f"the output's range; float32 should be within {FLOAT32_TOLERANCE:.0e}."
                     )
+            for file in job.files if job.runtime == EDGE_TPU else ():
+                self._check_compiled(file, parts[file.part])
+
+    def _check_compiled(self, file: ModelFile, opened: Opened) -> None:
+        """The compiler is known to get some models wrong."""
+        if (opened.parity or 0) > 2 * file.parity + ROUNDING_ALLOWANCE:
+            self._progress.warn(
+                f"On {self._facts.name}, {opened.label} is off from PyTorch by {opened.parity:.1%} "
+                f"of the output's range, against {file.parity:.1%} before it was compiled. "
+                "Score it with --data before relying on it."
+            )
 
 
 def _timings(job: Job, opened: dict[str, Opened]) -> list[Timing]:
     files = {file.part: file.path for file in job.files}
-    hooked = opened[WHOLE_MODEL].block_rounds_ms
+    mappings = {file.part: file.edge_tpu for file in job.files}
+    # Blocks may compile for the Edge TPU where the whole model does not.
+    hooked = opened[WHOLE_MODEL].block_rounds_ms if WHOLE_MODEL in opened else {}
     timings = []
     for part in job.bundle.manifest.parts:
         if part.name in opened:
@@ -109,6 +132,8 @@ def _timings(job: Job, opened: dict[str, Opened]) -> list[Timing]:
                 file=files.get(part.name, ""),
                 rounds_ms=rounds_ms,
                 parity=parity,
+                first_ms=opened[part.name].first_ms if part.name in opened else None,
+                edge_tpu=mappings.get(part.name),
             )
         )
     return timings

@@ -9,7 +9,7 @@ from edgemeter.devices.agent import LOCAL
 from edgemeter.devices.lone_files import NO_TARGET, Shape, bundle_of
 from edgemeter.devices.probe import target_for
 from edgemeter.errors import EdgemeterError, UsageError
-from edgemeter.export.bundle import Bundle, ModelFile
+from edgemeter.export.bundle import EDGE_TPU, Bundle, ModelFile
 from edgemeter.export.foreign import KINDS
 from edgemeter.progress import Progress
 from edgemeter.reports.results import DeviceFacts
@@ -108,6 +108,8 @@ def plan_jobs(
                 progress.warn(message)
             elif named and manifest.target != NO_TARGET:
                 raise _no_file(bundles[0], [runtime], facts)
+            elif runtime == EDGE_TPU and found and not named:
+                progress.note(str(_no_file(bundles[0], [runtime], facts)))
         if not found:
             raise _no_file(bundles[0], runtimes, facts)
         if not named and facts.name == LOCAL and manifest.model.name in in_torch:
@@ -128,7 +130,15 @@ def _no_file(bundle: Bundle, runtimes: list[str], facts: DeviceFacts) -> Edgemet
     if bundle.manifest.target == NO_TARGET:
         file = bundle.manifest.files[0]
         own = next(name for name in FILE_RUNTIMES if file.format == RUNNERS[name].FORMAT)
-        return EdgemeterError(f"{file.path} does not run in {where}. It needs the {own} runtime.")
+        why = ", as it has no Edge TPU operator" if runtimes == [EDGE_TPU] else ""
+        return EdgemeterError(
+            f"{file.path} does not run in {where}{why}. It needs the {own} runtime."
+        )
+    if runtimes == [EDGE_TPU]:
+        return EdgemeterError(
+            f"{bundle.folder} has no file for the Edge TPU on {facts.name}. That takes an export "
+            "with --target coral --precision int8, of which `edgemeter compile` maps something."
+        )
     return EdgemeterError(
         f"{bundle.folder} has no file that {where} can run. Export the model with "
         f"--target {target_for(facts, runtimes[0])} --format {RUNNERS[runtimes[0]].FORMAT}."

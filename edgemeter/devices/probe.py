@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from edgemeter.devices.agent import Agent
 from edgemeter.errors import EdgemeterError
+from edgemeter.export.bundle import EDGE_TPU
 from edgemeter.reports.results import DeviceFacts
 from edgemeter.runtimes.registry import FILE_RUNTIMES
 from edgemeter.runtimes.tflite import LITERT
@@ -36,6 +37,8 @@ def read_facts(agent: Agent, required: Sequence[str] = ()) -> DeviceFacts:
 
 def target_for(facts: DeviceFacts, runtime: str) -> str:
     """The newest target whose files this one of the device's runtimes loads."""
+    if runtime == EDGE_TPU:
+        return "coral"
     version = facts.runtimes[runtime]
     if runtime not in OLDER_TARGETS or LITERT in version:  # LiteRT follows TensorFlow 2.17
         return "host"

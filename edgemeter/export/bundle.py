@@ -8,12 +8,14 @@ import numpy as np
 from pydantic import Field
 
 from edgemeter.errors import EdgemeterError
+from edgemeter.export.edgetpu.mapping import Mapping
 from edgemeter.files import sha256_of
 from edgemeter.records import Record, StoredRecord
 from edgemeter.tasks.spec import TaskSpec
 
 MANIFEST = "manifest.json"
 WHOLE_MODEL = "total"
+EDGE_TPU = "edgetpu"  # the format of compiled files, and the runtime for them
 
 
 class ModelInfo(Record):
@@ -72,6 +74,8 @@ class ModelFile(Record):
     outputs: list[TensorSpec]
     parity: float  # largest error on the sample, as a share of the reference output's range
     quantization: QuantizationLoss | None = None  # quantized files of the whole model
+    # A Coral's int8 files. A compiled one has the parity and loss of the file that it came from.
+    edge_tpu: Mapping | None = None
 
 
 class Manifest(StoredRecord):

@@ -2,7 +2,8 @@
 
 from typing import ClassVar
 
-from edgemeter.export.bundle import ModelInfo
+from edgemeter.export.bundle import ModelInfo, QuantizationLoss
+from edgemeter.export.edgetpu.mapping import Mapping
 from edgemeter.records import Record, StoredRecord
 from edgemeter.tasks.spec import TaskSpec
 
@@ -24,6 +25,8 @@ class Timing(Record):
     file: str  # in the bundle; "" for eager torch
     rounds_ms: list[list[float]]  # every timed inference, grouped by round
     parity: float | None = None  # against PyTorch, from outputs computed on the device
+    first_ms: float | None = None  # where the first inference uploads weights
+    edge_tpu: Mapping | None = None
 
 
 class Accuracy(Record):
@@ -48,3 +51,4 @@ class Result(StoredRecord):
     timings: list[Timing]
     empty_call_ms: float | None = None  # the runtime's cost for a model that does nothing
     accuracy: Accuracy | None = None
+    quantization: QuantizationLoss | None = None  # as measured at export

@@ -14,6 +14,7 @@ FIRST_COLUMNS = [
     *("median_ms", "ci_low_ms", "ci_high_ms", "samples", "method", "file"),
 ]
 LAST_COLUMNS = ["parity", "empty_call_ms", "data", "frames"]
+QUANTIZED_COLUMNS = ["quantization_loss", "first_ms"]
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 Cell = str | int | float | None
@@ -21,7 +22,10 @@ Cell = str | int | float | None
 
 def to_csv(results: Sequence[Result]) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, [*FIRST_COLUMNS, *metrics_in(results), *LAST_COLUMNS])
+    columns = [*FIRST_COLUMNS, *metrics_in(results), *LAST_COLUMNS]
+    if any(each.precision.startswith(("int8", "mixed")) for each in results):
+        columns += QUANTIZED_COLUMNS
+    writer = csv.DictWriter(text, columns)
     writer.writeheader()
     for result in results:
         for timing in result.timings:
@@ -47,7 +51,10 @@ def _row(result: Result, timing: Timing) -> dict[str, Cell]:
         "file": timing.file,
         "parity": timing.parity,
         "empty_call_ms": result.empty_call_ms,
+        "first_ms": timing.first_ms,
     }
+    if timing.part == WHOLE_MODEL and result.quantization:
+        row["quantization_loss"] = result.quantization.loss
     if timing.part == WHOLE_MODEL and result.accuracy and (metrics := metrics_of(result)):
         row.update(metrics, data=result.accuracy.data, frames=result.accuracy.frames)
     return row

@@ -24,6 +24,7 @@ from edgemeter.reports.columns import (
 from edgemeter.reports.comparison import Comparison, Pair, compare, mean_change
 from edgemeter.reports.grid import Table, by_device, row_names
 from edgemeter.reports.loading import REFERENCE_RUNTIME, variant_of
+from edgemeter.reports.quantized_tables import quantized_tables
 from edgemeter.reports.results import Result
 
 
@@ -35,6 +36,7 @@ def build_tables(results: Sequence[Result], baseline: str | None = None) -> list
         _time_changes(results, comparison),
         _accuracy_changes(results, comparison),
         _against_pytorch(results),
+        *quantized_tables(results),
     ]
     return [table for table in tables if table.rows]
 
@@ -151,6 +153,8 @@ def _against_pytorch(results: Sequence[Result]) -> Table:
         "Error: the largest difference from PyTorch's output, as a share of that output's range, "
         "with the file running on the device."
     )
+    if any(each.quantization for each in results):
+        note += " A quantized file differs by design: judge it by its loss and its scores."
     headings = ["Model", "Runtime", "Device", *(f"Error, {name}" for name in columns)]
     if eager_ms:
         headings.append("Speed-up")

@@ -13,6 +13,7 @@ class Runner(ABC):
     """
 
     FORMAT = ""  # of the bundle's files that it opens
+    UPLOADS_WEIGHTS = False  # in its first inference, which is then reported apart
 
     @staticmethod
     @abstractmethod

@@ -4,6 +4,7 @@ from typing import Dict, Type
 
 from .base import Runner
 from .eager_torch import TorchRunner
+from .edgetpu import EdgeTpuRunner
 from .onnx_runtime import OnnxRunner
 from .tflite import TfliteRunner
 
@@ -11,6 +12,7 @@ TORCH = "torch"
 RUNNERS: Dict[str, Type[Runner]] = {
     "onnxruntime": OnnxRunner,
     "tflite": TfliteRunner,
+    "edgetpu": EdgeTpuRunner,
     TORCH: TorchRunner,
 }
 # Those that run a bundle's files, and are tried without being named.

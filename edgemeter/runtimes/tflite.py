@@ -22,12 +22,17 @@ class TfliteRunner(Runner):
     @staticmethod
     def version() -> str:
         """With the package's name, since LiteRT's numbers start again from 1."""
-        _interpreter_class()  # the package alone may import where its binary does not
+        interpreter_module()  # the package alone may import where its binary does not
         return f"{import_module(_package()).__version__} ({_package()})"
 
     def __init__(self, path: str) -> None:
-        self._interpreter = _interpreter_class()(model_path=path, num_threads=1)
+        self._interpreter = interpreter_module().Interpreter(
+            model_path=path, num_threads=1, **self._options()
+        )
         self._inputs: Dict[int, np.ndarray] = {}  # by the tensor's index
+
+    def _options(self) -> Dict[str, Any]:
+        return {}
 
     def set_inputs(self, inputs: Sequence[np.ndarray]) -> None:
         tensors = self._interpreter.get_input_details()
@@ -69,10 +74,10 @@ def _package() -> str:
     raise ImportError(f"none of {', '.join(PACKAGES)} is installed")
 
 
-def _interpreter_class() -> Any:
+def interpreter_module() -> Any:
     if _package() == "tensorflow":
-        return import_module("tensorflow").lite.Interpreter
-    return import_module(_package() + ".interpreter").Interpreter
+        return import_module("tensorflow").lite
+    return import_module(_package() + ".interpreter")
 
 
 def _scale_of(tensor: Details) -> float:

@@ -1,6 +1,6 @@
 import pytest
 
-from edgemeter.cli.options import channels, names, shape
+from edgemeter.cli.options import channels, names, shape, share
 from edgemeter.errors import UsageError
 
 
@@ -29,3 +29,14 @@ def test_what_is_not_three_channels_is_refused(text):
 def test_names_may_be_listed_or_repeated():
     assert names(["ONNXRuntime, torch", "torch"]) == ["onnxruntime", "torch"]
     assert names(None) is None
+
+
+@pytest.mark.parametrize("text", ["0.05", "5%", " 5 % ", "0,05", ".05", "5E-2"])
+def test_shares(text):
+    assert share("--max-loss", text) == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize("text", ["5", "-1%", "nan", "", "200%"])
+def test_what_is_no_share(text):
+    with pytest.raises(UsageError, match=r"0\.05 or 5%"):
+        share("--max-loss", text)

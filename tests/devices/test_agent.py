@@ -66,7 +66,7 @@ def test_files_and_the_agent_are_sent_once_and_again_when_damaged(start, tmp_pat
 def test_every_thread_is_on_one_core(start, telling_python, tmp_path):
     with start(telling_python) as agent:
         core = read_facts(agent).pinned_core
-        open_candidate(agent, empty_candidate("onnxruntime", tmp_path))
+        open_candidate(agent, empty_candidate("onnxruntime", [], tmp_path))
         threads = Path("/proc", (tmp_path / "pid").read_text().strip(), "task").iterdir()
         assert {frozenset(os.sched_getaffinity(int(each.name))) for each in threads} == {
             frozenset([core])
@@ -85,7 +85,7 @@ def test_the_agent_outlives_a_file_that_does_not_load(start, tmp_path):
     with start(sys.executable) as agent:
         with pytest.raises(EdgemeterError, match=r"could not load it: .*[Pp]rotobuf"):
             agent.ask("open", "load it", runtime="onnxruntime", path=agent.upload(tmp_path / "bad"))
-        assert open_candidate(agent, empty_candidate("onnxruntime", tmp_path)).parity == 0
+        assert open_candidate(agent, empty_candidate("onnxruntime", [], tmp_path)).parity == 0
 
 
 def test_a_missing_python_is_named(start, tmp_path):

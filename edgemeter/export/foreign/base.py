@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgemeter.errors import EdgemeterError
+from edgemeter.export.edgetpu.mapping import Mapping
 from edgemeter.export.problems import Problem
 from edgemeter.export.targets import Target
 
@@ -28,6 +29,7 @@ class ForeignFile(ABC):
     FORMAT: str
     inputs: list[Input]
     precision: str
+    compiled = False  # for the Edge TPU
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -58,6 +60,10 @@ class ForeignFile(ABC):
     def notes(self) -> list[str]:
         """What to know of the file even where it loads."""
         return [f"The input {each} has a dynamic shape." for each in self.inputs if each.dynamic]
+
+    def edge_tpu_estimate(self) -> Mapping | None:
+        """For a file that the Edge TPU compiler could take."""
+        return None
 
     def standalone(self, scratch: Path) -> Path:
         """The model as one file, which can be sent to a device."""

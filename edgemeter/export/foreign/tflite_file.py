@@ -6,6 +6,9 @@ from pathlib import Path
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
+from edgemeter.export.edgetpu.estimate import estimate
+from edgemeter.export.edgetpu.mapping import Mapping
+from edgemeter.export.edgetpu.operators import uses_edge_tpu
 from edgemeter.export.foreign.base import ForeignFile, Input
 from edgemeter.export.problems import Problem
 from edgemeter.export.targets import Target
@@ -31,6 +34,7 @@ class TfliteFile(ForeignFile):
             self.inputs = [_input(graph.tensors[index]) for index in indices]
             half = any(each.type == schema.TensorType.FLOAT16 for each in graph.tensors)
             quantized = any(map(_is_quantized, graph.tensors))
+            self.compiled = uses_edge_tpu(self._model)
             end = max((each.offset + each.size for each in self._model.buffers), default=0)
         except MISREAD as error:
             raise self._damaged("it points at parts that it does not have") from error
@@ -44,6 +48,12 @@ class TfliteFile(ForeignFile):
     def beyond(self, target: Target) -> list[Problem]:
         try:
             return list(find_problems(self._model, target.tflite))
+        except MISREAD as error:
+            raise self._damaged("an operator points at parts that it does not have") from error
+
+    def edge_tpu_estimate(self) -> Mapping | None:
+        try:
+            return estimate(self._model) if self.precision == "int8" and not self.compiled else None
         except MISREAD as error:
             raise self._damaged("an operator points at parts that it does not have") from error
 

@@ -1,0 +1,1 @@
+"""The Edge TPU: what is likely to map, and what its compiler really maps. Needs no torch."""

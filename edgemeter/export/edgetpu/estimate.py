@@ -1,0 +1,187 @@
+"""What the compiler is likely to map, by its published rules. They neither promise nor exhaust."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+
+from ai_edge_litert import schema_py_generated as schema
+
+from edgemeter.export.edgetpu.mapping import Finding, Mapping, Verdict
+from edgemeter.export.edgetpu.operators import Operator, Tensor, operators_of
+from edgemeter.export.targets import TARGETS
+from edgemeter.export.tflite.check import find_problems
+
+Objection = tuple[Verdict, str]
+
+MAPPED_AXES = 3  # the innermost; any before them are the batch
+LONGEST_SOFTMAX = 16_000
+UNCONFIRMED = ("RSQRT", "SQUARED_DIFFERENCE", "SUM")
+_BYTES = (schema.TensorType.INT8, schema.TensorType.UINT8)
+_BOUNDARY: Objection = "unsupported", "it converts a float input or output, and blocks nothing"
+
+
+def estimate(model: schema.ModelT) -> Mapping:
+    operators = operators_of(model)
+    # The compiler reads files with TFLite 2.5's parser.
+    unreadable = {
+        (each.subject, each.place): each.reason
+        for each in find_problems(model, TARGETS["coral"].tflite)
+    }
+    groups: dict[tuple[str, Objection], list[Operator]] = defaultdict(list)
+    for index, each in enumerate(operators):
+        reason = unreadable.get((each.name, each.place or f"operator {index}"))
+        objection: Objection | None = ("unsupported", reason) if reason else _objection(each)
+        if objection:
+            groups[each.name, objection].append(each)
+    refused = {key: group for key, group in groups.items() if key[1][0] != "unconfirmed"}
+    blockers = (_finding(group[:1], why) for (_, why), group in refused.items() if why != _BOUNDARY)
+    return Mapping(
+        operators=len(operators),
+        mapped=len(operators) - sum(map(len, refused.values())),
+        findings=[_finding(group, why) for (_, why), group in groups.items()],
+        blocker=next(blockers, None),
+    )
+
+
+def _finding(group: list[Operator], objection: Objection) -> Finding:
+    return Finding(
+        operator=group[0].name,
+        count=len(group),
+        verdict=objection[0],
+        reason=objection[1],
+        modules=list(dict.fromkeys(each.module for each in group if each.module)),
+    )
+
+
+def _objection(operator: Operator) -> Objection | None:
+    computed = [each for each in (*operator.inputs, *operator.outputs) if each.data is None]
+    if wide := [each for each in computed if each.type not in _BYTES]:
+        if operator.name in ("QUANTIZE", "DEQUANTIZE") and all(each.boundary for each in wide):
+            return _BOUNDARY
+        return "unsupported", "it does not work on 8-bit integers"
+    if operator.name not in _LIMITS:
+        return "unsupported", "it is not among the supported operators"
+    if any(each.dynamic for each in computed):
+        return "unsupported", "it has a dynamic shape"
+    if any(math.prod(each.shape[:-MAPPED_AXES]) > 1 for each in computed):
+        return "unsupported", "only the 3 innermost dimensions may exceed 1"
+    if any(len(each.shape) > MAPPED_AXES + 1 for each in computed):
+        return "in doubt", "its rank is above 4"
+    if objection := _LIMITS[operator.name](operator):
+        return objection
+    if operator.name in UNCONFIRMED:
+        return "unconfirmed", "compiler 16 is thought to map it, but no source at hand says so"
+    return None
+
+
+def _refuse(broken: object, reason: str) -> Objection | None:
+    return ("unsupported", reason) if broken else None
+
+
+def _option(operator: Operator, name: str) -> int:
+    return getattr(operator.options, name, 0)
+
+
+def _rows(tensor: Tensor) -> int:
+    return math.prod(tensor.shape[:-1])
+
+
+def _no_limit(operator: Operator) -> None:
+    return None
+
+
+def _no_activation(operator: Operator) -> Objection | None:
+    return _refuse(_option(operator, "fusedActivationFunction"), "it has a fused activation")
+
+
+def _constant_parameters(operator: Operator) -> Objection | None:
+    computed = sum(each.data is None for each in operator.inputs)
+    return _refuse(computed > 1, "its weights or parameters are not constant")
+
+
+def _convolution(operator: Operator) -> Objection | None:
+    uneven = _option(operator, "dilationWFactor") != _option(operator, "dilationHFactor")
+    return _constant_parameters(operator) or _refuse(uneven, "its dilations differ in x and y")
+
+
+def _fully_connected(operator: Operator) -> Objection | None:
+    shuffled = _refuse(_option(operator, "weightsFormat"), "its weights are shuffled")
+    if objection := _constant_parameters(operator) or shuffled:
+        return objection
+    return ("in doubt", "it has several rows") if _rows(operator.outputs[0]) > 1 else None
+
+
+def _concatenation(operator: Operator) -> Objection | None:
+    zeros = [
+        bool((each.data == each.zero_point % 256).all())
+        for each in operator.inputs
+        if each.data is not None
+    ]
+    pads = all(zeros) and len(operator.inputs) == 2
+    reason = "a constant must be all zeros, and one of two inputs"
+    return _no_activation(operator) or _refuse(zeros and not pads, reason)
+
+
+def _reduction(operator: Operator) -> Objection | None:
+    shape = operator.inputs[0].shape
+    depths = {len(shape) - axis % len(shape) for axis in operator.inputs[1].integers() if shape}
+    ragged = operator.name == "MEAN" and 1 in depths and shape[-1] % 4
+    return (
+        _constant_parameters(operator)
+        or _refuse(max(depths, default=0) > MAPPED_AXES, "it reduces the batch")
+        or _refuse(ragged, "it averages over channels that are not a multiple of 4")
+    )
+
+
+def _prelu(operator: Operator) -> Objection | None:
+    varied = _refuse(_rows(operator.inputs[1]) > 1, "its slope varies along more than channels")
+    return _constant_parameters(operator) or varied
+
+
+def _softmax(operator: Operator) -> Objection | None:
+    if _rows(operator.inputs[0]) > 1:
+        return "in doubt", "the rules allow one row, but more are reported to map"
+    long = math.prod(operator.inputs[0].shape) > LONGEST_SOFTMAX
+    return _refuse(long, f"it has more than {LONGEST_SOFTMAX:,} elements")
+
+
+def _matrix_product(operator: Operator) -> Objection:
+    return "in doubt", "the rules leave it out, but it is reported to map"
+
+
+def _squeeze(operator: Operator) -> Objection | None:
+    before, after = operator.inputs[0].shape, operator.outputs[0].shape
+    return _refuse(before[len(before) - len(after) :] != after, "it drops an inner dimension")
+
+
+def _strided_slice(operator: Operator) -> Objection | None:
+    masks = _option(operator, "ellipsisMask") or _option(operator, "newAxisMask")
+    return (
+        _constant_parameters(operator)
+        or _refuse(set(operator.inputs[3].integers()) != {1}, "it has a stride other than 1")
+        or _refuse(masks, "it has an ellipsis or a new axis")
+    )
+
+
+# Packing, padding or splitting along the batch breaks the rank rule, so needs no rule here.
+_LIMITS: dict[str, Callable[[Operator], Objection | None]] = {
+    name: limit
+    for names, limit in {
+        "ADD SUB MUL MAXIMUM MINIMUM SQUARED_DIFFERENCE RSQRT LOGISTIC TANH": _no_limit,
+        "RELU RELU6 RELU_N1_TO_1 L2_NORMALIZATION QUANTIZE PACK SPACE_TO_DEPTH": _no_limit,
+        "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM": _no_limit,
+        "EXPAND_DIMS PAD RESHAPE SLICE SPLIT TRANSPOSE TRANSPOSE_CONV": _constant_parameters,
+        "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR": _constant_parameters,
+        "AVERAGE_POOL_2D MAX_POOL_2D": _no_activation,
+        "CONV_2D DEPTHWISE_CONV_2D": _convolution,
+        "MEAN SUM REDUCE_MAX REDUCE_MIN": _reduction,
+        "FULLY_CONNECTED": _fully_connected,
+        "CONCATENATION": _concatenation,
+        "PRELU": _prelu,
+        "SOFTMAX": _softmax,
+        "BATCH_MATMUL": _matrix_product,
+        "SQUEEZE": _squeeze,
+        "STRIDED_SLICE": _strided_slice,
+    }.items()
+    for name in names.split()
+}

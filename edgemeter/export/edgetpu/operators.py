@@ -1,0 +1,87 @@
+"""A TFLite file's operators, in the order in which they run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from edgemeter.export.tflite.check import BUILTINS, EDGE_TPU_CUSTOM, OMITTED
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    shape: tuple[int, ...]
+    type: int  # a schema.TensorType
+    dynamic: bool
+    data: np.ndarray | None  # a constant's bytes
+    zero_point: int
+    boundary: bool  # an input or output of the file
+
+    def integers(self) -> list[int]:
+        dtype = np.int64 if self.type == schema.TensorType.INT64 else np.int32
+        return [] if self.data is None else np.frombuffer(self.data, dtype).tolist()
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    options: Any
+
+    @property
+    def place(self) -> str:
+        return self.outputs[0].name if self.outputs else ""
+
+    @property
+    def module(self) -> str:
+        """Tensors are named "module/operator". The file's outputs are not, but weights are."""
+        names = [self.place, *(each.name for each in self.inputs if each.data is not None)]
+        return next((name.rpartition("/")[0] for name in names if "/" in name), "")
+
+
+def operators_of(model: schema.ModelT) -> list[Operator]:
+    graph = model.subgraphs[0]
+    ends = {*_listed(graph.inputs), *_listed(graph.outputs)}
+    tensors = [_tensor(model, each, index in ends) for index, each in enumerate(graph.tensors)]
+    return [
+        Operator(
+            name=_name(model.operatorCodes[each.opcodeIndex]),
+            inputs=[tensors[index] for index in _listed(each.inputs) if index != OMITTED],
+            outputs=[tensors[index] for index in _listed(each.outputs)],
+            options=each.builtinOptions,
+        )
+        for each in graph.operators or ()
+    ]
+
+
+def uses_edge_tpu(model: schema.ModelT) -> bool:
+    """Any other file loads under the delegate too, and then runs on the CPU without a word."""
+    return any(each.name == EDGE_TPU_CUSTOM for each in operators_of(model))
+
+
+def _listed(vector: Any) -> list[int]:
+    return [] if vector is None else [int(each) for each in vector]
+
+
+def _name(code: schema.OperatorCodeT) -> str:
+    number = max(code.builtinCode, code.deprecatedBuiltinCode)
+    if number == schema.BuiltinOperator.CUSTOM and code.customCode:
+        return code.customCode.decode(errors="replace")
+    return BUILTINS.get(number, f"Builtin {number}")
+
+
+def _tensor(model: schema.ModelT, tensor: schema.TensorT, boundary: bool) -> Tensor:
+    data = model.buffers[tensor.buffer].data if tensor.buffer else None
+    zero_points = _listed(tensor.quantization.zeroPoint) if tensor.quantization else []
+    return Tensor(
+        name=(tensor.name or b"").decode(errors="replace"),
+        shape=tuple(_listed(tensor.shape)),
+        type=tensor.type,
+        dynamic=-1 in _listed(tensor.shapeSignature),
+        data=data if data is not None and len(data) else None,
+        zero_point=zero_points[0] if zero_points else 0,
+        boundary=boundary,
+    )

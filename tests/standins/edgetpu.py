@@ -1,0 +1,81 @@
+"""The stand-in compiler and Coral as commands, and a tiny int8 bundle for them."""
+
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from edgemeter.export.bundle import (
+    MANIFEST,
+    Bundle,
+    Manifest,
+    ModelFile,
+    ModelInfo,
+    Part,
+    QuantizationLoss,
+    Sample,
+    TensorSpec,
+)
+from edgemeter.files import sha256_of
+from tests.devices.bundles import script
+from tests.tflite_files import model_of, packed, tensor
+
+HERE = Path(__file__).parent
+SHAPE = (1, 4, 4, 4)
+STEP = 1 / 128
+LAYERS = [("RELU", "stem"), ("RELU6", "mixer.gate"), ("RELU", "head")]
+
+
+def compiler(*flags):
+    return shlex.join([sys.executable, str(HERE / "edgetpu_compiler.py"), *flags])
+
+
+def coral_with_edge_tpu(folder, coral_python, variables=""):
+    """A path for --python."""
+    packages, python = shlex.quote(str(HERE / "coral_packages")), shlex.quote(str(coral_python))
+    return script(folder / "python", f'PYTHONPATH={packages} {variables} exec {python} "$@"')
+
+
+def chain(layers):
+    tensors = [tensor(SHAPE, "int8", STEP) for _ in range(len(layers) + 1)]
+    model = model_of(*((op, [tensors[i]], [tensors[i + 1]]) for i, (op, _) in enumerate(layers)))
+    for each, (operator, module) in zip(tensors[1:], layers, strict=True):
+        each.name = f"{module}/{operator.lower()}"
+    return packed(model)
+
+
+def int8_bundle(folder, target="coral", reference_offset=0.0):
+    """Three ReLUs, of which the block T1 is the first."""
+    (folder / "blocks").mkdir(parents=True)
+    image = np.random.default_rng(0).integers(-127, 127, SHAPE).astype(np.float32) * STEP
+    Sample([image], [image.clip(0) + reference_offset]).save(folder / "sample.npz")
+    guard = QuantizationLoss(
+        loss=0.12, measure="relative error", limit=0.1, frames=8, costly_modules={"head": 0.7}
+    )
+    ends = [TensorSpec(name="x", shape=SHAPE, dtype="int8", layout="nhwc")]
+    parts, files = [], []
+    for part, module, stem, layers in [
+        ("total", "", "model", LAYERS),
+        ("T1", "stem", "blocks/T1", LAYERS[:1]),
+    ]:
+        path = folder / f"{stem}.int8.tflite"
+        path.write_bytes(chain(layers))
+        parts.append(Part(name=part, module=module, sample="sample.npz"))
+        files.append(
+            ModelFile(
+                path=f"{stem}.int8.tflite",
+                part=part,
+                format="tflite",
+                precision="int8",
+                sha256=sha256_of(path),
+                size_bytes=path.stat().st_size,
+                inputs=ends,
+                outputs=ends,
+                parity=0.0,
+                quantization=None if module else guard,
+            )
+        )
+    manifest = Manifest(model=ModelInfo(name="tiny"), target=target, parts=parts, files=files)
+    manifest.save(folder / MANIFEST)
+    return Bundle.open(folder)

@@ -1,0 +1,112 @@
+"""Stands in for edgetpu_compiler 16: its flags, file names and printed layout.
+
+It compiles nothing. Each Edge TPU operator that it writes carries the original file, which the
+stand-in delegate runs on the CPU. Flags of its own choose what happens.
+"""
+
+import argparse
+import itertools
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+MAPPED = "Mapped to Edge TPU"
+FAILURES = {
+    "large": "Compilation failed: Compilation failed due to large activation tensors in model.",
+    "timeout": "Compilation timeout. This is usually caused by large activations.",
+}
+
+
+def statuses(names, refused, split):
+    cut = False
+    for name in names:
+        if name in refused:
+            cut = True
+            yield "Operation not supported"
+        elif cut and not split:
+            yield "More than one subgraph is not supported"
+        else:
+            yield MAPPED
+
+
+def fuse(model, found, original):
+    graph, code = model.subgraphs[0], schema.OperatorCodeT()
+    code.builtinCode = code.deprecatedBuiltinCode = schema.BuiltinOperator.CUSTOM
+    code.customCode = "edgetpu-custom-op"
+    pairs, graph.operators = list(zip(graph.operators, found, strict=True)), []
+    for mapped, run in itertools.groupby(pairs, lambda pair: pair[1] == MAPPED):
+        operators = [operator for operator, _ in run]
+        if mapped:
+            custom = schema.OperatorT()
+            custom.opcodeIndex = len(model.operatorCodes)
+            custom.inputs, custom.outputs = operators[0].inputs[:1], operators[-1].outputs
+            custom.customOptions = np.frombuffer(b"<original>" + original, np.uint8)
+            operators = [custom]
+        graph.operators += operators
+    subgraphs = sum(each.opcodeIndex == len(model.operatorCodes) for each in graph.operators)
+    model.operatorCodes += [code] if subgraphs else []
+    return subgraphs
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("model", type=Path)
+    parser.add_argument("-o", "--out_dir", type=Path, default=Path())
+    parser.add_argument("-s", "--show_operations", action="store_true")
+    parser.add_argument("-a", "--enable_multiple_subgraphs", action="store_true")
+    parser.add_argument("-t", "--timeout_sec", type=int, default=180)
+    parser.add_argument("--refuse", default="", help="operators, separated by commas")
+    parser.add_argument("--fail", choices=[*FAILURES, "hang", "split"])
+    parser.add_argument("--from-size", type=int, default=0, help="fail from this many operators")
+    args = parser.parse_args()
+
+    original = args.model.read_bytes()
+    model = schema.ModelT.InitFromPackedBuf(original)
+    codes = [model.operatorCodes[each.opcodeIndex] for each in model.subgraphs[0].operators]
+    names = [NAMES[code.builtinCode] for code in codes]
+    print("Edge TPU Compiler version 16.0.384591198")
+    print(f"Started a compilation timeout timer of {args.timeout_sec} seconds.")
+    failure = args.fail if len(names) >= args.from_size else None
+    if failure == "hang":
+        time.sleep(600)
+    if failure and (failure != "split" or args.enable_multiple_subgraphs):
+        print(FAILURES.get(failure, "Internal compiler error. Aborting!"), file=sys.stderr)
+        print("Compilation child process completed within timeout period.\nCompilation failed! ")
+        sys.exit(1)
+
+    found = list(statuses(names, args.refuse.split(","), args.enable_multiple_subgraphs))
+    subgraphs = fuse(model, found, original)
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    output = args.out_dir / f"{args.model.stem}_edgetpu.tflite"
+    output.write_bytes(builder.Output())
+
+    print(f"\nModel compiled successfully in 1 ms.\n\nInput model: {args.model}")
+    print(f"Input size: {len(original) / 1024:.2f}KiB\nOutput model: {output}")
+    print(f"Output size: {output.stat().st_size / 1024:.2f}KiB")
+    print(
+        f"On-chip memory used for caching model parameters: {'1.50MiB' if subgraphs else '0.00B'}"
+    )
+    print("On-chip memory remaining for caching model parameters: 6.04MiB")
+    print("Off-chip memory used for streaming uncached model parameters: 80.00KiB")
+    print(f"Number of Edge TPU subgraphs: {subgraphs}\nTotal number of operations: {len(names)}")
+    print(f"Operation log: {output.with_suffix('.log')}\n")
+    if on_cpu := len(found) - found.count(MAPPED):
+        print("Model successfully compiled but not all operations are supported by the Edge TPU.")
+        print(f"Number of operations that will run on Edge TPU: {found.count(MAPPED)}")
+        print(f"Number of operations that will run on CPU: {on_cpu}\n")
+    if args.show_operations:
+        print(f"{'Operator':31}{'Count':11}Status\n")
+        for (name, status), count in reversed(Counter(zip(names, found, strict=True)).items()):
+            print(f"{name:31}{count:<11}{status}")
+    print("Compilation child process completed within timeout period.\nCompilation succeeded! ")
+
+
+if __name__ == "__main__":
+    main()
