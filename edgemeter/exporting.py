@@ -11,17 +11,23 @@ from edgemeter.export.block_finding import find_transformer_blocks
 from edgemeter.export.blocks import match_modules
 from edgemeter.export.bundle import Bundle, ModelInfo
 from edgemeter.export.capture import Captured, capture_module
+from edgemeter.export.edgetpu.compiling import finish_for_edgetpu
 from edgemeter.export.formats import FORMATS
 from edgemeter.export.graph.access import UnsupportedOperator
 from edgemeter.export.onnx_source import OnnxSource
 from edgemeter.export.pipeline import Request, check_destination, write_bundle
+from edgemeter.export.quantize.frames import LazyFrames
+from edgemeter.export.quantize.variants import Int8Options
 from edgemeter.export.targets import target_named
 from edgemeter.models.examples import Examples
 from edgemeter.models.loading import LoadedModel, load_model
 from edgemeter.progress import SILENT, Progress
+from edgemeter.tasks.calibration import ENOUGH_FRAMES, open_calibration
 from edgemeter.tasks.class_list import ClassList
 from edgemeter.tasks.classification import count_classes
-from edgemeter.tasks.spec import settle_task
+from edgemeter.tasks.spec import TaskSpec, settle_task
+
+_EDGE_TPU = "edgetpu"  # a format made from the int8 TFLite files, by Google's compiler
 
 
 def export_model(
@@ -43,13 +49,22 @@ def export_model(
     crop: float | str | None = None,
     interpolation: str | None = None,
     classes: str | Path | None = None,
+    calibration: str | Path | None = None,
+    quick: bool = False,
+    max_loss: float = 0.1,
+    seed: int = 0,
+    edgetpu_compiler: str | None = None,
     progress: Progress = SILENT,
 ) -> Bundle:
     """Write a verified bundle of `model` for one target. An earlier bundle there is replaced."""
     board = target_named(target)
     optional_formats = () if formats else board.formats[1:]
-    formats = _choose("format", formats or board.formats, list(FORMATS), board.name)
+    offered = [*FORMATS, *([_EDGE_TPU] if board.tflite.edge_tpu else [])]
+    formats = _choose("format", formats or board.formats, offered, board.name)
     precisions = _choose("precision", precisions, board.precisions, board.name)
+    _check_int8_options(formats, precisions, calibration)
+    must_compile = _EDGE_TPU in formats
+    formats = list(dict.fromkeys("tflite" if each == _EDGE_TPU else each for each in formats))
     check_destination(Path(bundle))
 
     if isinstance(model, nn.Module):
@@ -76,14 +91,49 @@ def export_model(
         captured, info = _capture(model, info, examples, input_shapes)
         if spec and class_list:
             spec.classes = class_list.ids(count_classes(captured.sample.outputs[0].shape))
-        request = Request(info, spec, board, formats, precisions, optional_formats)
+        int8 = None
+        if calibration is not None:
+            frames = _calibration_frames(Path(calibration), spec, captured, progress)
+            classifies = spec is not None and spec.name == "classification"
+            int8 = Int8Options(frames, quick, max_loss, seed, classifies)
+        request = Request(info, spec, board, formats, precisions, optional_formats, int8)
         modules = _choose_blocks(captured, model, blocks, progress)
-        return write_bundle(captured, modules, request, Path(bundle), progress)
+        written = write_bundle(captured, modules, request, Path(bundle), progress)
     except UnsupportedOperator as error:
         raise EdgemeterError(
             f"Cannot export {info.name} for {board.name}. {error}. "
             "Write that step with other operations, or leave it out of the exported model."
         ) from error
+    kinds = {(file.format, file.precision) for file in written.manifest.files}
+    if must_compile or (board.tflite.edge_tpu and ("tflite", "int8") in kinds):
+        return finish_for_edgetpu(
+            written, edgetpu_compiler, required=must_compile, progress=progress
+        )
+    return written
+
+
+def _check_int8_options(
+    formats: Sequence[str], precisions: Sequence[str], calibration: str | Path | None
+) -> None:
+    if "int8" in precisions and calibration is None:
+        raise UsageError(
+            "int8 needs inputs to calibrate on. Add --calibration with a folder of photos like "
+            "those the model will see (no labels needed), or an .npy of inputs."
+        )
+    if "int8" not in precisions and (calibration is not None or _EDGE_TPU in formats):
+        option = "--calibration" if calibration is not None else "--format edgetpu"
+        raise UsageError(
+            f"{option} is for int8 files. Add --precision int8, or fp32,int8 for both."
+        )
+
+
+def _calibration_frames(
+    path: Path, task: TaskSpec | None, captured: Captured, progress: Progress
+) -> LazyFrames:
+    data = open_calibration(path, task, captured.sample.inputs)
+    if data.count < ENOUGH_FRAMES:
+        progress.warn(f"{path} has only {data.count} frames. int8 does best with a few hundred.")
+    return LazyFrames(data.read, range(data.count))
 
 
 def _choose(kind: str, asked: Sequence[str], offered: Sequence[str], target: str) -> list[str]:

@@ -10,6 +10,7 @@ import onnx_ir as ir
 from edgemeter.export.bundle import TensorSpec
 from edgemeter.export.graph.access import dtype_of, shape_of
 from edgemeter.export.graph.evaluation import open_session, run_session
+from edgemeter.export.graph.grids import grid_of
 from edgemeter.export.onnx.check import onnx_problems
 from edgemeter.export.onnx.writer import write_onnx
 from edgemeter.export.targets import Target
@@ -39,7 +40,7 @@ def _as_in_pytorch(value: ir.Value, name: str) -> TensorSpec:
 
 
 def _as_in_tflite(value: ir.Value, name: str) -> TensorSpec:
-    shape, dtype = shape_of(value), stored_dtype(dtype_of(value)).name
+    shape, dtype = shape_of(value), "int8" if grid_of(value) else stored_dtype(dtype_of(value)).name
     if len(shape) != 4:
         return TensorSpec(name=name, shape=shape, dtype=dtype)
     return TensorSpec(name=name, shape=(shape[0], *shape[2:], shape[1]), dtype=dtype, layout="nhwc")

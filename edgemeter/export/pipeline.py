@@ -1,7 +1,6 @@
 """From a captured model to a verified bundle."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
@@ -10,23 +9,24 @@ from pathlib import Path
 import onnx_ir as ir
 
 from edgemeter.errors import EdgemeterError
-from edgemeter.export.blocks import Activations, cut_block
 from edgemeter.export.bundle import (
     MANIFEST,
-    WHOLE_MODEL,
     Bundle,
     Manifest,
     ModelFile,
     ModelInfo,
-    Part,
-    Sample,
 )
 from edgemeter.export.capture import Captured
-from edgemeter.export.formats import FORMATS
+from edgemeter.export.formats import FORMATS, Runner
 from edgemeter.export.graph.access import UnsupportedOperator
-from edgemeter.export.graph.editing import clone, output_names
+from edgemeter.export.graph.editing import output_names
 from edgemeter.export.graph.layers import macs_of
 from edgemeter.export.parity import FLOAT32_TOLERANCE, parity_error
+from edgemeter.export.pieces import Piece, cut_pieces
+from edgemeter.export.quantize.frames import spaced
+from edgemeter.export.quantize.guard import describe_loss
+from edgemeter.export.quantize.quantizer import FOR_TIMING, Quantizer
+from edgemeter.export.quantize.variants import Int8Options, ModelQuantization
 from edgemeter.export.rewrites import simplify
 from edgemeter.export.targets import Target
 from edgemeter.files import whole_folder
@@ -46,13 +46,7 @@ class Request:
     formats: Sequence[str]
     precisions: Sequence[str]
     optional_formats: Sequence[str] = ()  # of `formats`: left out, with a warning, if they fail
-
-
-@dataclass(frozen=True)
-class _Piece:
-    part: Part
-    graph: ir.Graph
-    sample: Sample
+    int8: Int8Options | None = None  # set when `precisions` has int8
 
 
 def check_destination(folder: Path) -> None:
@@ -75,78 +69,112 @@ def _is_bundle(folder: Path) -> bool:
 def write_bundle(
     captured: Captured, blocks: Sequence[str], request: Request, folder: Path, progress: Progress
 ) -> Bundle:
-    pieces = _pieces(captured, blocks)
+    block_frames = spaced(request.int8.frames, FOR_TIMING.range_frames) if request.int8 else []
+    pieces = cut_pieces(captured, blocks, block_frames)
+    fired = [simplify(piece.graph) for piece in pieces]
     manifest = Manifest(
-        model=request.model.model_copy(update={"macs": _count_macs(captured.graph)}),
+        model=request.model.model_copy(update={"macs": sum(map(macs_of, captured.graph))}),
         target=request.target.name,
         task=request.task,
         parts=[piece.part for piece in pieces],
         files=[],
+        rewrites=dict(fired[0]),
         versions={name: metadata.version(name) for name in _PACKAGES},
     )
-    formats = list(request.formats)
     with whole_folder(folder) as draft:
         (draft / "samples").mkdir()
-        for done, piece in enumerate(pieces):
-            progress.step(f"Writing {request.model.name}", done, len(pieces))
-            fired: Counter[str] = simplify(piece.graph)
-            if piece.part.name == WHOLE_MODEL:
-                manifest.rewrites = dict(fired)
+        for piece in pieces:
             piece.sample.save(draft / piece.part.sample)
-            for each in list(formats):
-                try:
-                    manifest.files.append(_write(piece, each, request, draft))
-                except UnsupportedOperator as error:
-                    if each not in request.optional_formats or piece.part.name != WHOLE_MODEL:
-                        raise
-                    progress.warn(f"{request.model.name} gets no {each} file. {error}.")
-                    formats.remove(each)
+        writer = _FileWriter(request, draft, progress)
+        if "fp32" in request.precisions:
+            for done, piece in enumerate(pieces):
+                progress.step(f"Writing {request.model.name}", done, len(pieces))
+                writer.write(piece, piece.graph, "fp32")
+        if request.int8:
+            _write_quantized(pieces, request.int8, writer)
+        manifest.files = writer.files
         manifest.save(draft / MANIFEST)
     return Bundle(folder, manifest)
 
 
-def _pieces(captured: Captured, modules: Sequence[str]) -> list[_Piece]:
-    def part(name: str, module: str) -> Part:
-        return Part(name=name, module=module, sample=f"samples/{name}.npz")
-
-    pieces = [_Piece(part(WHOLE_MODEL, ""), clone(captured.graph), captured.sample)]
-    # Cut before rewriting, which may erase a block's boundary.
-    blocks = [cut_block(captured.graph, module) for module in modules]
-    samples = Activations(captured.graph, blocks).samples(captured.sample.inputs) if blocks else []
-    for number, (block, sample) in enumerate(zip(blocks, samples, strict=True), start=1):
-        pieces.append(_Piece(part(f"T{number}", block.module), block.graph(), sample))
-    return pieces
-
-
-def _count_macs(graph: ir.Graph) -> int:
-    return sum(map(macs_of, graph))
-
-
-def _write(piece: _Piece, format_name: str, request: Request, folder: Path) -> ModelFile:
-    stem = "model" if piece.part.name == WHOLE_MODEL else f"blocks/{piece.part.name}"
-    path, file_format = f"{stem}.fp32.{format_name}", FORMATS[format_name]
-    (folder / path).parent.mkdir(exist_ok=True)
-    (folder / path).write_bytes(file_format.write(piece.graph, request.target))
-
-    content = (folder / path).read_bytes()
-    if problems := file_format.problems(content, request.target):
-        raise EdgemeterError(f"{path} would not load on {request.target.name}. {problems[0]}")
-    parity = parity_error(file_format.open(content)(piece.sample.inputs), piece.sample.outputs)
-    if not parity <= FLOAT32_TOLERANCE:
-        raise EdgemeterError(
-            f"{path} of {request.model.name} differs from the original by {parity:.2g} of the "
-            f"output's range, and the limit is {FLOAT32_TOLERANCE:g}. Check that the model is "
-            "deterministic in eval mode; if it is, please report this as a fault of edgemeter."
-        )
-    graph = piece.graph
-    return ModelFile(
-        path=path,
-        part=piece.part.name,
-        format=format_name,
-        precision="fp32",
-        sha256=hashlib.sha256(content).hexdigest(),
-        size_bytes=len(content),
-        inputs=[file_format.describe(value, str(value.name)) for value in graph.inputs],
-        outputs=list(map(file_format.describe, graph.outputs, output_names(graph))),
-        parity=parity,
+def _write_quantized(pieces: list[Piece], options: Int8Options, writer: "_FileWriter") -> None:
+    whole, *blocks = pieces
+    name, limits, progress = (
+        writer.request.model.name,
+        writer.request.target.tflite,
+        writer.progress,
     )
+    quantization = ModelQuantization(whole.graph, options, limits, progress)
+    # A block's files are there to be timed, so a few frames are enough.
+    quantizers = [Quantizer(block.graph, block.frames, limits, FOR_TIMING) for block in blocks]
+    for precision in ("int8", "mixed"):
+        try:
+            graph = quantization.graph(precision)
+        except UnsupportedOperator as error:
+            if precision == "mixed":
+                raise
+            progress.warn(f"{name} gets `mixed` files but no `int8` ones. {error}.")
+            continue
+        for file, runner in writer.write(whole, graph, precision):
+            file.quantization = quantization.judge(precision, runner)
+            tell = progress.note if file.quantization.loss <= options.max_loss else progress.warn
+            tell(f"{name}: {describe_loss(file.path, file.quantization, options.quick)}")
+        for block, quantizer in zip(blocks, quantizers, strict=True):
+            quantized = quantizer.integer() if precision == "int8" else quantizer.mixed()
+            writer.write(block, quantized.graph, precision)
+
+
+class _FileWriter:
+    def __init__(self, request: Request, folder: Path, progress: Progress) -> None:
+        self.request, self.folder, self.progress = request, folder, progress
+        self.formats = list(request.formats)
+        self.files: list[ModelFile] = []
+
+    def write(
+        self, piece: Piece, graph: ir.Graph, precision: str
+    ) -> list[tuple[ModelFile, Runner]]:
+        """The piece in each format, verified, and each file as it runs when read back."""
+        written = []
+        for name in list(self.formats):
+            try:
+                written.append(self._write(piece, graph, precision, name))
+            except UnsupportedOperator as error:
+                if name not in self.request.optional_formats or not piece.is_whole:
+                    raise
+                self.progress.warn(f"{self.request.model.name} gets no {name} file. {error}.")
+                self.formats.remove(name)
+        self.files += [file for file, _ in written]
+        return written
+
+    def _write(
+        self, piece: Piece, graph: ir.Graph, precision: str, format_name: str
+    ) -> tuple[ModelFile, Runner]:
+        stem = "model" if piece.is_whole else f"blocks/{piece.part.name}"
+        path, file_format = f"{stem}.{precision}.{format_name}", FORMATS[format_name]
+        target = self.request.target
+        (self.folder / path).parent.mkdir(exist_ok=True)
+        (self.folder / path).write_bytes(file_format.write(graph, target))
+
+        content = (self.folder / path).read_bytes()
+        if problems := file_format.problems(content, target):
+            raise EdgemeterError(f"{path} would not load on {target.name}. {problems[0]}")
+        runner = file_format.open(content)
+        parity = parity_error(runner(piece.sample.inputs), piece.sample.outputs)
+        if precision == "fp32" and not parity <= FLOAT32_TOLERANCE:
+            raise EdgemeterError(
+                f"{path} of {self.request.model.name} differs from the original by {parity:.2g} of "
+                f"the output's range, and the limit is {FLOAT32_TOLERANCE:g}. Check that the model "
+                "is deterministic in eval mode; if it is, please report this as edgemeter's fault."
+            )
+        file = ModelFile(
+            path=path,
+            part=piece.part.name,
+            format=format_name,
+            precision=precision,
+            sha256=hashlib.sha256(content).hexdigest(),
+            size_bytes=len(content),
+            inputs=[file_format.describe(value, str(value.name)) for value in graph.inputs],
+            outputs=list(map(file_format.describe, graph.outputs, output_names(graph))),
+            parity=parity,
+        )
+        return file, runner

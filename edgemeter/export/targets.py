@@ -115,14 +115,14 @@ TARGETS = {
         Target(
             name="host",
             formats=("onnx", "tflite"),
-            precisions=("fp32",),
+            precisions=("fp32", "int8"),
             onnx=OnnxLimits("onnxruntime 1.17", opset=20, ir_version=9),
             tflite=TfliteLimits("LiteRT"),
         ),
         Target(
             name="coral",
             formats=("tflite",),
-            precisions=("fp32",),
+            precisions=("fp32", "int8"),
             onnx=OnnxLimits("onnxruntime 1.14", opset=18, ir_version=8),
             tflite=replace(_TFLITE_2_5, edge_tpu=True),
         ),

@@ -24,10 +24,12 @@ from edgemeter.export.graph.access import (
     size_of,
 )
 from edgemeter.export.graph.evaluation import evaluate, node_proto
+from edgemeter.export.graph.grids import grid_of, set_grid
 
 Operand = ir.Value | np.ndarray | float | Sequence[int] | None
 
-_OUR_OPERATORS = ("Linear", "Normalize", "Rsqrt")
+# Ours, which onnxruntime cannot compute, and the one whose constant input is the point.
+_NEVER_FOLDED = ("Linear", "Normalize", "Rsqrt", "DequantizeLinear")
 _LONGEST_SHAPE_ARGUMENT = 64  # longer constants are data, which shape inference does not read
 
 
@@ -43,7 +45,7 @@ def new_value(shape: Sequence[int], dtype: Any, name: str | None = None) -> ir.V
 def constant(content: np.ndarray | float | Sequence[int], dtype: Any = None) -> ir.Value:
     """Without `dtype`, Python's floats become float32 and its integers int64."""
     array = np.asarray(content, dtype)
-    if dtype is None and not isinstance(content, np.ndarray):
+    if dtype is None and not isinstance(content, np.ndarray | np.generic):
         array = array.astype(np.float32 if array.dtype.kind == "f" and array.size else np.int64)
     value = new_value(array.shape, array.dtype)
     value.const_value = ir.Tensor(array)
@@ -78,7 +80,7 @@ class Builder:
     ) -> list[ir.Value]:
         values = [x if x is None or isinstance(x, ir.Value) else constant(x) for x in inputs]
         attributes = {name: value for name, value in attributes.items() if value is not None}
-        if op_type not in _OUR_OPERATORS and all(x is None or is_constant(x) for x in values):
+        if op_type not in _NEVER_FOLDED and all(x is None or is_constant(x) for x in values):
             arrays = [None if x is None else array_of(x) for x in values]
             count = len(like) if like else count
             return [constant(x) for x in evaluate(op_type, arrays, count, **attributes)]
@@ -86,6 +88,8 @@ class Builder:
         outputs = [new_value(*each) for each in like]
         node = ir.node(op_type, values, attributes, outputs=outputs)
         node.meta["origin"] = self.origin
+        if op_type in ("Reshape", "Transpose") and values[0] is not None:
+            set_grid(outputs[0], grid_of(values[0]))
         if self.anchor is None:
             self.graph.append(node)
         else:

@@ -12,8 +12,8 @@ from edgemeter.export.rewrites.arithmetic import REDUCTIONS
 from edgemeter.export.rewrites.windows import WINDOWS
 
 _UNARY = (
-    "Abs Cast Ceil Clip Cos Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log Neg Not "
-    "Reciprocal Relu Round Rsqrt Sigmoid Sin Softplus Sqrt Tanh"
+    "Abs Cast Ceil Clip Cos Dequantize Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log "
+    "Neg Not Quantize Reciprocal Relu Round Rsqrt Sigmoid Sin Softplus Sqrt Tanh"
 )
 _BROADCASTING = (
     "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Or Pow Sub Where"
@@ -23,7 +23,7 @@ _PLACEMENTS: dict[str, operators.Placement] = {
     **dict.fromkeys(_BROADCASTING.split(), operators.broadcasting),
     **dict.fromkeys((*WINDOWS, "Resize"), operators.feature_map),
     **dict.fromkeys(REDUCTIONS, operators.reduction),
-    **dict.fromkeys(("Softmax", "LogSoftmax", "Normalize"), operators.over_rows),
+    **dict.fromkeys(("Softmax", "LogSoftmax", "LpNormalization", "Normalize"), operators.over_rows),
     "Transpose": operators.transpose,
     "Reshape": operators.reshape,
     "Concat": operators.concat,

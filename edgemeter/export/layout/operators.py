@@ -114,7 +114,7 @@ def broadcasting(node: ir.Node, placer: Placer) -> None:
     order, like = min(
         choices,
         key=lambda choice: (
-            len(groups_for(*choice)) > placer.rules.max_rank,
+            not placer.allows(map(size, groups_for(*choice))),
             sum(placer.cost(x, order_for(x, choice[0])) for x in inputs),
         ),
     )
@@ -131,18 +131,21 @@ def broadcasting(node: ir.Node, placer: Placer) -> None:
 def reduction(node: ir.Node, placer: Placer) -> None:
     x, axes = operand(node), ints_of(operand(node, 1))
     copy = placer.copies(x)[0]
-    groups = orders.grouped(copy.order, axes.__contains__, shape_of(copy.tensor))
+    order, groups = copy.order, orders.grouped(copy.order, axes.__contains__, shape_of(copy.tensor))
+    if not placer.allows(map(size, groups)):
+        order = tuple(sorted(order, key=lambda digit: digit.axis))
+        groups = orders.grouped(order, axes.__contains__, ())
     reduced = [index for index, group in enumerate(groups) if orders.only(group, axes)]
-    tensor = placer.get(x, copy.order, list(map(size, groups)))
+    tensor = placer.get(x, order, list(map(size, groups)))
     shape = [size(orders.without(group, axes)) for group in groups]
     tensor = emit(node, placer, [tensor, reduced], shape)
-    placer.put(result(node), tensor, orders.without(copy.order, axes))
+    placer.put(result(node), tensor, orders.without(order, axes))
 
 
 def over_rows(node: ir.Node, placer: Placer) -> None:
     """Softmax and norms: their axes go last, in any order among themselves."""
     x = operand(node)
-    axes = attribute(node, "axes") or [attribute(node, "axis")]
+    axes = attribute(node, "axes") or [attribute(node, "axis", -1) % rank_of(x)]
     choices = [
         (orders.without(copy.order, axes) + orders.only(copy.order, axes), shape_of(copy.tensor))
         for copy in placer.copies(x)
@@ -172,7 +175,8 @@ def _along_axes(
     def layout_from(order: Order) -> list[Order]:
         # A plain transposition of a small rank keeps every axis, as a reader would expect.
         for whole in (placer.map_axes, range(len(shape))):
-            if len(whole) == len(shape) <= 4 and whole_axes(shape_of(leader), whole) == order:
+            fits = len(whole) == len(shape) and placer.allows(shape_of(leader))
+            if fits and whole_axes(shape_of(leader), whole) == order:
                 return [(Digit(axis, 1, shape[axis]),) for axis in whole]
         for axis in axes:
             order = orders.with_whole_axis(order, axis, shape[axis])

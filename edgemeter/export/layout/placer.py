@@ -1,6 +1,7 @@
 """Keeps the physical copies of each logical tensor, and makes the one that an operator needs."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -14,7 +15,7 @@ from edgemeter.export.layout.transposes import transpose_steps
 @dataclass(frozen=True)
 class Rules:
     channels_last: bool  # the order that convolutions, pooling and resizing work in
-    max_rank: int  # of a Transpose
+    max_rank: int  # 3 or 4, not counting leading axes of length 1
     swaps_only: bool = False  # whether a Transpose may only exchange two neighbouring axes
 
 
@@ -40,6 +41,11 @@ class Placer:
         if is_constant(value):
             return [Copy(constant(array_of(value)), whole_axes(shape_of(value)))]
         return self._copies[value]
+
+    def allows(self, shape: Iterable[int]) -> bool:
+        """Whether an operator may work on a tensor of this shape."""
+        lengths = list(shape)
+        return len(lengths) <= 4 and math.prod(lengths[: -self.rules.max_rank]) == 1
 
     def has(self, value: ir.Value) -> bool:
         return value in self._copies

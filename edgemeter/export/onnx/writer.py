@@ -7,6 +7,7 @@ import onnx_ir as ir
 from edgemeter.export.graph.access import (
     array_of,
     attribute,
+    is_constant,
     operand,
     operands,
     private_producer,
@@ -15,11 +16,13 @@ from edgemeter.export.graph.access import (
     unsupported,
 )
 from edgemeter.export.graph.builder import Builder
-from edgemeter.export.graph.editing import clone
+from edgemeter.export.graph.editing import clone, drop_if_unread, replace
+from edgemeter.export.graph.grids import is_integer
 from edgemeter.export.layout.assign import assign_layouts
 from edgemeter.export.layout.placer import Rules
+from edgemeter.export.onnx.qdq import as_qdq
 from edgemeter.export.onnx.serialize import serialize
-from edgemeter.export.rewrites import cpu, functions, plain_windows
+from edgemeter.export.rewrites import cpu, functions, plain_windows, windows
 from edgemeter.export.rewrites.arithmetic import constant_operand
 from edgemeter.export.rewrites.engine import Replacement, apply_rules, rule
 from edgemeter.export.targets import OnnxLimits
@@ -38,23 +41,41 @@ def write_onnx(graph: ir.Graph, limits: OnnxLimits) -> bytes:
     lacking = [
         each for each in _NEWER_OPERATORS if not onnx.defs.has(each.op_types[0], limits.opset)
     ]
+    _fold_integer_padding(graph)
     apply_rules(graph, [*lacking, plain_windows.pool_without_ceil_mode, *functions.RULES])
     if limits.for_cpu:
         apply_rules(graph, cpu.CHANNELS_FIRST)
     graph = assign_layouts(graph, _LAYOUT)
+    if any(map(is_integer, graph)):
+        graph = as_qdq(graph)
     if onnx.defs.has("LayerNormalization", limits.opset):
         apply_rules(graph, [affine_norm_as_layer_norm])
-    apply_rules(graph, [linear_as_gemm, normalize_as_instance_norm])
+    apply_rules(graph, [linear_as_gemm, rsqrt_in_two_steps, normalize_as_instance_norm])
     for node in graph:
         if not limits.has(node.op_type):
             raise unsupported(node, f"{limits.runtime} has no such operator")
     return serialize(graph, limits.opset, limits.ir_version).SerializeToString()
 
 
+def _fold_integer_padding(graph: ir.Graph) -> None:
+    """Quantization takes padding out of convolutions for TFLite's sake. ONNX can put it back."""
+    for node in [node for node in graph if node.op_type == "Conv"]:
+        if isinstance(padded := windows.fold_padding.rewrite(node, Builder(graph, node)), ir.Value):
+            padded.meta.update(result(node).meta)
+            replace(graph, result(node), padded)
+            drop_if_unread(graph, node)
+
+
 @rule("Linear")
 def linear_as_gemm(node: ir.Node, build: Builder) -> Replacement:
     x, weights, bias = operands(node)
-    return build.op("Gemm", x, weights, bias if array_of(bias).any() else None, transB=1)
+    needed = not is_constant(bias) or array_of(bias).any()
+    return build.op("Gemm", x, weights, bias if needed else None, transB=1)
+
+
+@rule("Rsqrt")
+def rsqrt_in_two_steps(node: ir.Node, build: Builder) -> Replacement:
+    return build.op("Reciprocal", build.op("Sqrt", operand(node)))
 
 
 @rule("Add")

@@ -24,6 +24,8 @@ from edgemeter.export.graph.builder import Builder, constant
 from edgemeter.export.rewrites.engine import Replacement, rule
 
 REDUCTIONS = ("ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "ReduceProd")
+# The bounds that TFLite has an activation for.
+ACTIVATIONS = {(0.0, math.inf): "RELU", (0.0, 6.0): "RELU6", (-1.0, 1.0): "RELU_N1_TO_1"}
 
 
 def constant_operand(node: ir.Node) -> np.ndarray | None:

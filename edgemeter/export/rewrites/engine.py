@@ -10,6 +10,7 @@ import onnx_ir as ir
 from edgemeter.export.graph.access import dtype_of, shape_of
 from edgemeter.export.graph.builder import Builder
 from edgemeter.export.graph.editing import drop_if_unread, drop_unread, replace
+from edgemeter.export.graph.grids import is_integer
 
 Replacement = ir.Value | Sequence[ir.Value] | None
 
@@ -40,7 +41,10 @@ def rule(*op_types: str) -> Callable[[Rewrite], Rule]:
 
 
 def apply_rules(graph: ir.Graph, rules: Iterable[Rule]) -> Counter[str]:
-    """Rewrite the graph in place, earlier rules first. Returns how often each fired."""
+    """Rewrite the graph in place, earlier rules first. Returns how often each fired.
+
+    Quantized nodes are final, and are left alone.
+    """
     by_op_type = defaultdict(list)
     for each in rules:
         for op_type in each.op_types:
@@ -49,7 +53,9 @@ def apply_rules(graph: ir.Graph, rules: Iterable[Rule]) -> Counter[str]:
     while True:
         before = fired.total()
         for node in list(graph):
-            for each in by_op_type[node.op_type] if node.graph is graph else ():
+            for each in (
+                by_op_type[node.op_type] if node.graph is graph and not is_integer(node) else ()
+            ):
                 if _try(each, node, graph):
                     fired[each.name] += 1
                     break

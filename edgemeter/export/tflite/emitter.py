@@ -1,5 +1,6 @@
 """What the lowerings write through: it keeps each value's tensor, and names operators."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,20 +12,28 @@ from edgemeter.export.graph.access import (
     array_of,
     dtype_of,
     is_constant,
+    is_float,
     only_consumer,
+    operand,
+    operands,
     result,
     shape_of,
     unsupported,
 )
 from edgemeter.export.graph.editing import output_names
+from edgemeter.export.graph.grids import encode_weights, grid_for_constant, grid_of, is_integer
+from edgemeter.export.graph.layers import Weights
 from edgemeter.export.graph.naming import Names
-from edgemeter.export.rewrites.arithmetic import clip_bounds
+from edgemeter.export.rewrites.arithmetic import ACTIVATIONS, clip_bounds
 from edgemeter.export.targets import TfliteLimits
 from edgemeter.export.tflite.flatbuffer import FlatModel
 
 Input = ir.Value | np.ndarray | Sequence[int] | int  # an int is a tensor that exists already
 
-ACTIVATIONS = {(0.0, np.inf): "RELU", (0.0, 6.0): "RELU6", (-1.0, 1.0): "RELU_N1_TO_1"}
+# The Edge TPU refuses an activation on pooling and concatenation, TFLite 2.5 on TRANSPOSE_CONV.
+_FUSING = ("CONV_2D", "DEPTHWISE_CONV_2D", "ADD", "SUB", "MUL", "DIV")
+# For every other operator, version 2 brought int8.
+_INT8_VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "QUANTIZE": 1, "RESHAPE": 1}
 _TYPES = ("float32", "int32", "int8", "uint8", "bool")
 
 
@@ -62,16 +71,23 @@ class Emitter:
             raise unsupported(node, f"{self.limits.runtime} has no {builtin}")
         outputs = list(node.outputs)
         if builtin in _FUSING and (activation := only_consumer(result(node))):
-            name = ACTIVATIONS.get(clip_bounds(activation) or (0, 0))
-            if name and dtype_of(result(node)) == np.float32:
+            bounds = clip_bounds(activation) if is_float(result(node)) else None
+            if bounds and not grid_of(result(node)):
+                # Other bounds than these reach the writer only where a grid's ends apply them.
+                name = ACTIVATIONS.get(bounds, "NONE")
                 options.fusedActivationFunction = getattr(schema.ActivationFunctionType, name)
                 outputs = [result(activation)]
                 self.fused.add(activation)
+        if is_integer(node):
+            version = max(version, _INT8_VERSIONS.get(builtin, 2))
+        if builtin == "MUL" and (grid := grid_of(outputs[0])):
+            grids = (grid_of(x) or grid_for_constant(node, x) for x in operands(node))
+            version = 3 if math.prod(each.scale for each in grids) >= grid.scale else 2
         for value in (*outputs, *(x for x in inputs if isinstance(x, ir.Value))):
             if stored_dtype(dtype_of(value)).name not in _TYPES:
                 raise unsupported(node, f"it works on {dtype_of(value)}")
         name = self._names.for_node(node, builtin.lower())
-        read = [self._input(x, f"{name}.constant") for x in inputs]
+        read = [self._input(node, x, f"{name}.constant") for x in inputs]
         labels = [name, *(self._names.unique(name) for _ in outputs[1:])]
         written = [
             self._new_tensor(value, self._reserved.get(value, label))
@@ -79,21 +95,37 @@ class Emitter:
         ]
         self.model.operator(builtin, version, read, written, options)
 
-    def _input(self, x: Input, name: str) -> int:
+    def weights(self, layer: ir.Node, axes: tuple[int, ...]) -> list[Input]:
+        """The layer's kernel, transposed to these axes, and its bias."""
+        weights, grid = Weights.of(layer), grid_of(operand(layer))
+        if grid is None:
+            return [weights.kernel.transpose(axes), weights.bias]
+        kernel, bias, scales = encode_weights(weights.kernel, weights.bias, grid)
+        stored = [
+            self.model.constant(self._names.for_node(layer, name), array)
+            for name, array in (("kernel", kernel.transpose(axes)), ("bias", bias))
+        ]
+        return [
+            self.model.quantize(stored[0], scales.tolist(), axis=axes.index(0)),
+            self.model.quantize(stored[1], (scales * np.float32(grid.scale)).tolist()),
+        ]
+
+    def _input(self, node: ir.Node, x: Input, name: str) -> int:
         if isinstance(x, int):
             return x
         if isinstance(x, ir.Value) and not is_constant(x):
             return self._tensors[x]
+        if isinstance(x, ir.Value) and is_float(x) and is_integer(node):
+            grid = grid_for_constant(node, x)
+            index = self.model.constant(self._names.unique(name), grid.encode(array_of(x)))
+            return self.model.quantize(index, [grid.scale], grid.zero_point)
         array = array_of(x) if isinstance(x, ir.Value) else np.asarray(x)
         if array.dtype == np.int64:
             array = np.asarray(array.clip(-(2**31), 2**31 - 1), np.int32)
         return self.model.constant(self._names.unique(name), array)
 
     def _new_tensor(self, value: ir.Value, name: str) -> int:
-        dtype = stored_dtype(dtype_of(value))
-        self._tensors[value] = self.model.tensor(name, shape_of(value), dtype)
-        return self._tensors[value]
-
-
-# The Edge TPU refuses an activation on pooling and concatenation, TFLite 2.5 on TRANSPOSE_CONV.
-_FUSING = ("CONV_2D", "DEPTHWISE_CONV_2D", "ADD", "SUB", "MUL", "DIV")
+        grid = grid_of(value)
+        dtype = np.dtype(np.int8) if grid else stored_dtype(dtype_of(value))
+        index = self._tensors[value] = self.model.tensor(name, shape_of(value), dtype)
+        return self.model.quantize(index, [grid.scale], grid.zero_point) if grid else index

@@ -49,6 +49,15 @@ class FlatModel:
         self._model.buffers.append(buffer)
         return index
 
+    def quantize(
+        self, index: int, scales: Sequence[float], zero_point: int = 0, axis: int = 0
+    ) -> int:
+        """Give a tensor one scale, or one for each entry along `axis`."""
+        parameters = self._graph.tensors[index].quantization = schema.QuantizationParametersT()
+        parameters.scale, parameters.zeroPoint = list(scales), [zero_point] * len(scales)
+        parameters.quantizedDimension = axis
+        return index
+
     def operator(
         self, builtin: str, version: int, inputs: list[int], outputs: list[int], table: Any
     ) -> None:

@@ -25,9 +25,9 @@ from edgemeter.export.graph.access import (
     unsupported,
 )
 from edgemeter.export.graph.layers import Weights, is_layer
-from edgemeter.export.rewrites.arithmetic import clip_bounds
+from edgemeter.export.rewrites.arithmetic import ACTIVATIONS, clip_bounds
 from edgemeter.export.rewrites.movement import slice_of
-from edgemeter.export.tflite.emitter import ACTIVATIONS, Emitter, Input
+from edgemeter.export.tflite.emitter import Emitter, Input
 from edgemeter.export.tflite.flatbuffer import options
 
 Lowering = Callable[[ir.Node, Emitter], None]
@@ -38,6 +38,7 @@ _WITHOUT_OPTIONS = {
     "And": "LOGICAL_AND",
     "Ceil": "CEIL",
     "Cos": "COS",
+    "Dequantize": "DEQUANTIZE",
     "Equal": "EQUAL",
     "Exp": "EXP",
     "Floor": "FLOOR",
@@ -54,6 +55,7 @@ _WITHOUT_OPTIONS = {
     "Not": "LOGICAL_NOT",
     "Or": "LOGICAL_OR",
     "Pow": "POW",
+    "Quantize": "QUANTIZE",
     "Round": "ROUND",
     "Rsqrt": "RSQRT",
     "Sigmoid": "LOGISTIC",
@@ -111,6 +113,13 @@ def _softmax(node: ir.Node, out: Emitter) -> None:
     out.emit(node, "SOFTMAX", operands(node), options("Softmax", beta=1.0))
 
 
+@lowers("LpNormalization")
+def _unit_vector(node: ir.Node, out: Emitter) -> None:
+    if attribute(node, "p", 2) != 2:
+        raise unsupported(node, "TFLite has only the Euclidean norm")
+    out.emit(node, "L2_NORMALIZATION", operands(node), options("L2Norm"))
+
+
 @lowers("Cast")
 def _cast(node: ir.Node, out: Emitter) -> None:
     out.emit(node, "CAST", operands(node))
@@ -137,18 +146,19 @@ def _layer(node: ir.Node, out: Emitter) -> None:
     if not is_layer(node):
         raise unsupported(node, "its weights are computed from the input")
     weights = Weights.of(node)
-    kernel = weights.kernel.transpose(0, 2, 3, 1)  # (out, height, width, in)
     if node.op_type == "ConvTranspose":
+        kernel, bias = out.weights(node, (0, 2, 3, 1))
         inputs: list[Input] = [shape_of(result(node)), kernel, x]
-        inputs += [weights.bias] if weights.bias.any() else []
+        inputs += [bias] if weights.bias.any() else []
         table = options("TransposeConv", **fields)
         return out.emit(node, "TRANSPOSE_CONV", inputs, table, 3 if len(inputs) == 4 else 1)
     dilations = attribute(node, "dilations", [1, 1])
     fields["dilationHFactor"], fields["dilationWFactor"] = dilations
     if weights.groups == 1:
-        return out.emit(node, "CONV_2D", [x, kernel, weights.bias], options("Conv2D", **fields))
-    table = options("DepthwiseConv2D", depthMultiplier=len(kernel) // weights.groups, **fields)
-    inputs = [x, kernel.swapaxes(0, 3), weights.bias]
+        inputs = [x, *out.weights(node, (0, 2, 3, 1))]
+        return out.emit(node, "CONV_2D", inputs, options("Conv2D", **fields))
+    fields["depthMultiplier"] = len(weights.kernel) // weights.groups
+    inputs, table = [x, *out.weights(node, (1, 2, 3, 0))], options("DepthwiseConv2D", **fields)
     return out.emit(node, "DEPTHWISE_CONV_2D", inputs, table, 1 if dilations == [1, 1] else 2)
 
 

@@ -1,0 +1,44 @@
+"""A model and its blocks, each as a graph of its own with inputs to try it on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from edgemeter.export.blocks import Activations, cut_block
+from edgemeter.export.bundle import WHOLE_MODEL, Part, Sample
+from edgemeter.export.capture import Captured
+from edgemeter.export.graph.editing import clone
+from edgemeter.export.quantize.simulation import Frame
+
+
+@dataclass(frozen=True)
+class Piece:
+    part: Part
+    graph: ir.Graph
+    sample: Sample
+    frames: list[Frame]  # a block's inputs, to calibrate on
+
+    @property
+    def is_whole(self) -> bool:
+        return self.part.name == WHOLE_MODEL
+
+
+def cut_pieces(captured: Captured, modules: Sequence[str], frames: Sequence[Frame]) -> list[Piece]:
+    """The whole model first. Blocks are cut before rewriting, which may erase their borders."""
+
+    def part(name: str, module: str) -> Part:
+        return Part(name=name, module=module, sample=f"samples/{name}.npz")
+
+    pieces = [Piece(part(WHOLE_MODEL, ""), clone(captured.graph), captured.sample, [])]
+    if not modules:
+        return pieces
+    blocks = [cut_block(captured.graph, module) for module in modules]
+    activations = Activations(captured.graph, blocks)
+    samples, *seen = (activations.samples(each) for each in (captured.sample.inputs, *frames))
+    for index, block in enumerate(blocks):
+        inputs: list[Frame] = [frame[index].inputs for frame in seen]
+        pieces.append(
+            Piece(part(f"T{index + 1}", block.module), block.graph(), samples[index], inputs)
+        )
+    return pieces

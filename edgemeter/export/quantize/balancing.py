@@ -1,0 +1,152 @@
+"""Exact rescaling of channels, so that those which share a grid have similar ranges.
+
+A layer's output channel is multiplied by a factor, and every layer that reads it divides by the
+same. In between there may be ReLU, pooling, sums and concatenations, which commute with it.
+"""
+
+from collections import defaultdict
+
+import numpy as np
+import onnx_ir as ir
+from scipy.cluster.hierarchy import DisjointSet
+
+from edgemeter.export.graph.access import (
+    attribute,
+    operands,
+    producer,
+    result,
+    shape_of,
+)
+from edgemeter.export.graph.layers import Weights, channel_axis, is_layer
+from edgemeter.export.quantize.survey import Spread, channel_axes
+
+_COMMUTING = (
+    "Relu",
+    "Add",
+    "Concat",
+    "MaxPool",
+    "AveragePool",
+    "Resize",
+    "Pad",
+    "Slice",
+    "ReduceMean",
+)
+# A factor is weight^b / range^a. Equal ranges suit the activations, but can cost the weights.
+_EXPONENTS = ((0.0, 0.0), (0.5, 0.0), (1.0, 0.0), (0.5, 0.5), (0.75, 0.25))
+_QUIETEST = 1 / 16  # of its layer's range: a channel silent in calibration may not stay so
+_PINNED = -1
+
+
+def balance_channels(graph: ir.Graph, spreads: dict[ir.Value, Spread]) -> None:
+    channels = _trace_channels(graph)
+    linked = DisjointSet([_PINNED])
+    for ids in channels.values():
+        for each in np.unique(ids[ids != _PINNED])[::-1].tolist():
+            linked.add(each)
+            linked.merge(each, int(ids.max()))
+    families: dict[int, dict[ir.Value, np.ndarray]] = defaultdict(dict)
+    for value, ids in channels.items():
+        if ids.max() != _PINNED:
+            families[linked[int(ids.max())]][value] = ids
+    for family in families.values():
+        _balance(family, spreads)
+
+
+def _trace_channels(graph: ir.Graph) -> dict[ir.Value, np.ndarray]:
+    """For each tensor, which factor each of its channels takes."""
+    same, axes = DisjointSet([_PINNED]), channel_axes(graph)
+    channels: dict[ir.Value, list[int]] = {}
+
+    def pin(value: ir.Value) -> None:
+        for each in channels.get(value, []):
+            same.merge(each, _PINNED)
+
+    for node in graph:
+        output, inputs = result(node), [x for x in operands(node) if x in channels]
+        if is_layer(node):
+            if inputs and axes[inputs[0]] != channel_axis(node):
+                pin(inputs[0])
+            channels[output] = list(range(len(same), len(same) + len(Weights.of(node).bias)))
+            for each in channels[output]:
+                same.add(each)
+        elif inputs and _commutes(node, inputs, axes):
+            if node.op_type == "Concat":
+                channels[output] = [each for x in inputs for each in channels[x]]
+            else:
+                channels[output] = channels[inputs[0]]
+                for pair in zip(channels[inputs[0]], channels[inputs[-1]], strict=True):
+                    same.merge(*pair)
+        else:
+            for value in inputs:
+                pin(value)
+    for value in graph.outputs:
+        pin(value)
+    return {
+        value: np.array([_PINNED if same.connected(each, _PINNED) else same[each] for each in ids])
+        for value, ids in channels.items()
+    }
+
+
+def _commutes(node: ir.Node, traced: list[ir.Value], axes: dict[ir.Value, int]) -> bool:
+    axis, shape = axes[traced[0]], shape_of(result(node))
+    if node.op_type not in _COMMUTING or any(axes[x] != axis for x in traced):
+        return False
+    if node.op_type == "Concat":
+        return traced == operands(node) and attribute(node, "axis") == axis
+    if node.op_type == "Add":
+        return traced == operands(node) and all(shape_of(x) == shape for x in traced)
+    if node.op_type == "Pad" and len(operands(node)) > 2:
+        return False
+    spatial = node.op_type in ("MaxPool", "AveragePool", "Resize")
+    return shape_of(traced[0])[axis] == shape[axis] and (axis == 1 or not spatial)
+
+
+def _balance(family: dict[ir.Value, np.ndarray], spreads: dict[ir.Value, Spread]) -> None:
+    ids = np.unique(np.concatenate(list(family.values())))
+    slots = {value: np.searchsorted(ids, own) for value, own in family.items()}
+    readers = {layer: x for x in family for layer in x.consumers() if is_layer(layer)}
+    ranges, strengths = np.full(len(ids), 1e-12), np.full(len(ids), 1e-12)
+    for value, slot in slots.items():
+        if value in spreads:
+            peak, fresh = spreads[value].peak, not producer(value, "Concat")
+            np.maximum.at(ranges, slot, np.maximum(peak, peak.max() * _QUIETEST * fresh))
+    for layer, value in readers.items():
+        np.maximum.at(strengths, slots[value], np.sqrt(_dense_squares(layer).max(0)))
+    strengths = np.maximum(strengths, strengths.max() * 1e-3)
+
+    def factors_for(exponents: tuple[float, float]) -> np.ndarray:
+        factors = strengths ** exponents[1] / ranges ** exponents[0]
+        # The largest range stays as it is. Beside pinned channels, it comes to match theirs.
+        free = ids != _PINNED
+        factors *= ranges[free if free.all() else ~free].max() / (factors * ranges)[free].max()
+        return np.where(free & any(exponents), factors, 1.0)
+
+    def noise(factors: np.ndarray) -> float:
+        return sum(_noise(each, spreads[x], factors[slots[x]]) for each, x in readers.items())
+
+    best = min(map(factors_for, _EXPONENTS), key=noise)
+    for value, slot in slots.items():
+        if (maker := value.producer()) is not None and is_layer(maker):
+            Weights.of(maker).scale_outputs(best[slot]).store_in(maker)
+    for layer, value in readers.items():
+        Weights.of(layer).scale_inputs(1 / best[slots[value]]).store_in(layer)
+
+
+def _dense_squares(layer: ir.Node) -> np.ndarray:
+    """(out, in): squared weights, summed over the window. Depthwise layers give one row."""
+    weights = Weights.of(layer)
+    squares = np.square(weights.kernel, dtype=np.float64).sum((2, 3))
+    return squares if weights.groups == 1 else squares.reshape(1, weights.groups, -1).sum(2)
+
+
+def _noise(layer: ir.Node, spread: Spread, factors: np.ndarray) -> float:
+    """The variance that rounding the layer's input and weights adds, as a share of its signal."""
+    weights, squares = Weights.of(layer), _dense_squares(layer)
+    step = (max((spread.high * factors).max(), 0) - min((spread.low * factors).min(), 0)) / 255
+    from_inputs = step**2 / 12 * (squares / factors**2).sum()
+    from_weights = 0.0
+    if weights.groups == 1:
+        steps = np.abs(weights.scale_inputs(1 / factors).kernel).max((1, 2, 3)) / 127
+        power = (spread.mean_square * factors**2).sum() * weights.kernel[0, 0].size
+        from_weights = (steps**2).sum() / 12 * power
+    return (from_inputs + from_weights) / ((squares * spread.mean_square).sum() + 1e-30)

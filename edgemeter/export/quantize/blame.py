@@ -1,0 +1,67 @@
+"""How much of the quantized model's error each rounded tensor causes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import onnx_ir as ir
+import torch
+from torch import Tensor
+
+from edgemeter.export.graph.access import operand, origin_of
+from edgemeter.export.graph.grids import grid_of
+from edgemeter.export.quantize.simulation import Frame, Simulation
+
+_MODULES_LISTED = 5
+
+
+def error_shares(graph: ir.Graph, frames: Sequence[Frame]) -> dict[ir.Value, float]:
+    """Largest first. Each tensor's rounding error is carried to the outputs by its gradient."""
+    costs: dict[ir.Value, float] = defaultdict(float)
+    simulation, random = Simulation(graph), torch.Generator().manual_seed(0)
+    for frame in frames:
+        for value, effect in _effects(simulation, frame, random):
+            costs[value] += effect**2
+    total = sum(costs.values()) or 1
+    return {value: costs[value] / total for value in sorted(costs, key=lambda x: -costs[x])}
+
+
+def _effects(
+    simulation: Simulation, frame: Frame, random: torch.Generator
+) -> Iterator[tuple[ir.Value, float]]:
+    """One backward pass, from a random direction in the outputs, serves all tensors at once."""
+    exact: dict[ir.Value, Tensor] = {}
+    rounded: dict[ir.Value, Tensor] = {}
+    known = simulation.start(frame, exact.__setitem__)
+    with torch.enable_grad():
+        rounded |= {x: known[x].requires_grad_() for x in known if grid_of(x)}
+        for node in simulation.graph:
+            simulation.store(node, simulation.compute(node, known), known, exact.__setitem__)
+            rounded |= {x: known[x].requires_grad_() for x in node.outputs if grid_of(x)}
+    outputs = [known[x] for x in simulation.graph.outputs if x in known and known[x].requires_grad]
+    if not outputs:
+        return
+    directions = [
+        torch.randn(y.shape, generator=random) / (y.detach().std(correction=0).item() or 1)
+        for y in outputs
+    ]
+    gradients = torch.autograd.grad(outputs, list(rounded.values()), directions, allow_unused=True)
+    for (value, tensor), gradient in zip(rounded.items(), gradients, strict=True):
+        if gradient is not None:
+            yield value, (gradient * (tensor - exact[value]).detach()).sum().item()
+
+
+def maker_of(value: ir.Value) -> ir.Node | None:
+    """The node that computes the value; a fused activation counts as part of the one before."""
+    node = value.producer()
+    if node is not None and node.op_type in ("Relu", "Clip") and not grid_of(operand(node)):
+        return operand(node).producer()
+    return node
+
+
+def by_module(shares: dict[ir.Value, float]) -> dict[str, float]:
+    modules: dict[str, float] = defaultdict(float)
+    for value, share in shares.items():
+        node = maker_of(value)
+        modules["(input)" if node is None else origin_of(node).module or "(forward)"] += share
+    worst = sorted(modules, key=lambda module: -modules[module])[:_MODULES_LISTED]
+    return {module: round(modules[module], 3) for module in worst}

@@ -1,0 +1,149 @@
+"""Operators restated so that TFLite 2.5 has int8 kernels for them, and 8 bits are enough."""
+
+import math
+
+import numpy as np
+import onnx_ir as ir
+
+from edgemeter.export.graph.access import (
+    attribute,
+    dtype_of,
+    ints_of,
+    is_constant,
+    operand,
+    operands,
+    producer,
+    rank_of,
+    result,
+    shape_of,
+    size_of,
+)
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.quantize.survey import Spread
+from edgemeter.export.rewrites.engine import Replacement, Rule, rule
+
+_LONGEST_UNIT_VECTOR = 1024  # its elements are near 1 / sqrt(length), on a grid of 1 / 128
+_LONGEST_INTEGER_SUM = 2048
+_FINE_SHARE = 1 / 48  # of the largest square
+_LARGEST_GAIN = 5
+_GELU_SLOPE = 1.702  # x sigmoid(1.702 x) is within 0.021 of GELU, about one step of a grid
+_SMALLEST_SOFTMAX_WORTH_CENTRING = 16
+
+
+def norm_rule(spreads: dict[ir.Value, Spread]) -> Rule:
+    # By the Normalize's own result, which outlives the replacement of its input.
+    inputs = {
+        result(norm): spread
+        for value, spread in spreads.items()
+        for norm in value.consumers()
+        if norm.op_type == "Normalize"
+    }
+
+    @rule("Normalize")
+    def normalize_in_eight_bits(node: ir.Node, build: Builder) -> Replacement:
+        """Squares are heavy-tailed: on one grid, most of the variance would round to zero."""
+        x, axes, spread = operand(node), attribute(node, "axes"), inputs[result(node)]
+        mean, epsilon = build.mean(x, axes), attribute(node, "epsilon")
+        centred = build.op("Sub", x, mean)
+        if len(axes) == 1 and shape_of(x)[axes[0]] <= _LONGEST_UNIT_VECTOR:
+            matters = epsilon > spread.low_variance / 25  # it changes the result by 2%
+            return _by_unit_vector(build, centred, axes[0], epsilon * matters)
+        peaks = np.maximum(spread.high - spread.mean.mean(), spread.mean.mean() - spread.low)
+        variance = _mean_square(build, centred, axes, float(peaks.max() ** 2 * _FINE_SHARE))
+        factor = _rsqrt(build, build.add(variance, epsilon))
+        # Two more roundings follow. Quiet channels go through them magnified, by whole numbers,
+        # and the layer that reads the result takes that out again.
+        gains = np.floor(peaks.max() / (peaks + 1e-12) / 1.25).clip(1, _LARGEST_GAIN)
+        gains = gains.reshape(-1, *[1] * (rank_of(x) - 1 - spread.axis % rank_of(x)))
+        magnified = build.op("Sub", build.mul(x, gains), build.mul(mean, gains))
+        return build.mul(build.mul(magnified, factor), 1 / gains)
+
+    return normalize_in_eight_bits
+
+
+def _by_unit_vector(build: Builder, centred: ir.Value, axis: int, epsilon: float) -> ir.Value:
+    """L2_NORMALIZATION sums its squares in 32 bits. Epsilon joins them as one more element."""
+    length = shape_of(centred)[axis]
+    if epsilon:
+        pads = np.zeros((2, rank_of(centred)), int)
+        pads[1, axis] = 1
+        extra = np.eye(length + 1)[-1].reshape(-1, *[1] * (rank_of(centred) - axis - 1))
+        padded = build.pad(centred, pads.ravel().tolist())
+        centred = build.add(padded, extra * math.sqrt(length * epsilon))
+    unit = build.op("LpNormalization", centred, axis=axis, p=2)
+    return build.mul(build.slice(unit, axis, 0, length), math.sqrt(length))
+
+
+def _mean_square(build: Builder, centred: ir.Value, axes: list[int], limit: float) -> ir.Value:
+    """s = min(s, limit) + relu(s - limit), and the first part gets a fine grid of its own."""
+    fine = build.op("Clip", build.mul(centred, centred), 0.0, limit)
+    coarse = build.op("Relu", build.add(build.mul(centred, centred), -limit))
+    return build.add(build.mean(fine, axes), build.mean(coarse, axes))
+
+
+def _rsqrt(build: Builder, x: ir.Value) -> ir.Value:
+    return build.op("Rsqrt", x, like=(shape_of(x), dtype_of(x)))
+
+
+@rule("ReduceMean", "ReduceSum")
+def long_reduction_in_two(node: ir.Node, build: Builder) -> Replacement:
+    """XNNPACK's int8 sum overflows on thousands of neighbouring elements near the grid's end."""
+    x, axes = operand(node), ints_of(operand(node, 1))
+    if len(axes) < 3 or size_of(x) // size_of(result(node)) <= _LONGEST_INTEGER_SUM:
+        return None
+    return build.again(node, build.again(node, x, axes[:-1]), axes[-1:])
+
+
+@rule("MatMul")
+def attend_to_centred_values(node: ir.Node, build: Builder) -> Replacement:
+    """P V = P (V - mean) + mean, as P's rows sum to 1. In steps of 1/256 they no longer do."""
+    weights, values = operands(node)
+    softmax, tokens = producer(weights, "Softmax"), rank_of(values) - 2
+    if softmax is None or attribute(softmax, "axis") != rank_of(weights) - 1:
+        return None
+    if is_constant(values) or producer(values, "Sub"):
+        return None
+    if shape_of(values)[tokens] < _SMALLEST_SOFTMAX_WORTH_CENTRING:
+        return None
+    mean = build.mean(values, [tokens])
+    return build.add(build.op("MatMul", weights, build.op("Sub", values, mean)), mean)
+
+
+@rule("Gelu")
+def gelu_as_sigmoid(node: ir.Node, build: Builder) -> Replacement:
+    x = operand(node)
+    return build.mul(x, build.op("Sigmoid", build.mul(x, _GELU_SLOPE)))
+
+
+@rule("LeakyRelu", "Abs")
+def two_slopes_by_relu(node: ir.Node, build: Builder) -> Replacement:
+    x, slope = operand(node), -1.0 if node.op_type == "Abs" else attribute(node, "alpha", 0.01)
+    return build.add(build.mul(build.op("Relu", x), 1 - slope), build.mul(x, slope))
+
+
+def root_rule(spreads: dict[ir.Value, Spread]) -> Rule:
+    positive = {
+        reader
+        for value, spread in spreads.items()
+        for reader in value.consumers()
+        if reader.inputs[-1] is value and spread.low.min() > 0
+    }
+
+    @rule("Div", "Sqrt")
+    def roots_and_quotients_by_rsqrt(node: ir.Node, build: Builder) -> Replacement:
+        """RSQRT is the only one of them with an int8 kernel."""
+        x, y = operands(node)[0], operands(node)[-1]
+        if node.op_type == "Sqrt":
+            return build.mul(x, _rsqrt(build, x))
+        if node not in positive:
+            return None
+        root = _rsqrt(build, y)
+        return build.mul(build.mul(root, root), x)
+
+    return roots_and_quotients_by_rsqrt
+
+
+@rule("Div")
+def divide_by_root(node: ir.Node, build: Builder) -> Replacement:
+    root = producer(operand(node, 1), "Sqrt")
+    return None if root is None else build.mul(_rsqrt(build, operand(root)), operand(node))

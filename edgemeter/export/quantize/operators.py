@@ -1,0 +1,127 @@
+"""The graph's operators in PyTorch, so that gradients can flow through a quantized model."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from edgemeter.export.graph.access import (
+    attribute,
+    attributes,
+    ints_of,
+    is_constant,
+    is_float,
+    operand,
+    rank_of,
+    result,
+    shape_of,
+)
+from edgemeter.export.graph.evaluation import evaluate
+from edgemeter.export.rewrites.movement import slice_of
+
+_PLAIN: dict[str, Callable[..., Tensor]] = {
+    "Abs": torch.abs,
+    "Add": torch.add,
+    "Dequantize": lambda x: x,
+    "Div": torch.div,
+    "Erf": torch.erf,
+    "Exp": torch.exp,
+    "Linear": functional.linear,
+    "Log": torch.log,
+    "MatMul": torch.matmul,
+    "Max": torch.maximum,
+    "Min": torch.minimum,
+    "Mul": torch.mul,
+    "Quantize": lambda x: x,
+    "Reciprocal": torch.reciprocal,
+    "Relu": torch.relu,
+    "Rsqrt": lambda x: x.clamp(min=1e-20).rsqrt(),  # on a grid, a small variance can become 0
+    "Sigmoid": torch.sigmoid,
+    "Sqrt": torch.sqrt,
+    "Sub": torch.sub,
+    "Tanh": torch.tanh,
+    "Where": torch.where,
+}
+_REDUCTIONS: dict[str, Callable[..., Tensor]] = {
+    "ReduceMax": torch.amax,
+    "ReduceMean": torch.mean,
+    "ReduceMin": torch.amin,
+    "ReduceSum": torch.sum,
+}
+
+
+def compute(node: ir.Node, inputs: list[Any]) -> list[Tensor]:
+    """The node's results. Rare operators run in onnxruntime, and pass no gradient."""
+    output = _in_torch(node, *inputs) if is_float(result(node)) else None
+    if output is not None:
+        return [output]
+    arrays = [None if x is None else x.detach().numpy() for x in inputs]
+    outputs = evaluate(node.op_type, arrays, len(node.outputs), **attributes(node))
+    return [torch.tensor(each) for each in outputs]
+
+
+def _in_torch(node: ir.Node, x: Tensor, *rest: Any) -> Tensor | None:
+    shape = shape_of(result(node))
+    match node.op_type:
+        case op_type if op_type in _PLAIN:
+            return _PLAIN[op_type](x, *rest)
+        case op_type if op_type in _REDUCTIONS:
+            return _REDUCTIONS[op_type](x, ints_of(operand(node, 1)), keepdim=True)
+        case "Conv" | "ConvTranspose" | "MaxPool" | "AveragePool" if x.ndim == 4:
+            return _window(node, x, *rest) if len(node.outputs) == 1 else None
+        case "Clip":
+            return torch.clamp(x, *rest)
+        case "Gelu":
+            return functional.gelu(x, approximate=attribute(node, "approximate", "none"))
+        case "Softmax":
+            return x.softmax(attribute(node, "axis"))
+        case "LpNormalization":
+            return functional.normalize(x, attribute(node, "p", 2), attribute(node, "axis", -1))
+        case "Normalize":
+            centred = x - x.mean(attribute(node, "axes"), keepdim=True)
+            variance = centred.square().mean(attribute(node, "axes"), keepdim=True)
+            return centred * (variance + attribute(node, "epsilon")).rsqrt()
+        case "Reshape":
+            return x.reshape(shape)
+        case "Transpose":
+            return x.permute(attribute(node, "perm"))
+        case "Concat":
+            return torch.cat([x, *rest], attribute(node, "axis"))
+        case "Slice" if cut := slice_of(node):
+            return x[(slice(None),) * cut[0] + (slice(*cut[1:]),)]
+        case "Gather" if is_constant(operand(node, 1)) and rank_of(operand(node, 1)) == 1:
+            return x.index_select(attribute(node, "axis"), rest[0])
+        case "Pad":
+            pads = np.reshape(ints_of(operand(node, 1)), (2, -1)).T[::-1].ravel().tolist()
+            return functional.pad(x, pads, value=float(rest[1]) if rest[1:] and rest[1] else 0.0)
+        case "Resize" if attribute(node, "mode") == "nearest":
+            return functional.interpolate(x, shape[2:])
+        case "Resize":
+            corners = attribute(node, "coordinate_transformation_mode") == "align_corners"
+            return functional.interpolate(x, shape[2:], mode="bilinear", align_corners=corners)
+    return None
+
+
+def _window(node: ir.Node, x: Tensor, *weights: Tensor) -> Tensor:
+    """Windows are in TFLite's plain forms by now: unpadded, or padded as SAME does."""
+    strides, dilations = attribute(node, "strides"), attribute(node, "dilations")
+    x, groups = x.contiguous(memory_format=torch.channels_last), attribute(node, "group")
+    if node.op_type == "ConvTranspose":
+        return functional.conv_transpose2d(x, weights[0], weights[1], strides, groups=groups)
+    top, left, bottom, right = attribute(node, "pads")
+    if node.op_type == "Conv":
+        if (top, left) != (bottom, right):
+            x, top, left = functional.pad(x, [left, right, top, bottom]), 0, 0
+        return functional.conv2d(x, weights[0], weights[1], strides, (top, left), dilations, groups)
+    window, pads = attribute(node, "kernel_shape"), [left, right, top, bottom]
+    if node.op_type == "MaxPool":
+        return functional.max_pool2d(functional.pad(x, pads, value=-torch.inf), window, strides)
+    sums, counts = (
+        functional.avg_pool2d(functional.pad(each, pads), window, strides)
+        for each in (x, torch.ones_like(x[:1, :1]))
+    )
+    return sums / counts

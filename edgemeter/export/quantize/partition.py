@@ -1,0 +1,139 @@
+"""Which nodes run in int8, where the borders lie, and which tensors must share a grid."""
+
+from collections.abc import Collection
+
+import onnx_ir as ir
+from scipy.cluster.hierarchy import DisjointSet
+
+from edgemeter.export.graph.access import (
+    array_of,
+    dtype_of,
+    is_constant,
+    is_float,
+    only_consumer,
+    operand,
+    operands,
+    result,
+    shape_of,
+)
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.grids import KEEP_GRID, Grid
+from edgemeter.export.graph.layers import LAYERS, Weights, is_layer
+from edgemeter.export.rewrites.arithmetic import clip_bounds
+
+# TFLite's kernels prescribe these.
+_FIXED_GRIDS = {
+    "LpNormalization": Grid(1 / 128, 0),
+    "Sigmoid": Grid(1 / 256, -128),
+    "Softmax": Grid(1 / 256, -128),
+    "Tanh": Grid(1 / 128, 0),
+}
+_FUSING = ("Conv", "Linear", "Add", "Sub", "Mul")
+_HAVE_KERNELS = {
+    *KEEP_GRID,
+    *_FIXED_GRIDS,
+    *_FUSING,
+    *("ArgMax", "ArgMin", "Clip", "Gelu", "MatMul", "ReduceMean", "ReduceSum", "Relu", "Rsqrt"),
+}
+_NARROWEST_INTEGER_LAYER = 8  # int8 kernels pad fewer channels to this many
+
+
+def has_int8_kernel(node: ir.Node) -> bool:
+    if node.op_type in LAYERS:
+        return is_layer(node)
+    masks = (x for x in operands(node) if is_constant(x) and is_float(x))
+    if node.op_type == "Add" and any(abs(array_of(x)).max() > 1e4 for x in masks):
+        return False  # an attention mask would take the whole grid
+    return node.op_type in _HAVE_KERNELS and is_float(_first_variable(node))
+
+
+def _first_variable(node: ir.Node) -> ir.Value:
+    return next(x for x in operands(node) if not is_constant(x))
+
+
+def _is_better_in_float(node: ir.Node) -> bool:
+    """Slow in int8 on a CPU, or lossy."""
+    if is_layer(node):
+        weights = Weights.of(node)
+        return weights.groups == 1 and min(weights.kernel.shape[:2]) < _NARROWEST_INTEGER_LAYER
+    return node.op_type in ("Normalize", "Softmax", "MatMul", "Rsqrt")
+
+
+def choose_integer_nodes(graph: ir.Graph, also_float: Collection[ir.Node] = ()) -> set[ir.Node]:
+    """For `mixed`: the layers, and whatever follows from them with no float step in between."""
+    integer: set[ir.Node] = set()
+    for node in graph:
+        if not has_int8_kernel(node) or _is_better_in_float(node) or node in also_float:
+            continue
+        sources = [x.producer() for x in operands(node) if not is_constant(x)]
+        joins = node.op_type in ("Add", "Concat")
+        if is_layer(node) or (any if joins else all)(each in integer for each in sources):
+            integer.add(node)
+    # Padding belongs to its convolution, into which runtimes fuse it.
+    pads = (node for node in graph if node.op_type == "Pad" and has_int8_kernel(node))
+    return integer | {pad for pad in pads if only_consumer(result(pad)) in integer}
+
+
+def mark_borders(graph: ir.Graph, integer: set[ir.Node], integer_ends: bool) -> list[ir.Value]:
+    """Insert Quantize and Dequantize nodes. Returns the values that need a grid."""
+    on_grid = dict.fromkeys(x for x in graph.inputs if integer_ends and is_float(x))
+    converted: dict[tuple[ir.Value, str], ir.Value] = {}
+
+    def convert(value: ir.Value, op_type: str, before: ir.Node | None) -> ir.Value:
+        if (value, op_type) not in converted:
+            like = (shape_of(value), dtype_of(value))
+            converted[value, op_type] = Builder(graph, before).op(op_type, value, like=like)
+            if op_type == "Quantize":
+                on_grid[converted[value, op_type]] = None
+        return converted[value, op_type]
+
+    for node in list(graph):
+        for index, value in enumerate(node.inputs):
+            if value is None or is_constant(value) or not is_float(value):
+                continue
+            if node not in integer and value in on_grid:
+                node.replace_input_with(index, convert(value, "Dequantize", node))
+            elif node in integer and not _is_fused(value, integer):
+                # Joined inputs share one grid, which must not be forced on their other readers.
+                joins = node.op_type in ("Concat", "Max", "Min")
+                if value not in on_grid or (joins and _keeps_own_grid(value, node)):
+                    node.replace_input_with(index, convert(value, "Quantize", node))
+        if node in integer and is_float(result(node)) and not _is_fused(result(node), integer):
+            on_grid[result(node)] = None
+    for index, value in enumerate(graph.outputs):
+        if value in on_grid and not integer_ends:
+            graph.outputs[index] = convert(value, "Dequantize", None)
+    return list(on_grid)
+
+
+def _keeps_own_grid(value: ir.Value, joiner: ir.Node) -> bool:
+    return bool(fixed_grid(value)) or any(each is not joiner for each in value.consumers())
+
+
+def _is_fused(value: ir.Value, integer: set[ir.Node]) -> bool:
+    """Whether the value exists only inside an operator that ends in an activation."""
+    source, reader = value.producer(), only_consumer(value)
+    if source is None or reader is None or not integer.issuperset((source, reader)):
+        return False
+    return source.op_type in _FUSING and clip_bounds(reader) is not None
+
+
+def fixed_grid(value: ir.Value) -> Grid | None:
+    """The grid that the value has to have, if it has no choice."""
+    node = value.producer()
+    while node is not None and node.op_type in KEEP_GRID - {"Concat", "Max", "Min"}:
+        node = operand(node).producer()
+    return None if node is None else _FIXED_GRIDS.get(node.op_type)
+
+
+def sharing_a_grid(values: list[ir.Value]) -> list[list[ir.Value]]:
+    groups = DisjointSet(values)
+    for value in values:
+        node = value.producer()
+        if node is not None and node.op_type in KEEP_GRID:
+            for source in (x for x in operands(node) if x in groups):
+                groups.merge(source, value)
+    by_root: dict[ir.Value, list[ir.Value]] = {}
+    for value in values:  # in the graph's order, which sets do not keep
+        by_root.setdefault(groups[value], []).append(value)
+    return list(by_root.values())

@@ -1,0 +1,135 @@
+"""The steps from a simplified float graph to its `int8` and `mixed` graphs."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import onnx_ir as ir
+import torch
+
+from edgemeter.export.formats import FORMATS, Runner
+from edgemeter.export.graph.access import unsupported
+from edgemeter.export.graph.editing import clone
+from edgemeter.export.graph.layers import macs_of
+from edgemeter.export.quantize import forms
+from edgemeter.export.quantize.balancing import balance_channels
+from edgemeter.export.quantize.frames import Lessons, spaced
+from edgemeter.export.quantize.partition import (
+    choose_integer_nodes,
+    has_int8_kernel,
+    mark_borders,
+    sharing_a_grid,
+)
+from edgemeter.export.quantize.ranges import choose_grids, correct_biases, layer_means
+from edgemeter.export.quantize.simulation import Frame
+from edgemeter.export.quantize.survey import Spread, survey
+from edgemeter.export.quantize.tuning import fine_tune
+from edgemeter.export.rewrites import arithmetic, folding, functions, norms
+from edgemeter.export.rewrites.engine import Rule, apply_rules
+from edgemeter.export.targets import TARGETS, TfliteLimits
+from edgemeter.export.tflite.lowering_rules import lowering_rules
+from edgemeter.progress import Progress
+
+
+@dataclass(frozen=True)
+class Effort:
+    """Fixed counts, so that time and memory do not grow with the data, and files repeat."""
+
+    range_frames: int
+    bias_frames: int  # held in memory together
+    tuning_steps: int
+
+
+FULL = Effort(range_frames=160, bias_frames=32, tuning_steps=900)
+QUICK = Effort(range_frames=40, bias_frames=16, tuning_steps=0)
+FOR_TIMING = Effort(range_frames=4, bias_frames=4, tuning_steps=0)  # a block's files
+_TIDYING = [*arithmetic.RULES, folding.fold_into_previous_layer, folding.fold_into_next_layers]
+_TUNING_MACS = 1e12  # a larger model gets fewer steps
+_FEWEST_STEPS = 200
+
+
+@dataclass(frozen=True)
+class Quantized:
+    graph: ir.Graph
+    groups: list[list[ir.Value]]  # values that share a grid
+    spreads: dict[ir.Value, Spread]
+    places: dict[ir.Node, int]  # each node's place in the graph before borders were marked
+
+
+class Quantizer:
+    def __init__(
+        self, graph: ir.Graph, frames: Sequence[Frame], limits: TfliteLimits, effort: Effort
+    ) -> None:
+        self.frames, self.limits, self.effort = frames, limits, effort
+        self._float = graph
+        self._sample = spaced(frames, effort.range_frames)
+        self._balanced = clone(graph)
+        apply_rules(self._balanced, self._rules_for_both())
+        self._spreads = survey(self._balanced, self._sample)
+        balance_channels(self._balanced, self._spreads)
+
+    @cached_property
+    def reference(self) -> Runner:
+        """The float model."""
+        return FORMATS["onnx"].open(FORMATS["onnx"].write(self._float, TARGETS["host"]))
+
+    def _rules_for_both(self) -> list[Rule]:
+        kept_whole = (
+            norms.normalize_in_steps,
+            functions.erf_by_polynomial,
+            functions.gelu_by_its_formula,
+        )
+        return [
+            functions.hard_swish_by_its_formula,  # the Edge TPU has no HARD_SWISH
+            forms.two_slopes_by_relu,
+            *([] if self.limits.has("GELU") else [forms.gelu_as_sigmoid]),
+            *(each for each in lowering_rules(self.limits) if each not in kept_whole),
+        ]
+
+    def integer(self) -> Quantized:
+        """int8 from input to output. Raises UnsupportedOperator where that cannot be."""
+        graph = clone(self._balanced)
+        # Balancing has not touched what norms and divisions read.
+        twins = zip(_values(self._balanced), _values(graph), strict=True)
+        spreads = {copy: self._spreads[value] for value, copy in twins if value in self._spreads}
+        roots = [forms.divide_by_root, forms.root_rule(spreads)]
+        apply_rules(graph, [forms.norm_rule(spreads), *roots])
+        apply_rules(graph, [forms.attend_to_centred_values, forms.long_reduction_in_two, *_TIDYING])
+        for node in graph:
+            if not has_int8_kernel(node):
+                raise unsupported(node, "it has no int8 form")
+        return self._calibrated(graph, set(graph), integer_ends=True)
+
+    def mixed(self, also_float: Collection[int] = ()) -> Quantized:
+        """`also_float` holds places from the `places` of an earlier result."""
+        graph = clone(self._balanced)
+        chosen = [node for place, node in enumerate(graph) if place in also_float]
+        return self._calibrated(graph, choose_integer_nodes(graph, chosen), integer_ends=False)
+
+    def _calibrated(self, graph: ir.Graph, integer: set[ir.Node], integer_ends: bool) -> Quantized:
+        places = {node: place for place, node in enumerate(graph)}
+        groups = sharing_a_grid(mark_borders(graph, integer, integer_ends))
+        spreads, few = survey(graph, self._sample), spaced(self.frames, self.effort.bias_frames)
+        means = layer_means(graph, few)
+        choose_grids(graph, groups, spreads, self._sample)
+        correct_biases(graph, means, few)
+        return Quantized(graph, groups, spreads, places)
+
+    def fine_tune(self, start: Quantized, seed: int, progress: Progress, label: str) -> ir.Graph:
+        """Tunes `start` in place, and returns a copy of how it was before."""
+        before, macs = clone(start.graph), sum(map(macs_of, start.graph))
+        steps = min(self.effort.tuning_steps, max(_FEWEST_STEPS, int(_TUNING_MACS / (macs or 1))))
+        lessons = Lessons(self.reference, self.frames, seed)
+
+        def lesson(step: int) -> tuple[Frame, Sequence[np.ndarray]]:
+            progress.step(label, step, steps)
+            return next(lessons)
+
+        with torch.enable_grad():
+            fine_tune(start.graph, start.groups, start.spreads, lesson, steps)
+        return before
+
+
+def _values(graph: ir.Graph) -> list[ir.Value]:
+    return [*graph.inputs, *(value for node in graph for value in node.outputs)]

@@ -1,0 +1,150 @@
+"""Choosing each grid by the error that it causes, and taking the mean of that error out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import onnx_ir as ir
+import torch
+from torch import Tensor
+
+from edgemeter.export.graph.access import operand, producer, result, size_of
+from edgemeter.export.graph.grids import Grid, grid_of, is_integer, set_grid
+from edgemeter.export.graph.layers import Weights, channel_axis, is_layer
+from edgemeter.export.quantize.partition import fixed_grid
+from edgemeter.export.quantize.simulation import Frame, Simulation
+from edgemeter.export.quantize.survey import Spread, channel_means
+from edgemeter.export.rewrites.arithmetic import ACTIVATIONS, clip_bounds
+
+_BINS = 2048
+_SHRINKING = np.geomspace(1, 1 / 16, 41)
+# Calibration sees too few values of a small tensor to know its tails.
+_SMALL_TENSOR = 256
+_HEADROOM = 1.5
+_LARGE_TENSOR = 40_000  # a sample of its elements will do
+_THINNING = 11  # shares no factor with usual widths, so it meets every channel
+_OUT_OF_STEP = 1.12
+_CLIPPING_WEIGHT = 6  # unseen frames reach further, and large values tend to carry the meaning
+
+
+def choose_grids(
+    graph: ir.Graph,
+    groups: list[list[ir.Value]],
+    spreads: dict[ir.Value, Spread],
+    frames: Sequence[Frame],
+) -> None:
+    """Give each group of values its grid. The graph must have none yet."""
+    bounds = [_extremes([spreads[value] for value in group]) for group in groups]
+    counts = torch.zeros(len(groups), _BINS, dtype=torch.float64)
+    places = {
+        value: index
+        for index, group in enumerate(groups)
+        for value in group
+        if not producer(value, "Reshape", "Transpose", "Pad", "Slice")
+    }
+
+    def observe(value: ir.Value, tensor: Tensor) -> None:
+        if (index := places.get(value)) is not None:
+            # In memory order, and without the zeros, which every grid holds exactly.
+            flat = tensor.permute(tensor.dim_order()).reshape(-1)
+            flat = flat[::_THINNING].contiguous() if len(flat) > _LARGE_TENSOR else flat
+            low, high = bounds[index]
+            counts[index] += torch.histc(flat, _BINS, low, high)
+            zero = min(int(-low / ((high - low) or 1) * _BINS), _BINS - 1)
+            counts[index, zero] -= flat.numel() - flat.count_nonzero()
+
+    simulation = Simulation(graph)
+    with torch.no_grad():
+        for frame in frames:
+            simulation.run(frame, observe)
+    for group, (low, high), histogram in zip(
+        groups, bounds, counts.clamp(min=0).numpy(), strict=True
+    ):
+        if fixed := fixed_grid(group[0]):
+            grid = fixed
+        elif any(x.is_graph_output() or _leaves_graph(x) for x in group):
+            grid = Grid.covering(low, high)  # the largest logit is the one that counts
+        elif max(map(size_of, group)) < _SMALL_TENSOR:
+            grid = Grid.covering(low * _HEADROOM, high * _HEADROOM)
+        else:
+            grid = least_error_grid(histogram, low, high)
+        if limits := saturation_limits(group):
+            grid = Grid.covering(*limits)
+        elif _would_round_its_shift(group[0], grid):
+            grid = replace(grid, scale=grid.scale * _OUT_OF_STEP**2)
+        for value in group:
+            set_grid(value, grid)
+
+
+def _extremes(spreads: list[Spread]) -> tuple[float, float]:
+    """Padding for a maximum stands for "the lowest there is", and takes no room on the grid."""
+    lows = [each.low.min() for each in spreads if each.low.min() > np.finfo(np.float32).min]
+    return min([0, *lows]), max(0, *(each.high.max() for each in spreads))
+
+
+def _would_round_its_shift(value: ir.Value, grid: Grid) -> bool:
+    """On a grid as fine as that of x, x - mean rounds every element the same way, by the same."""
+    shift = producer(value, "Sub")
+    if shift is None or size_of(operand(shift, 1)) == size_of(value):
+        return False
+    before = grid_of(operand(shift))
+    return before is not None and 1 / _OUT_OF_STEP < grid.scale / before.scale < _OUT_OF_STEP
+
+
+def _leaves_graph(value: ir.Value) -> bool:
+    return any(
+        each.op_type in ("ArgMax", "ArgMin")
+        or (each.op_type == "Dequantize" and result(each).is_graph_output())
+        for each in value.consumers()
+    )
+
+
+def saturation_limits(group: list[ir.Value]) -> tuple[float, float] | None:
+    """A Clip that TFLite has no activation for is done by the ends of its grid."""
+    clip = producer(group[0], "Clip")
+    bounds = None if clip is None else clip_bounds(clip)
+    return None if bounds in ACTIVATIONS else bounds
+
+
+def least_error_grid(histogram: np.ndarray, low: float, high: float) -> Grid:
+    """The grid with the least squared error, between rounding inside it and clipping outside."""
+    centres = low + (np.arange(len(histogram)) + 0.5) * (high - low) / len(histogram)
+    lows, highs = low * _SHRINKING, high * _SHRINKING
+    below = np.square(np.maximum(lows[:, None] - centres, 0)) @ histogram
+    above = np.square(np.maximum(centres - highs[:, None], 0)) @ histogram
+    rounding = np.square((highs - lows[:, None]) / 255) / 12 * histogram.sum()
+    errors = rounding + _CLIPPING_WEIGHT * (below[:, None] + above)
+    first, second = np.unravel_index(errors.argmin(), errors.shape)
+    return Grid.covering(float(lows[first]), float(highs[second]))
+
+
+def layer_means(graph: ir.Graph, frames: Sequence[Frame]) -> dict[ir.Node, Tensor]:
+    means = {node: torch.zeros(len(Weights.of(node).bias)) for node in graph if is_layer(node)}
+
+    def observe(value: ir.Value, tensor: Tensor) -> None:
+        if (layer := value.producer()) is not None and layer in means:
+            means[layer] += channel_means(tensor, channel_axis(layer)) / len(frames)
+
+    simulation = Simulation(graph)
+    with torch.no_grad():
+        for frame in frames:
+            simulation.run(frame, observe)
+    return means
+
+
+def correct_biases(graph: ir.Graph, means: dict[ir.Node, Tensor], frames: Sequence[Frame]) -> None:
+    """Shift each layer, first to last, until its channels have the float model's `means`."""
+    simulation = Simulation(graph)
+    with torch.no_grad():
+        states = [simulation.start(frame) for frame in frames]
+        for node in graph:
+            results = [simulation.compute(node, known) for known in states]
+            if is_layer(node) and is_integer(node):
+                axis = channel_axis(node)
+                found = torch.stack([channel_means(tensor, axis) for (tensor,) in results])
+                shift = means[node] - found.mean(0)
+                Weights.of(node).shift_outputs(shift.numpy()).store_in(node)
+                for (tensor,) in results:
+                    tensor.movedim(axis, -1).add_(shift)
+            for known in states:
+                simulation.store(node, results.pop(0), known)

@@ -1,0 +1,124 @@
+"""Running the graph in PyTorch, in float or as its int8 file will."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+import torch
+from torch import Tensor
+
+from edgemeter.export.graph.access import array_of, is_constant, is_float, operand, operands
+from edgemeter.export.graph.grids import (
+    HIGHEST,
+    LOWEST,
+    Grid,
+    grid_for_constant,
+    grid_of,
+    is_integer,
+    kernel_scales,
+)
+from edgemeter.export.graph.layers import Weights, is_layer
+from edgemeter.export.quantize.operators import compute
+
+Frame = Sequence[np.ndarray]  # one value for each input of the graph
+Observer = Callable[[ir.Value, Tensor], None]
+
+_ONLY_MOVE = ("Reshape", "Transpose", "Slice", "Pad", "Gather", "MaxPool")  # nothing to round
+
+
+class _Rounding(torch.autograd.Function):
+    """Rounding with the gradients of Esser et al., "Learned step size quantization" (2020)."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, scale: Tensor, zero_point: int) -> Tensor:
+        context.bounds = LOWEST - zero_point, HIGHEST - zero_point
+        exact = x * (1 / scale.item())
+        levels = exact.clamp(*context.bounds).round_()
+        context.save_for_backward(exact, levels)
+        return levels * scale.item()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        exact, levels = context.saved_tensors
+        low, high = context.bounds
+        inside = torch.ops.aten.hardtanh_backward(gradient, exact, low - 0.5, high + 0.5)
+        if not context.needs_input_grad[1]:
+            return inside, None, None
+        return inside, (gradient * levels).addcmul_(inside, exact, value=-1).sum(), None
+
+
+class Simulation:
+    """Without grids in the graph this is the float model."""
+
+    def __init__(self, graph: ir.Graph) -> None:
+        self.graph = graph
+        # Fine-tuning puts trainable tensors here, in place of the graph's own numbers.
+        self.scales: dict[Grid, Tensor] = {}
+        self.constants: dict[ir.Node, list[Tensor | None]] = {}
+        last_reader = {value: node for node in graph for value in operands(node)}
+        self._finished_after = {
+            node: {x for x in operands(node) if last_reader[x] is node and not x.is_graph_output()}
+            for node in graph
+        }
+
+    def run(self, frame: Frame, observe: Observer | None = None) -> list[Tensor]:
+        """`observe` sees every computed tensor, before it is rounded."""
+        known = self.start(frame, observe)
+        for node in self.graph:
+            self.store(node, self.compute(node, known), known, observe)
+        return [known[x] if x in known else torch.tensor(array_of(x)) for x in self.graph.outputs]
+
+    def start(self, frame: Frame, observe: Observer | None = None) -> dict[ir.Value, Tensor]:
+        inputs = zip(self.graph.inputs, map(torch.tensor, frame), strict=True)
+        return {value: self._settle(value, tensor, observe) for value, tensor in inputs}
+
+    def compute(self, node: ir.Node, known: dict[ir.Value, Tensor]) -> list[Tensor]:
+        if node not in self.constants:
+            self.constants[node] = _constants_of(node)
+        inputs = zip(node.inputs, self.constants[node], strict=True)
+        return compute(node, [known.get(x, given) if x else None for x, given in inputs])
+
+    def store(
+        self,
+        node: ir.Node,
+        tensors: list[Tensor],
+        known: dict[ir.Value, Tensor],
+        observe: Observer | None = None,
+    ) -> None:
+        for value in self._finished_after[node]:
+            known.pop(value, None)
+        for value, tensor in zip(node.outputs, tensors, strict=True):
+            known[value] = self._settle(value, tensor, observe, node.op_type not in _ONLY_MOVE)
+
+    def _settle(
+        self, value: ir.Value, tensor: Tensor, observe: Observer | None, rounds: bool = True
+    ) -> Tensor:
+        if observe is not None and is_float(value):
+            observe(value, tensor)
+        grid = grid_of(value)
+        if grid is None or not rounds:
+            return tensor
+        scale = self.scales[grid] if grid in self.scales else torch.tensor(grid.scale)
+        return _Rounding.apply(tensor, scale, grid.zero_point)
+
+
+def _constants_of(node: ir.Node) -> list[Tensor | None]:
+    arrays = [array_of(x) if x and is_constant(x) else None for x in node.inputs]
+    if is_layer(node) and is_integer(node):
+        weights, steps = Weights.of(node), kernel_steps(node)
+        rounded = Weights(np.round(weights.kernel / steps) * steps, weights.bias, weights.groups)
+        arrays[1] = rounded.kernel_for(node.op_type)
+    elif is_integer(node) and node.op_type != "Clip":
+        for index, (value, array) in enumerate(zip(node.inputs, arrays, strict=True)):
+            if value is not None and array is not None and is_float(value):
+                grid = grid_for_constant(node, value)
+                arrays[index] = grid.decode(grid.encode(array))
+    return [None if array is None else torch.tensor(array) for array in arrays]
+
+
+def kernel_steps(layer: ir.Node) -> np.ndarray:
+    """(out, 1, 1, 1): the spacing of an integer layer's weights."""
+    weights, grid = Weights.of(layer), grid_of(operand(layer))
+    assert grid is not None
+    return kernel_scales(weights.kernel, weights.bias, grid)[:, None, None, None]

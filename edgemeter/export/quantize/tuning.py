@@ -1,0 +1,109 @@
+"""A short fine-tuning of the rounded weights, biases and grids against the float model."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import onnx_ir as ir
+import torch
+from torch import Tensor
+
+from edgemeter.export.graph.builder import constant
+from edgemeter.export.graph.grids import grid_of, is_integer, set_grid
+from edgemeter.export.graph.layers import Weights, is_layer
+from edgemeter.export.quantize.partition import fixed_grid
+from edgemeter.export.quantize.ranges import saturation_limits
+from edgemeter.export.quantize.simulation import Frame, Simulation, kernel_steps
+from edgemeter.export.quantize.survey import Spread, spread_after
+
+# Adam's rates: in steps of the weights' grid, in deviations of a channel, and relative.
+_KERNEL_RATE = 1e-3
+_BIAS_RATE = 1e-5
+_SCALE_RATE = 7e-3
+_WARM_UP = 0.05
+
+
+class _Layer:
+    """A layer's weights, as trainable shifts from where calibration left them."""
+
+    def __init__(self, node: ir.Node, spread: Spread) -> None:
+        self.node, weights = node, Weights.of(node)
+        steps = np.broadcast_to(kernel_steps(node), weights.kernel.shape)
+        self.steps = torch.tensor(replace(weights, kernel=steps).kernel_for(node.op_type))
+        self.levels = (torch.tensor(weights.kernel_for(node.op_type)) / self.steps).requires_grad_()
+        deviation = np.sqrt(np.maximum(spread.mean_square - spread.mean**2, 0))
+        self.bias, self.bias_unit = torch.tensor(weights.bias), torch.tensor(deviation).float()
+        self.bias_shift = torch.zeros_like(self.bias, requires_grad=True)
+        # A channel's largest weight defines its grid, so it stays where it is.
+        self.largest = round(self.levels.detach().abs().max().item())
+        self.movable = self.levels.detach().abs() < self.largest - 0.01
+
+    def constants(self) -> list[Tensor | None]:
+        rounded = self.levels.detach().clamp(-self.largest, self.largest).round()
+        levels = rounded + (self.levels - self.levels.detach()) * self.movable
+        return [None, levels * self.steps, self.bias + self.bias_shift * self.bias_unit]
+
+    def store(self) -> None:
+        for index, tensor in enumerate(self.constants()):
+            if tensor is not None:
+                self.node.replace_input_with(index, constant(tensor.detach().numpy()))
+
+
+def fine_tune(
+    graph: ir.Graph,
+    groups: list[list[ir.Value]],
+    spreads: dict[ir.Value, Spread],
+    lesson: Callable[[int], tuple[Frame, Sequence[np.ndarray]]],
+    steps: int,
+) -> None:
+    """`lesson(step)` gives a frame, and the float model's outputs for it."""
+    simulation = Simulation(graph)
+    layers = [_Layer(n, spread_after(n, spreads)) for n in graph if is_layer(n) and is_integer(n)]
+    free = [g for g in groups if not fixed_grid(g[0]) and not saturation_limits(g)]
+    grids = [grid for group in free if (grid := grid_of(group[0]))]
+    stretches = torch.zeros(len(grids), requires_grad=True)
+    scales = torch.tensor([grid.scale for grid in grids])
+    optimizer = torch.optim.Adam(
+        [
+            {"params": [layer.levels for layer in layers], "lr": _KERNEL_RATE},
+            {"params": [layer.bias_shift for layer in layers], "lr": _BIAS_RATE},
+            {"params": [stretches], "lr": _SCALE_RATE},
+        ],
+        eps=1e-12,
+        fused=True,
+    )
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer,
+        lambda step: min(
+            (step + 1) / (_WARM_UP * steps), (1 + math.cos(math.pi * step / steps)) / 2
+        ),
+    )
+    for step in range(steps):
+        frame, wanted = lesson(step)
+        simulation.scales = dict(zip(grids, (scales * stretches.exp()).unbind(), strict=True))
+        simulation.constants |= {layer.node: layer.constants() for layer in layers}
+        pairs = zip(simulation.run(frame), map(torch.tensor, wanted), strict=True)
+        # The root keeps one hard frame from deciding a step.
+        losses = [
+            (found - goal).square().mean().add(1e-20).sqrt() / _deviation(spreads[value])
+            for value, (found, goal) in zip(graph.outputs, pairs, strict=True)
+            if found.requires_grad
+        ]
+        if not losses:
+            return
+        optimizer.zero_grad()
+        torch.stack(losses).sum().backward()
+        optimizer.step()
+        schedule.step()
+
+    for layer in layers:
+        layer.store()
+    tuned = dict(zip(grids, (scales * stretches.exp()).tolist(), strict=True))
+    for value in (value for group in free for value in group):
+        if grid := grid_of(value):
+            set_grid(value, replace(grid, scale=tuned[grid]))
+
+
+def _deviation(spread: Spread) -> float:
+    return math.sqrt(max(spread.mean_square.mean() - spread.mean.mean() ** 2, 0)) or 1.0

@@ -1,0 +1,105 @@
+"""What `--precision int8` makes of a model and its blocks, and how much each file loses."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import onnx_ir as ir
+import torch
+
+from edgemeter.export.bundle import QuantizationLoss
+from edgemeter.export.formats import Runner
+from edgemeter.export.graph.access import result
+from edgemeter.export.graph.layers import is_layer, macs_of
+from edgemeter.export.quantize import blame, guard
+from edgemeter.export.quantize.frames import hold_out, spaced
+from edgemeter.export.quantize.quantizer import FULL, QUICK, Quantized, Quantizer
+from edgemeter.export.quantize.simulation import Frame, Simulation
+from edgemeter.export.targets import TfliteLimits
+from edgemeter.progress import Progress
+
+_TRIAL_FRAMES = 12
+_WORTH_TUNING = 1 / 4  # of the limit
+_MOST_FLOAT_MACS = 1 / 4  # that `mixed` gives up to get under the limit
+
+
+@dataclass(frozen=True)
+class Int8Options:
+    frames: Sequence[Frame]
+    quick: bool = False
+    max_loss: float = 0.1
+    seed: int = 0
+    classifies: bool = False
+
+
+class ModelQuantization:
+    """Every choice is made on calibration frames. The held-out ones only judge the files."""
+
+    def __init__(
+        self, graph: ir.Graph, options: Int8Options, limits: TfliteLimits, progress: Progress
+    ) -> None:
+        self._options, self._progress = options, progress
+        self.calibration, self._held_out = hold_out(options.frames)
+        self._trial = list(spaced(self.calibration, _TRIAL_FRAMES))
+        progress.step("Balancing channels")
+        effort = QUICK if options.quick else FULL
+        self._quantizer = Quantizer(graph, self.calibration, limits, effort)
+        self._costly: dict[str, dict[str, float]] = {}
+
+    def graph(self, precision: str) -> ir.Graph:
+        self._progress.step(f"Calibrating {precision}")
+        quantized = self._quantizer.integer() if precision == "int8" else self._mixed()
+        graph = quantized.graph
+        if not self._options.quick and self._loss(graph) > self._options.max_loss * _WORTH_TUNING:
+            label, seed = f"Fine-tuning {precision}", self._options.seed
+            untuned = self._quantizer.fine_tune(quantized, seed, self._progress, label)
+            graph = min(untuned, graph, key=self._loss)
+        self._costly[precision] = blame.by_module(blame.error_shares(graph, self._trial))
+        return graph
+
+    def judge(self, precision: str, file: Runner) -> QuantizationLoss:
+        classifies = self._options.classifies
+        return QuantizationLoss(
+            loss=guard.loss_against(self._quantizer.reference, file, self._held_out, classifies),
+            measure=guard.measure_name(classifies),
+            limit=self._options.max_loss,
+            frames=len(self._held_out),
+            costly_modules=self._costly[precision],
+        )
+
+    def _loss(self, graph: ir.Graph) -> float:
+        simulation = Simulation(graph)
+        with torch.no_grad():
+            return guard.loss_against(
+                self._quantizer.reference,
+                lambda frame: [output.numpy() for output in simulation.run(frame)],
+                self._trial,
+                self._options.classifies,
+            )
+
+    def _mixed(self) -> Quantized:
+        """Float by rule and then, past the limit, around the tensors that cost the most."""
+        by_rule = self._quantizer.mixed()
+        loss = self._loss(by_rule.graph)
+        if loss <= self._options.max_loss:
+            return by_rule
+        to_remove = 1 - (self._options.max_loss / loss) ** 2 / 2  # of the squared error, amply
+        budget = _MOST_FLOAT_MACS * sum(map(macs_of, by_rule.graph))
+        chosen: set[ir.Node] = set()
+        for value, share in blame.error_shares(by_rule.graph, self._trial).items():
+            more = chosen | set(_touching(value))
+            if to_remove > 0 and sum(map(macs_of, more)) <= budget:
+                chosen, to_remove = more, to_remove - share
+        places = {by_rule.places[node] for node in chosen if node in by_rule.places}
+        return min(by_rule, self._quantizer.mixed(places), key=lambda each: self._loss(each.graph))
+
+
+def _touching(value: ir.Value) -> Iterator[ir.Node]:
+    """The nodes that have to be float for the value to be: up to the next layer on each path."""
+    yield from filter(None, [blame.maker_of(value)])
+    waiting, seen = list(value.consumers()), set()
+    while waiting:
+        if (node := waiting.pop()) not in seen:
+            seen.add(node)
+            if not is_layer(node) and node.op_type not in ("Add", "Concat", "Dequantize"):
+                waiting += result(node).consumers()
+    yield from seen

@@ -1,0 +1,35 @@
+"""Quantizing a hand-written graph, and measuring its files against the float model."""
+
+import numpy as np
+
+from edgemeter.export.formats import FORMATS
+from edgemeter.export.graph.access import shape_of
+from edgemeter.export.graph.editing import set_outputs
+from edgemeter.export.quantize.guard import loss_against
+from edgemeter.export.quantize.quantizer import Effort, Quantizer
+from edgemeter.export.rewrites import simplify
+from edgemeter.export.targets import TARGETS
+
+CORAL = TARGETS["coral"]
+
+
+def frames_for(case, count, seed=1):
+    random = np.random.default_rng(seed)
+    shapes = [shape_of(x) for x in case.graph.inputs]
+    return [[random.standard_normal(shape, np.float32) for shape in shapes] for _ in range(count)]
+
+
+def quantizer_for(case, *outputs, steps=0):
+    set_outputs(case.graph, outputs)
+    simplify(case.graph)
+    return Quantizer(case.graph, frames_for(case, 32), CORAL.tflite, Effort(32, 16, steps))
+
+
+def losses(case, quantizer, graph, old_runtimes):
+    """On new frames: in onnxruntime, in LiteRT and in TFLite 2.5."""
+    files = {name: FORMATS[name].write(graph, CORAL) for name in FORMATS}
+    assert [FORMATS[name].problems(files[name], CORAL) for name in files] == [[], []]
+    runners = [FORMATS[name].open(content) for name, content in files.items()]
+    runners.append(lambda frame: old_runtimes.run("tflite", files["tflite"], frame))
+    unseen = frames_for(case, 8, seed=2)
+    return [loss_against(quantizer.reference, each, unseen, classifies=False) for each in runners]

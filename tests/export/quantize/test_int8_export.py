@@ -1,0 +1,148 @@
+import numpy as np
+import pytest
+import torch
+from ai_edge_litert import schema_py_generated as schema
+from PIL import Image
+from torch import nn
+
+from edgemeter import EdgemeterError, export_model
+from edgemeter.export.edgetpu.estimate import estimate
+from edgemeter.export.formats import FORMATS
+from edgemeter.export.quantize.frames import hold_out
+from edgemeter.export.quantize.guard import loss_against
+from edgemeter.models.registry import ARCHITECTURES
+from edgemeter.progress import Progress
+from edgemeter.tasks.evaluation import open_dataset, preprocess, scorer_for
+from tests import zoo
+from tests.weights import seed_weights, seeded_builtin
+
+
+def network():
+    layers = nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 8, 3), nn.ReLU(), nn.Conv2d(8, 8, 1)
+    return seed_weights(nn.Sequential(*layers))
+
+
+def export_int8(model, folder, shape=(1, 3, 16, 16), frames=40, **options):
+    inputs = np.random.default_rng(1).standard_normal((frames, *shape[1:]), np.float32)
+    np.save(folder / "inputs.npy", inputs)
+    usual = {"precisions": ["int8"], "calibration": folder / "inputs.npy", "quick": True}
+    return export_model(model, folder / "bundle", input_shapes=[shape], **usual | options)
+
+
+def test_both_kinds_in_both_formats_with_their_loss(tmp_path):
+    files = export_int8(network(), tmp_path, blocks=["2"]).manifest.files
+    kinds = [f"{kind}.{each}" for kind in ("int8", "mixed") for each in ("onnx", "tflite")]
+    assert {file.path for file in files} == {
+        f"{stem}.{kind}" for stem in ("model", "blocks/T1") for kind in kinds
+    }
+    for file in (file for file in files if file.part == "total"):
+        assert 0 < file.quantization.loss < 0.05
+        assert file.quantization.frames == 5
+        integer_ends = file.path == "model.int8.tflite"
+        assert {x.dtype for x in file.inputs + file.outputs} == {
+            "int8" if integer_ends else "float32"
+        }
+
+
+def test_past_the_limit_it_warns_and_mixed_turns_the_worst_to_float(tmp_path):
+    model = seed_weights(
+        nn.Sequential(
+            nn.Conv2d(8, 8, 1), nn.Tanh(), nn.Conv2d(8, 8, 1), nn.ReLU(), nn.Conv2d(8, 32, 3)
+        )
+    )
+    with torch.no_grad():  # one huge channel, which Tanh keeps balancing away from
+        model[0].weight[0] *= 300
+    warnings, progress = [], Progress()
+    progress.warn = warnings.append
+    bundle = export_int8(model, tmp_path, (1, 8, 8, 8), formats=["tflite"], progress=progress)
+    integer, mixed = (file.quantization for file in bundle.manifest.files)
+    assert next(iter(integer.costly_modules)) == "0"
+    assert mixed.loss < 0.1 < integer.loss
+    (warning,) = warnings
+    assert "model.int8.tflite" in warning
+    assert "past the limit of 10.0%. Most of it comes from 0 (" in warning
+
+
+def test_the_guards_frames_are_not_calibrated_on():
+    calibration, held_out = map(set, hold_out(range(100)))
+    assert (len(held_out), len(calibration), calibration & held_out) == (12, 88, set())
+
+
+def test_the_loss_by_hand():
+    reference, frames = (lambda x: [x]), [np.array([0.0, 4.0])]
+    assert loss_against(reference, lambda x: [x + 1], frames, classifies=False) == 0.5
+    assert loss_against(reference, lambda x: [x + 1], frames, classifies=True) == 0
+
+
+def test_photos_need_no_labels(tmp_path):
+    for index in range(3):
+        pixels = np.random.default_rng(index).integers(256, size=(20, 30, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(tmp_path / f"{index}.JPG")
+    options = {"calibration": tmp_path, "task": "depth", "output_unit": "m"}
+    assert export_int8(network(), tmp_path, **options).manifest.files[0].quantization.frames == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"calibration": None}, "Add --calibration with a folder of photos"),
+        ({"calibration": "absent"}, "there is no such file"),
+        ({"calibration": __file__}, r"not an \.npy"),
+        ({"frames": 1}, "it has 1 frames"),
+        ({"precisions": ["fp32"]}, "Add --precision int8"),
+    ],
+)
+def test_refusals(options, message, tmp_path):
+    with pytest.raises(EdgemeterError, match=message):
+        export_int8(network(), tmp_path, **options)
+
+
+@pytest.mark.parametrize(
+    "name", ["meta-meter-xxs", "meta-meter-xs", "meta-meter-s", "meter-xxs", "pyra-meter-xxs"]
+)
+def test_only_attention_is_in_doubt_on_the_edge_tpu(name, tmp_path, old_runtimes):
+    architecture = ARCHITECTURES[name]
+    torch.save(seeded_builtin(architecture).state_dict(), tmp_path / "seeded.pt")
+    bundle = export_int8(
+        tmp_path / "seeded.pt", tmp_path, architecture.input_shape, 4, target="coral"
+    )
+    assert max(old_runtimes.errors(bundle).values()) < 0.2
+    for file in (file for file in bundle.manifest.files if file.precision == "int8"):
+        mapping = estimate(
+            schema.ModelT.InitFromPackedBuf((bundle.folder / file.path).read_bytes())
+        )
+        doubted = {
+            (each.operator, each.verdict)
+            for each in mapping.findings
+            if each.verdict != "unconfirmed"
+        }
+        attention = {("BATCH_MATMUL", "in doubt"), ("SOFTMAX", "in doubt")}
+        assert doubted == (set() if name.startswith("meta") else attention), file.path
+
+
+@pytest.mark.parametrize("name", ["ConvNeXt", "MobileViTv2", "PoolFormer", "SegFormer", "ViT"])
+def test_other_models_in_the_corals_tflite(name, tmp_path, old_runtimes):
+    bundle = export_int8(
+        zoo.build(name), tmp_path, zoo.INPUT_SHAPE, target="coral", blocks=["none"]
+    )
+    errors = old_runtimes.errors(bundle)
+    assert list(errors) == ["model.int8.tflite", "model.mixed.tflite"]
+    assert max(errors.values()) < 0.2
+
+
+def test_a_released_checkpoint_keeps_its_accuracy_even_when_quick(real_data, tmp_path):
+    options = {"calibration": real_data / "nyu/train", "quick": True, "blocks": ["none"]}
+    checkpoint = real_data / "checkpoints/meta_xxs_build_model_best"
+    bundle = export_model(checkpoint, tmp_path / "b", precisions=["fp32", "int8"], **options)
+    task, errors = bundle.manifest.task, {}
+    frames = open_dataset(real_data / "nyu/test", task, 60)
+    photos = [preprocess(frames[i].photo, task, (1, 3, 192, 256)) for i in range(len(frames))]
+    for file in bundle.manifest.files:
+        run, scorer = (
+            FORMATS[file.format].open((bundle.folder / file.path).read_bytes()),
+            scorer_for(task),
+        )
+        for index, photo in enumerate(photos):
+            scorer.add(run([photo])[0], frames[index].truth)
+        errors[file.path] = scorer.metrics()["rmse_cm"]
+    assert max(errors.values()) < 1.03 * errors["model.fp32.onnx"]
