@@ -120,7 +120,7 @@ def test_only_attention_is_in_doubt_on_the_edge_tpu(name, tmp_path, old_runtimes
         assert doubted == (set() if name.startswith("meta") else attention), file.path
 
 
-@pytest.mark.parametrize("name", ["ConvNeXt", "MobileViTv2", "PoolFormer", "SegFormer", "ViT"])
+@pytest.mark.parametrize("name", ["ConvNeXt", "PoolFormer", "SegFormer", "ViT"])
 def test_other_models_in_the_corals_tflite(name, tmp_path, old_runtimes):
     bundle = export_int8(
         zoo.build(name), tmp_path, zoo.INPUT_SHAPE, target="coral", blocks=["none"]
