@@ -1,0 +1,31 @@
+"""Reads the kernel's one-line files. One that is absent, forbidden or asleep reads as nothing."""
+
+import os
+from pathlib import Path
+from typing import List, Optional
+
+
+def system_root(root: str = "/") -> Path:
+    """$EDGEMETER_SYSFS_ROOT stands in for /, where a board's files are mounted elsewhere."""
+    return Path(os.environ.get("EDGEMETER_SYSFS_ROOT") or root) if root == "/" else Path(root)
+
+
+def matches(folder: Path, pattern: str) -> List[Path]:
+    try:
+        return sorted(folder.glob(pattern))
+    except OSError:
+        return []
+
+
+def text(path: Path) -> str:
+    try:
+        return path.read_bytes().decode("utf-8", "replace").strip("\0 \n")
+    except (OSError, TypeError):  # TypeError: a sensor that is asleep answers EAGAIN
+        return ""
+
+
+def number(path: Path, divisor: float = 1) -> Optional[float]:
+    try:
+        return int(text(path)) / divisor
+    except ValueError:
+        return None
