@@ -38,6 +38,7 @@ def pytest_make_collect_report():
 def away_from_the_users_cache_and_keys(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EDGEMETER_CACHE", str(tmp_path_factory.mktemp("agent-cache")))
+        patch.setenv("EDGEMETER_LOCK", str(tmp_path_factory.mktemp("agent-lock") / "lock"))
         patch.delenv("SSH_AUTH_SOCK", raising=False)
         yield
 

@@ -2,23 +2,55 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Optional
+
+DEFAULT_LIMIT_MB = 1000
+# Folders of the cache whose files can be had again, and so may be dropped.
+DISPOSABLE = ("files", "engines")
 
 
 class FileCache:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._limit_mb = float(os.environ.get("EDGEMETER_CACHE_MB") or DEFAULT_LIMIT_MB)
 
     def find(self, digest: str) -> Optional[Path]:
         path = self._folder / digest
         # Boards lose power, so a name alone proves nothing.
-        return path if path.is_file() and _sha256_of(path) == digest else None
+        if not path.is_file() or _sha256_of(path) != digest:
+            return None
+        with suppress(OSError):
+            path.touch()
+        return path
+
+    def make_room(self, size: int) -> None:
+        """Drop broken uploads, then the files unused for longest, until `size` bytes fit."""
+        room = self._limit_mb * 1e6 - size
+        if room < 0:
+            raise ValueError(
+                f"its {size / 1e6:.3g} MB are past the cache's limit of {self._limit_mb:g} MB; "
+                "raise EDGEMETER_CACHE_MB on the device"
+            )
+        for draft in self._folder.glob("*.partial"):
+            if draft != self._draft(draft.name.partition(".")[0]):
+                draft.unlink()
+        paths = [x for name in DISPOSABLE for x in self._folder.with_name(name).glob("*")]
+        for path in sorted(filter(Path.is_file, paths), key=lambda x: -x.stat().st_mtime):
+            room -= path.stat().st_size
+            if room < 0:
+                path.unlink()
 
     def write(self, digest: str, offset: int, chunk: bytes) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
-        with self._draft(digest).open("ab" if offset else "wb") as file:
-            file.write(chunk)
+        try:
+            with self._draft(digest).open("ab" if offset else "wb") as file:
+                file.write(chunk)
+        except OSError:
+            with suppress(OSError):  # leave the space to smaller files
+                self._draft(digest).unlink()
+            raise
 
     def finish(self, digest: str) -> Path:
         draft, path = self._draft(digest), self._folder / digest

@@ -5,6 +5,8 @@ import platform
 import sys
 from pathlib import Path
 
+from .warden import Warden
+
 THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -18,6 +20,7 @@ def main() -> None:
     if platform.machine() == "aarch64":
         # Without it numpy 1.19.5 dies on a Jetson with "Illegal instruction".
         os.environ.setdefault("OPENBLAS_CORETYPE", "ARMV8")
+    warden = Warden()
     # Whatever a runtime prints goes to stderr, and so cannot land inside a reply.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
@@ -30,4 +33,4 @@ def main() -> None:
     from .server import Server
 
     cache = FileCache(Path(sys.argv[0]).parent / "files")
-    Server(cache, core).serve(sys.stdin.buffer, replies)
+    Server(cache, core, warden).serve(sys.stdin.buffer, replies)

@@ -1,7 +1,8 @@
 """Answers the host's requests, one at a time. The host decides what to measure, and when."""
 
+import os
 from time import perf_counter
-from typing import IO, Any, Callable, List, Optional
+from typing import IO, Any, Callable, Dict, List, Optional
 
 import numpy as np
 
@@ -9,25 +10,34 @@ from ..runtimes.base import Runner
 from ..runtimes.registry import RUNNERS
 from .cache import FileCache
 from .linux import system_facts
+from .lock import claim_board
 from .protocol import Message, receive, send
 from .timing import time_inferences
+from .usage import peak_mb, queued_seconds, restart_peak_mb
+from .warden import IDLE_SECONDS, Warden
 
 Arrays = List[np.ndarray]
 
 
 class Server:
-    """A request {"do": "x", ...} calls `do_x` with the other fields, and any arrays as `arrays`."""
+    """A request {"do": "x", ...} calls `do_x` with the other fields, and any arrays as `arrays`.
 
-    def __init__(self, cache: FileCache, core: Optional[int]) -> None:
+    The agent is killed if that takes longer than the request's "deadline_seconds".
+    """
+
+    def __init__(self, cache: FileCache, core: Optional[int], warden: Warden) -> None:
         self._cache = cache
         self._core = core
         self._runners: List[Runner] = []  # a handle is an index into these
         self._frames: Arrays = []
+        self._warden = warden
+        self._deadline_seconds = IDLE_SECONDS
+        self._loading: Dict[str, Any] = {}  # of the model that was opened last
 
     def serve(self, requests: IO[bytes], replies: IO[bytes]) -> None:
         """Say that the agent is up, then answer until the host hangs up."""
         try:
-            send(replies, {})
+            send(replies, {"pid": os.getpid()})
             while True:
                 send(replies, *self._answer(receive(requests)))
         except (EOFError, BrokenPipeError):
@@ -40,11 +50,18 @@ class Server:
         arguments = dict(request.fields)
         if request.arrays:
             arguments["arrays"] = request.arrays
+        self._deadline_seconds = arguments.pop("deadline_seconds")
+        self._warden.allow(self._deadline_seconds)
         try:
             handler: Callable[..., Message] = getattr(self, "do_" + arguments.pop("do"))
             return handler(**arguments)
         except Exception as error:  # runtimes raise all sorts, and the next request may be fine
             return _reply(error=_describe(error))
+        finally:
+            self._warden.allow(IDLE_SECONDS)
+
+    def do_claim(self, user: str, predecessor: Optional[int]) -> Message:
+        return _reply(holder=claim_board(user, predecessor))
 
     def do_probe(self, runtimes: List[str]) -> Message:
         versions, missing = {}, {}
@@ -59,6 +76,10 @@ class Server:
         path = self._cache.find(sha256)
         return _reply(path=path and str(path))
 
+    def do_make_room(self, size: int) -> Message:
+        self._cache.make_room(size)
+        return _reply()
+
     def do_write_chunk(self, sha256: str, offset: int, arrays: Arrays) -> Message:
         self._cache.write(sha256, offset, arrays[0].tobytes())
         return _reply()
@@ -67,15 +88,27 @@ class Server:
         return _reply(path=str(self._cache.finish(sha256)))
 
     def do_open(self, runtime: str, path: str) -> Message:
+        before_mb, start = restart_peak_mb(), perf_counter()
         self._runners.append(RUNNERS[runtime](path))
+        self._loading = {"before_mb": before_mb, "ms": (perf_counter() - start) * 1000}
         return _reply(handle=len(self._runners) - 1)
+
+    def do_footprint(self) -> Message:
+        """The last model's time to load, and the most memory that it has added since."""
+        before, peak = self._loading["before_mb"], peak_mb()
+        added = None if before is None or peak is None else max(0.0, peak - before)
+        return _reply(load_ms=self._loading["ms"], peak_mb=added)
 
     def do_infer(self, handle: int, arrays: Arrays) -> Message:
         """Run once. These inputs stay in place for `do_time`."""
         return self._infer(handle, arrays)
 
     def do_time(self, handle: int, fewest: int, most: int, seconds: float) -> Message:
-        return _reply(**time_inferences(self._runners[handle], fewest, most, seconds))
+        before, start = queued_seconds(), perf_counter()
+        turn = time_inferences(self._runners[handle], fewest, most, seconds)
+        elapsed, after = perf_counter() - start, queued_seconds()
+        queued = None if before is None or after is None else (after - before) / elapsed
+        return _reply(queued=queued, **turn)
 
     def do_hold_frames(self, arrays: Arrays) -> Message:
         self._frames = arrays
@@ -87,6 +120,7 @@ class Server:
 
     def _infer(self, handle: int, inputs: Arrays) -> Message:
         runner = self._runners[handle]
+        self._warden.allow(self._deadline_seconds)  # for each frame of a batch
         runner.set_inputs(inputs)
         start = perf_counter()
         runner.run()

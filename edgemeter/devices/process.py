@@ -1,11 +1,13 @@
 """A program running on a device, seen as three streams, and how to start one locally."""
 
 import subprocess
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from threading import Thread
 from typing import IO
 
+from edgemeter.device_agents.warden import HEARTBEAT
 from edgemeter.errors import EdgemeterError
 
 STDERR_KEPT_BYTES = 4096
@@ -25,6 +27,7 @@ class Process:
         self.stdin = stdin
         self.stdout = stdout
         self._exit_status = exit_status
+        self.last_heartbeat = time.monotonic()
         self._stderr_tail = b""
         self._drain = Thread(target=self._keep_tail, args=(read_stderr,), daemon=True)
         self._drain.start()
@@ -32,7 +35,10 @@ class Process:
     def _keep_tail(self, read: Callable[[int], bytes]) -> None:
         with suppress(OSError, ValueError):  # the stream was closed under us
             while chunk := read(1 << 16):
-                self._stderr_tail = (self._stderr_tail + chunk)[-STDERR_KEPT_BYTES:]
+                text = self._stderr_tail + chunk
+                if HEARTBEAT in text:
+                    self.last_heartbeat = time.monotonic()
+                self._stderr_tail = text.replace(HEARTBEAT, b"")[-STDERR_KEPT_BYTES:]
 
     def last_words(self) -> str:
         """Why the program ended, as far as is known: its last line on stderr, and its status."""
@@ -50,7 +56,10 @@ class Process:
 def local_process(command: Sequence[str]) -> Iterator[Process]:
     pipe = subprocess.PIPE
     try:
-        child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
+        # In a session of its own, or Ctrl-C would reach it first and look like a crash.
+        child = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        )
     except OSError as error:
         raise EdgemeterError(
             f"Cannot start {command[0]}: {error.strerror}. Give --python the path of a Python."
@@ -65,8 +74,7 @@ def local_process(command: Sequence[str]) -> Iterator[Process]:
     try:
         yield Process(child.stdin, child.stdout, child.stderr.read1, exit_status)  # type: ignore[attr-defined]
     finally:
-        with suppress(BrokenPipeError):
-            child.stdin.close()
+        child.stdin.raw.close()  # type: ignore[attr-defined]  # a flush could block
         if exit_status() is None:
             child.kill()
             child.wait()

@@ -57,7 +57,7 @@ def running_sshd(folder):
         f"HostKey {folder / 'host_key'}\n"
         f"AuthorizedKeysFile {server.key}.pub\n"
         f"PidFile {folder / 'pid'}\n"
-        f"SetEnv HOME={server.home}\n"
+        f"SetEnv HOME={server.home} EDGEMETER_LOCK={folder / 'lock'}\n"
         "AuthenticationMethods publickey\n"
         "PermitUserRC no\n"
         "StrictModes no\n"
