@@ -1,7 +1,9 @@
 """Lines about files, and progress on stderr: a live bar on a terminal, plain lines in a log."""
 
+import getpass
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +11,7 @@ import rich.progress
 from rich.console import Console
 
 from edgemeter.progress import Progress
+from edgemeter.prompts import Prompter, prompting
 
 if TYPE_CHECKING:
     from edgemeter.export.bundle import ModelFile
@@ -61,19 +64,56 @@ class BarProgress(LineProgress):
         self._bar.update(self._bar.task_ids[0], completed=done, total=total or None)
 
 
+class TerminalPrompter(Prompter):
+    """Asks only where stdin is a terminal, so that a script never waits for an answer."""
+
+    def __init__(self, host_key: str | None, bar: rich.progress.Progress | None = None) -> None:
+        self._host_key = host_key
+        self._bar = bar
+
+    def secret(self, question: str) -> str | None:
+        if sys.stdin.isatty():
+            with self._bar_hidden(), suppress(EOFError):
+                return getpass.getpass(f"{question}: ")
+        return None
+
+    def trusts(self, device: str, fingerprint: str) -> bool:
+        if self._host_key is not None:
+            return self._host_key.strip().removeprefix("SHA256:") == fingerprint.split(":")[1]
+        if not sys.stdin.isatty():
+            return False
+        with self._bar_hidden():
+            sys.stderr.write(f"{device} is new. Its host key is {fingerprint}. Trust it? [y/N] ")
+            sys.stderr.flush()
+            return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    @contextmanager
+    def _bar_hidden(self) -> Iterator[None]:
+        if self._bar:
+            self._bar.stop()
+        yield
+        if self._bar:
+            self._bar.start()
+
+
 @contextmanager
-def shown_progress() -> Iterator[Progress]:
+def shown_progress(host_key: str | None = None) -> Iterator[Progress]:
+    """Also puts questions to the user, who may have vouched for a `host_key` beforehand."""
     console = Console(stderr=True, highlight=False)
     if not console.is_interactive:
-        yield LineProgress(console)
+        with prompting(TerminalPrompter(host_key)):
+            yield LineProgress(console)
         return
-    with rich.progress.Progress(
-        rich.progress.TextColumn("{task.description}", markup=False),
-        rich.progress.BarColumn(),
-        rich.progress.TaskProgressColumn(),
-        rich.progress.TimeElapsedColumn(),
-        console=console,
-        transient=True,
-        refresh_per_second=2,  # drawing competes with a local measurement for the CPU
-    ) as bar:
+    with (
+        rich.progress.Progress(
+            rich.progress.TextColumn("{task.description}", markup=False),
+            rich.progress.BarColumn(),
+            rich.progress.TaskProgressColumn(),
+            rich.progress.TimeElapsedColumn(),
+            console=console,
+            transient=True,
+            refresh_per_second=2,  # drawing competes with a local measurement for the CPU
+        ) as bar,
+        prompting(TerminalPrompter(host_key, bar)),
+    ):
         yield BarProgress(bar)

@@ -110,7 +110,9 @@ def test_the_name_outranks_the_config(tmp_path, name, expected):
     assert (login.host, login.port, login.user) == expected
 
 
-@pytest.mark.parametrize("name", ["", "two words", "board:ssh", "board:0", "board:70000", "me@"])
+@pytest.mark.parametrize(
+    "name", ["", "two words", "board:ssh", "board:0", "board:70000", "me@", "a;b"]
+)
 def test_what_is_no_device(tmp_path, name):
     (tmp_path / "config").touch()
     with pytest.raises(UsageError):
@@ -120,6 +122,6 @@ def test_what_is_no_device(tmp_path, name):
 def test_a_config_that_cannot_be_followed(tmp_path):
     with pytest.raises(EdgemeterError, match="Cannot read the SSH config"):
         resolve_login("board", tmp_path / "config")
-    (tmp_path / "config").write_text("Host board\n ProxyJump gateway\n")
-    with pytest.raises(EdgemeterError, match="through ProxyJump"):
+    (tmp_path / "config").write_text("Host *\n ProxyJump gateway\n")
+    with pytest.raises(EdgemeterError, match="ProxyJump leads in a circle"):
         resolve_login("board", tmp_path / "config")
