@@ -10,10 +10,11 @@ from typing import Any
 
 from torch import nn
 
-from edgemeter.devices.agent import LOCAL, start_agent
-from edgemeter.devices.bench import bench, file_name, python_for
-from edgemeter.devices.plan import runtimes_by_device
+from edgemeter.devices.bench import MeasurementsFailed, bench
+from edgemeter.devices.connection import connections_for
+from edgemeter.devices.inventory import LOCAL, resolve_devices
 from edgemeter.devices.probe import read_facts, target_for
+from edgemeter.devices.store import file_name
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.export.bundle import EDGE_TPU, ModelInfo
 from edgemeter.export.edgetpu.compiler import PROGRAM, find_compiler
@@ -24,7 +25,8 @@ from edgemeter.progress import SILENT, Progress
 from edgemeter.reports.comparison import choose_baseline
 from edgemeter.reports.loading import arrange
 from edgemeter.reports.report import write_report
-from edgemeter.reports.results import DeviceFacts
+from edgemeter.reports.results import DeviceFacts, Result
+from edgemeter.reuse import export_inputs, is_current, mark_current
 from edgemeter.runtimes.registry import FILE_RUNTIMES, RUNNERS, TORCH
 from edgemeter.tasks.evaluation import TASKS, open_dataset
 from edgemeter.tasks.spec import TaskSpec
@@ -45,6 +47,9 @@ def run(
     max_frames: int | None = None,
     python: str | None = None,
     ssh_config: Path | None = None,
+    inventory: Path | None = None,
+    lock_clocks: bool = False,
+    fresh: bool = False,
     baseline: str | None = None,
     command: str = "",
     progress: Progress = SILENT,
@@ -53,7 +58,9 @@ def run(
     """Write bundles/, results/, report.md and report.csv in `output`, and return the Markdown.
 
     Each device gets the target that suits its runtimes, unless `target` names one for all.
-    `export_options` are those of `export_model`, and apply to every model.
+    `export_options` are those of `export_model`, and apply to every model. Bundles and results
+    that `output` already holds are kept, unless `fresh`. If a measurement fails, the report is
+    written before the error is raised.
     """
     output = Path(output)
     if output.exists() and not output.is_dir():
@@ -72,19 +79,20 @@ def run(
                 "good. Calibrate on training frames."
             )
     modules = {model.info.name: model.module for model in loaded if model.module is not None}
-    required_by_device = runtimes_by_device(devices, runtimes)
+    connections = connections_for(resolve_devices(devices, python, ssh_config, inventory), runtimes)
+    required = {runtime for each in connections for runtime in each.required}
     for model in loaded:
-        if model.module is None and TORCH in required_by_device.get(LOCAL, ()):
+        if model.module is None and TORCH in required:
             raise UsageError(
                 f"{model.info.name} has no PyTorch module. Leave out the torch runtime."
             )
-    if any(EDGE_TPU in each for each in required_by_device.values()):
+    if EDGE_TPU in required:
         _require_compiling(export_options)
     targets = []
-    for device, required in required_by_device.items():
-        progress.step(f"Checking {device}")
-        with start_agent(device, python_for(device, devices, python), ssh_config) as agent:
-            facts = read_facts(agent, required)
+    for connection in connections:
+        progress.step(f"Checking {connection.spec.name}")
+        with connection.open() as agent:
+            facts = read_facts(agent, connection.required)
         targets += [target] if target else _targets_for(facts, export_options)
     options = {
         each: export_options if target else _options_for(each, targets, export_options, progress)
@@ -96,23 +104,46 @@ def run(
     for model, folder in zip(loaded, folders, strict=True):
         for each, chosen in options.items():
             bundle = output / "bundles" / f"{folder}.{each}"
-            export_model(model, bundle, target=each, task=task, progress=progress, **chosen)
+            _export(model, bundle, {"target": each, "task": task, **chosen}, fresh, progress)
             bundles.append(bundle)
 
-    results = bench(
-        bundles,
-        output / "results",
-        devices=devices,
-        runtimes=runtimes,
-        data=None if data is None else Path(data),
-        max_frames=max_frames,
-        python=python,
-        ssh_config=ssh_config,
-        command=command,
-        modules=modules,
-        progress=progress,
-    )
+    try:
+        results = bench(
+            bundles,
+            output / "results",
+            devices=devices,
+            runtimes=runtimes,
+            data=None if data is None else Path(data),
+            max_frames=max_frames,
+            python=python,
+            ssh_config=ssh_config,
+            inventory=inventory,
+            lock_clocks=lock_clocks,
+            fresh=fresh,
+            command=command,
+            modules=modules,
+            progress=progress,
+        )
+    except MeasurementsFailed as failure:
+        _write_reports(failure.results, output, baseline, progress)
+        raise
+    return _write_reports(results, output, baseline, progress)
 
+
+def _export(
+    model: LoadedModel, bundle: Path, options: dict[str, Any], fresh: bool, progress: Progress
+) -> None:
+    inputs = export_inputs(model, options)
+    if not fresh and is_current(bundle, inputs):
+        progress.note(f"Kept {bundle}, as its model and options are unchanged.")
+        return
+    export_model(model, bundle, progress=progress, **options)
+    mark_current(bundle, inputs)
+
+
+def _write_reports(
+    results: Sequence[Result], output: Path, baseline: str | None, progress: Progress
+) -> str:
     arranged = arrange(results)
     markdown = write_report(arranged, output / "report.md", baseline)
     write_report(arranged, output / "report.csv")

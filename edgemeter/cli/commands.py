@@ -55,6 +55,9 @@ def run(
     max_frames: options.MaxFrames = None,
     python: options.Python = None,
     ssh_config: options.SshConfig = None,
+    inventory: options.Inventory = None,
+    lock_clocks: options.LockClocks = False,
+    fresh: options.Fresh = False,
     baseline: options.Baseline = None,
 ) -> None:
     """Export models, measure them on each device, and write DIR/report.md."""
@@ -88,6 +91,9 @@ def run(
             max_frames=max_frames,
             python=python,
             ssh_config=ssh_config,
+            inventory=inventory,
+            lock_clocks=lock_clocks,
+            fresh=fresh,
             baseline=baseline,
             command=_command_line(),
             progress=progress,
@@ -198,6 +204,9 @@ def bench(
     max_frames: options.MaxFrames = None,
     python: options.Python = None,
     ssh_config: options.SshConfig = None,
+    inventory: options.Inventory = None,
+    lock_clocks: options.LockClocks = False,
+    fresh: options.Fresh = False,
 ) -> None:
     """Time bundles or files on each device and, with --data, score them there."""
     with shown_progress() as progress:
@@ -211,6 +220,9 @@ def bench(
             max_frames=max_frames,
             python=python,
             ssh_config=ssh_config,
+            inventory=inventory,
+            lock_clocks=lock_clocks,
+            fresh=fresh,
             command=_command_line(),
             progress=progress,
         )

@@ -79,6 +79,11 @@ Data = Annotated[Path | None, _bench("--data", "FOLDER", "Labelled frames to sco
 MaxFrames = Annotated[int | None, _bench("--max-frames", "N", "Score the first N only.", min=1)]
 Python = Annotated[Text, _bench("--python", "PATH", "The Python to use on the device.")]
 SshConfig = Annotated[Path | None, _bench("--ssh-config", "FILE", "In place of ~/.ssh/config.")]
+Inventory = Annotated[Path | None, _bench("--inventory", "FILE", "In place of ./devices.toml.")]
+LockClocks = Annotated[
+    bool, _option("--lock-clocks", None, "Hold the highest clocks. Needs sudo.", "Measure")
+]
+Fresh = Annotated[bool, _option("--fresh", None, "Redo what an earlier run finished.", "Measure")]
 
 Baseline = Annotated[
     Text,

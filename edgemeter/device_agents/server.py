@@ -8,6 +8,7 @@ import numpy as np
 
 from ..runtimes.base import Runner
 from ..runtimes.registry import RUNNERS
+from .board import PowerSampler, read_state
 from .cache import FileCache
 from .linux import system_facts
 from .lock import claim_board
@@ -108,7 +109,22 @@ class Server:
         turn = time_inferences(self._runners[handle], fewest, most, seconds)
         elapsed, after = perf_counter() - start, queued_seconds()
         queued = None if before is None or after is None else (after - before) / elapsed
-        return _reply(queued=queued, **turn)
+        return _reply(queued=queued, state=read_state(), **turn)
+
+    def do_state(self) -> Message:
+        return _reply(**read_state())
+
+    def do_power(self, handle: int, seconds: float) -> Message:
+        """The mean draw over inferences back to back, and the energy of one of them."""
+        runner, count = self._runners[handle], 0
+        with PowerSampler() as sampler:
+            start = perf_counter()
+            while not count or perf_counter() - start < seconds:
+                runner.restore_inputs()
+                runner.run()
+                count += 1
+            each_ms = (perf_counter() - start) * 1000 / count
+        return _reply(watts=sampler.watts, millijoules=sampler.watts and sampler.watts * each_ms)
 
     def do_hold_frames(self, arrays: Arrays) -> Message:
         self._frames = arrays

@@ -5,8 +5,11 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from edgemeter.devices.agent import Agent
 from edgemeter.devices.candidates import Candidate, Opened
+from edgemeter.devices.stage import Entry, Stage
 from edgemeter.devices.tensors import for_file, from_file
 from edgemeter.errors import EdgemeterError
 from edgemeter.export.bundle import WHOLE_MODEL, Bundle, Manifest
@@ -22,9 +25,12 @@ BATCH_FRAMES = 8  # under 5 MB at 192x256, and 30 MB at 480x640
 class Entrant:
     """A whole model on the device, to be scored."""
 
-    model: Opened
-    candidate: Candidate
+    entry: Entry
     task: TaskSpec
+
+    @property
+    def candidate(self) -> Candidate:
+        return self.entry.candidate
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -63,26 +69,44 @@ def check_scorable(bundle: Bundle, datasets: Mapping[str, Dataset]) -> None:
         scorer_for(task).add(bundle.sample(WHOLE_MODEL).outputs[0], datasets[task.name][0].truth)
 
 
-def score(
-    agent: Agent, entrants: Sequence[Entrant], dataset: Dataset, progress: Progress
-) -> list[Accuracy]:
+@dataclass
+class _Batch:
+    inputs: list[np.ndarray]
+    held_by: Agent | None = None
+
+    def predict(self, agent: Agent, model: Opened) -> list[np.ndarray]:
+        if self.held_by is not agent:
+            agent.ask("hold_frames", "take a batch of frames", self.inputs)
+            self.held_by = agent
+        return agent.ask("predict", f"run {model.label}", handle=model.handle).arrays
+
+
+def score(stage: Stage, entrants: Sequence[Entrant], dataset: Dataset) -> list[Accuracy | None]:
+    """None for an entrant that failed on the way."""
     scorers = [scorer_for(entrant.task) for entrant in entrants]
     by_input = defaultdict(list)
     for entrant, scorer in zip(entrants, scorers, strict=True):
         by_input[entrant.feeding].append((entrant, scorer))
     count = len(dataset)
     for start in range(0, count, BATCH_FRAMES):
-        progress.step(f"Scoring {dataset.name} on {agent.device}", start, count)
+        if all(each.entry.failure for each in entrants):
+            break
+        stage.progress.step(f"Scoring {dataset.name} on {stage.device}", start, count)
         frames = [dataset[index] for index in range(start, min(start + BATCH_FRAMES, count))]
         for group in by_input.values():
             first = group[0][0]
             inputs = [preprocess(frame.photo, first.task, first.input_shape) for frame in frames]
-            inputs = [for_file([each], first.candidate.inputs)[0] for each in inputs]
-            agent.ask("hold_frames", "take a batch of frames", inputs)
+            batch = _Batch([for_file([each], first.candidate.inputs)[0] for each in inputs])
             for entrant, scorer in group:
-                model = entrant.model
-                reply = agent.ask("predict", f"run {model.label}", handle=model.handle)
-                for output, frame in zip(reply.arrays, frames, strict=True):
+                outputs = stage.attempt(entrant.entry, batch.predict)
+                if outputs is None:
+                    continue
+                for output, frame in zip(outputs, frames, strict=True):
                     (prediction,) = from_file([output], entrant.candidate.outputs)
                     scorer.add(prediction, frame.truth)
-    return [Accuracy(data=dataset.name, frames=count, metrics=each.metrics()) for each in scorers]
+    return [
+        None
+        if entrant.entry.failure
+        else Accuracy(data=dataset.name, frames=count, metrics=scorer.metrics())
+        for entrant, scorer in zip(entrants, scorers, strict=True)
+    ]

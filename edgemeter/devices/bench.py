@@ -1,23 +1,36 @@
 """Measures bundles on devices, and stores the results."""
 
-import hashlib
-import json
-import re
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from edgemeter.devices.accuracy import check_scorable, open_datasets
-from edgemeter.devices.agent import LOCAL, start_agent
-from edgemeter.devices.measure import DeviceRun
-from edgemeter.devices.plan import open_bundles, plan_jobs, runtimes_by_device
+from edgemeter.devices.connection import connections_for
+from edgemeter.devices.inventory import LOCAL, resolve_devices
+from edgemeter.devices.measure import DeviceRun, Settings
+from edgemeter.devices.plan import open_bundles, plan_jobs
 from edgemeter.devices.probe import read_facts
+from edgemeter.devices.side_by_side import side_by_side
+from edgemeter.devices.store import make_folder
 from edgemeter.errors import EdgemeterError
+from edgemeter.fingerprints import fingerprint
 from edgemeter.progress import SILENT, Progress
 from edgemeter.reports.results import Result
 from edgemeter.runtimes.registry import TORCH
+
+
+class MeasurementsFailed(EdgemeterError):
+    """Some measurements failed. The rest are done, and `results` are stored with the causes."""
+
+    def __init__(self, results: list[Result]) -> None:
+        causes = [cause for each in results for cause in each.failures.values()]
+        count = f"{len(causes)} measurements" if causes[1:] else "A measurement"
+        super().__init__(
+            f"{count} failed. {causes[0]}\nThe rest are stored, and the report gives each cause. "
+            "The same command again does only what is missing."
+        )
+        self.results = results
 
 
 def bench(
@@ -31,6 +44,9 @@ def bench(
     max_frames: int | None = None,
     python: str | None = None,
     ssh_config: Path | None = None,
+    inventory: Path | None = None,
+    lock_clocks: bool = False,
+    fresh: bool = False,
     command: str = "",
     modules: Mapping[str, Any] | None = None,
     progress: Progress = SILENT,
@@ -41,60 +57,47 @@ def bench(
     `runtimes` defaults to those that a bundle has files for and the device has, and "torch" on the
     local machine for the models in `modules`, by name. When "torch" is named, the other modules are
     loaded from their bundles' sources. `command` is stored for reports to quote.
+
+    What the folder already holds is not measured again, unless `fresh`. If a measurement fails,
+    the others are finished and stored before the error is raised.
     """
     results, modules = Path(results), modules or {}
-    required = runtimes_by_device(devices, runtimes)
-    with ExitStack() as stack:
-        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="edgemeter-")))
+    connections = connections_for(resolve_devices(devices, python, ssh_config, inventory), runtimes)
+    with TemporaryDirectory(prefix="edgemeter-") as folder:
+        scratch = Path(folder)
         models = open_bundles(bundles, input_shapes, scratch, progress)
         manifests = [each[0].manifest for each in models]
         datasets = open_datasets(manifests, Path(data), max_frames, progress) if data else {}
         for each in models:
             check_scorable(each[0], datasets)
-        # Every device is checked before the first is timed, so that a slip costs seconds.
+        frames = fingerprint(Path(data), list(map(len, datasets.values()))) if data else ""
+        settings = Settings(
+            results, scratch, modules, datasets, frames, command, fresh, lock_clocks
+        )
+        # Every device is checked before the first is timed, so that a slip costs seconds, and
+        # one at a time, since logging in may ask the user questions.
         runs = []
-        for device, named in required.items():
-            progress.step(f"Connecting to {device}")
-            starting = start_agent(device, python_for(device, devices, python), ssh_config)
-            agent = stack.enter_context(starting)
-            facts = read_facts(agent, named)
-            if modules and not named and device == LOCAL:
-                facts.runtimes |= read_facts(agent, [TORCH]).runtimes
+        for connection in connections:
+            name, named = connection.spec.name, connection.required
+            progress.step(f"Connecting to {name}")
+            with connection.open() as agent:
+                facts = read_facts(agent, named)
+                if modules and not named and name == LOCAL:
+                    facts.runtimes |= read_facts(agent, [TORCH]).runtimes
             jobs = plan_jobs(models, facts, named, modules, progress)
-            runs.append(DeviceRun(agent, facts, jobs, modules, scratch, progress))
-        _make_folder(results)
-
-        finished = []
+            runs.append(DeviceRun(connection, facts, jobs, settings))
+        make_folder(results)
         for run in runs:
-            measured = run.time(command)
-            # Scoring is long and may fail. Keep the times, but not at an earlier result's cost.
-            for result in measured:
-                if datasets and not (path := results / file_name(result)).exists():
-                    result.save(path)
-            run.add_accuracy(measured, datasets)
-            for result in measured:
-                result.save(results / file_name(result))
-            finished += measured
-    return finished
+            run.try_clocks(progress)
+        if kept := sum(run.kept for run in runs):
+            progress.note(f"Results kept from an earlier run: {kept}. --fresh measures them again.")
 
-
-def python_for(device: str, devices: Sequence[str], python: str | None) -> str | None:
-    """`--python` names a path on the boards, or on the local machine when there is no board."""
-    return None if device == LOCAL and set(devices) != {LOCAL} else python
-
-
-def file_name(result: Result) -> str:
-    """Readable and safe on any file system. The hash tells apart names that clean up alike."""
-    key = [result.model.name, result.device.name, result.runtime, result.precision]
-    words = [re.sub(r"[^a-z0-9]+", "-", each.lower())[:40].strip("-") or "x" for each in key]
-    return ".".join([*words, hashlib.sha256(json.dumps(key).encode()).hexdigest()[:10], "json"])
-
-
-def _make_folder(results: Path) -> None:
-    try:
-        results.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=results).close()
-    except OSError as error:
-        raise EdgemeterError(
-            f"Cannot write results to the folder {results}: {error.strerror}. Choose another."
-        ) from error
+        # Feeding the boards keeps this machine busy, so it is measured after them.
+        boards = [run.measure for run in runs if run.spec.address != LOCAL]
+        here = [[run.measure] for run in runs if run.spec.address == LOCAL]
+        for group in filter(None, [boards, *here]):
+            side_by_side(group, progress)
+    measured = [result for run in runs for result in run.results]
+    if any(result.failures for result in measured):
+        raise MeasurementsFailed(measured)
+    return measured

@@ -1,139 +1,195 @@
-"""One device's share of a benchmark: load everything, time it, score it."""
+"""One device's share of a benchmark: load what is still to do, time it, score it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import numpy as np
 
 from edgemeter.devices.accuracy import Entrant, score
 from edgemeter.devices.agent import Agent
-from edgemeter.devices.candidates import Opened, empty_candidate, job_candidates, open_candidate
+from edgemeter.devices.candidates import Opened, empty_candidate, job_candidates
+from edgemeter.devices.clocks import locked_clocks
+from edgemeter.devices.connection import Connection
 from edgemeter.devices.plan import Job
-from edgemeter.devices.rounds import time_in_rounds
-from edgemeter.export.bundle import EDGE_TPU, WHOLE_MODEL, ModelFile
-from edgemeter.export.parity import FLOAT32_TOLERANCE
+from edgemeter.devices.rounds import ROUNDS, Rounds
+from edgemeter.devices.session import DeviceLost, Session
+from edgemeter.devices.stage import Entry, Stage
+from edgemeter.devices.store import file_name, stored_like
+from edgemeter.devices.timings import check_parity, timings_of
+from edgemeter.errors import EdgemeterError
+from edgemeter.export.bundle import WHOLE_MODEL
+from edgemeter.fingerprints import fingerprint
 from edgemeter.progress import Progress
-from edgemeter.reports.results import DeviceFacts, Result, Timing
+from edgemeter.reports.results import SCORING, DeviceFacts, Result
 from edgemeter.tasks.evaluation import Dataset
 
-# Kernels round differently, so an int8 file's error may grow by this share of the output's range,
-# beyond doubling, before the compiled file is suspect.
-ROUNDING_ALLOWANCE = 0.02
+
+@dataclass(frozen=True)
+class Settings:
+    """What the devices of one benchmark share."""
+
+    results: Path
+    scratch: Path
+    modules: Mapping[str, Any]
+    datasets: Mapping[str, Dataset]  # by task
+    data_fingerprint: str
+    command: str
+    fresh: bool
+    lock_clocks: bool
+
+
+@dataclass
+class Work:
+    """A job, its result so far, and what that lacks."""
+
+    job: Job
+    result: Result
+    entries: dict[str, Entry]  # by part
+    to_time: dict[str, Entry]
+    to_score: bool
 
 
 class DeviceRun:
     """Making one does the host's preparations, so that their faults show before any timing."""
 
     def __init__(
-        self,
-        agent: Agent,
-        facts: DeviceFacts,
-        jobs: Sequence[Job],
-        modules: Mapping[str, Any],
-        scratch: Path,
-        progress: Progress,
+        self, connection: Connection, facts: DeviceFacts, jobs: Sequence[Job], settings: Settings
     ) -> None:
-        self._agent, self._facts, self._jobs, self._progress = agent, facts, jobs, progress
-        self._candidates = [job_candidates(job, modules, scratch) for job in jobs]
-        runtimes = dict.fromkeys(job.runtime for job in jobs)
-        empty = {runtime: empty_candidate(runtime, jobs, scratch) for runtime in runtimes}
-        self._empty = {runtime: each for runtime, each in empty.items() if each}
-        self._opened: list[dict[str, Opened]] = []  # for each job, by part
+        self.spec, self._connection = connection.spec, connection
+        self._facts, self._settings = facts, settings
+        self._works = [self._work_for(job) for job in jobs]
+        runtimes = dict.fromkeys(work.job.runtime for work in self._works if work.to_time)
+        empty = {runtime: empty_candidate(runtime, jobs, settings.scratch) for runtime in runtimes}
+        self._empty = {runtime: Entry(each) for runtime, each in empty.items() if each}
+        self.results = [work.result for work in self._works]
+        self.kept = sum(not (work.to_time or work.to_score) for work in self._works)
 
-    def time(self, command: str) -> list[Result]:
-        """A result for each job, without accuracy."""
-        self._open_jobs()
-        empty = {name: open_candidate(self._agent, each) for name, each in self._empty.items()}
-        everything = [each for parts in (*self._opened, empty) for each in parts.values()]
-        time_in_rounds(self._agent, everything, self._progress)
-        empty_ms = {
-            name: float(np.median(np.concatenate(x.rounds_ms))) for name, x in empty.items()
-        }
-        return [
-            Result(
-                model=job.bundle.manifest.model,
-                task=job.bundle.manifest.task,
-                target=job.bundle.manifest.target,
-                device=self._facts,
-                runtime=job.runtime,
-                precision=job.precision,
-                command=command,
-                measured_at=datetime.now(UTC).isoformat(timespec="seconds"),
-                timings=_timings(job, parts),
-                empty_call_ms=empty_ms.get(job.runtime),
-                quantization=next((x.quantization for x in job.files if x.quantization), None),
-            )
-            for job, parts in zip(self._jobs, self._opened, strict=True)
-        ]
+    def try_clocks(self, progress: Progress) -> None:
+        """Ask for sudo's password now, while devices still come one at a time."""
+        if self._settings.lock_clocks and self._entries_to_time():
+            with closing(Session(self._connection.start, Event(), progress)) as session:
+                try:
+                    session.agent()  # no setting changes under another user's measurement
+                except DeviceLost as error:
+                    raise EdgemeterError(str(error)) from error
+                with locked_clocks(self.spec):
+                    pass
 
-    def add_accuracy(self, results: Sequence[Result], datasets: Mapping[str, Dataset]) -> None:
-        """Score the trained models among the results that `time` returned."""
-        for task_name, dataset in datasets.items():
-            entrants = {}
-            for index, result in enumerate(results):
-                opened, candidate = self._opened[index], self._candidates[index]
-                scorable = result.model.trained and WHOLE_MODEL in opened
-                if scorable and result.task and result.task.name == task_name:
-                    entrants[index] = Entrant(
-                        opened[WHOLE_MODEL], candidate[WHOLE_MODEL], result.task
-                    )
-            if entrants:
-                scores = score(self._agent, list(entrants.values()), dataset, self._progress)
-                for index, accuracy in zip(entrants, scores, strict=True):
-                    results[index].accuracy = accuracy
+    def measure(self, stop: Event, progress: Progress) -> None:
+        """Complete `results`, storing each as soon as it has grown."""
+        with closing(Session(self._connection.start, stop, progress)) as session:
+            stage = Stage(self._facts.name, session, progress)
+            self._time(stage)
+            self._score(stage)
 
-    def _open_jobs(self) -> None:
-        device = self._facts.name
-        for index, job in enumerate(self._jobs):
-            self._progress.step(f"Loading models on {device}", index, len(self._jobs))
-            candidates = self._candidates[index].items()
-            parts = {part: open_candidate(self._agent, each) for part, each in candidates}
-            self._opened.append(parts)
-            for each in parts.values():
-                if job.precision == "fp32" and (each.parity or 0) > FLOAT32_TOLERANCE:
-                    self._progress.warn(
-                        f"On {device}, {each.label} is off from PyTorch by {each.parity:.1e} of "
-                        f"the output's range; float32 should be within {FLOAT32_TOLERANCE:.0e}."
-                    )
-            for file in job.files if job.runtime == EDGE_TPU else ():
-                self._check_compiled(file, parts[file.part])
-
-    def _check_compiled(self, file: ModelFile, opened: Opened) -> None:
-        """The compiler is known to get some models wrong."""
-        if (opened.parity or 0) > 2 * file.parity + ROUNDING_ALLOWANCE:
-            self._progress.warn(
-                f"On {self._facts.name}, {opened.label} is off from PyTorch by {opened.parity:.1%} "
-                f"of the output's range, against {file.parity:.1%} before it was compiled. "
-                "Score it with --data before relying on it."
-            )
-
-
-def _timings(job: Job, opened: dict[str, Opened]) -> list[Timing]:
-    files = {file.part: file.path for file in job.files}
-    mappings = {file.part: file.edge_tpu for file in job.files}
-    # Blocks may compile for the Edge TPU where the whole model does not.
-    hooked = opened[WHOLE_MODEL].block_rounds_ms if WHOLE_MODEL in opened else {}
-    timings = []
-    for part in job.bundle.manifest.parts:
-        if part.name in opened:
-            method = "whole" if part.name == WHOLE_MODEL else "block file"
-            rounds_ms, parity = opened[part.name].rounds_ms, opened[part.name].parity
-        elif part.name in hooked:
-            method, rounds_ms, parity = "forward hooks", hooked[part.name], None
-        else:
-            continue
-        timings.append(
-            Timing(
-                part=part.name,
-                module=part.module,
-                method=method,
-                file=files.get(part.name, ""),
-                rounds_ms=rounds_ms,
-                parity=parity,
-                first_ms=opened[part.name].first_ms if part.name in opened else None,
-                edge_tpu=mappings.get(part.name),
-            )
+    def _work_for(self, job: Job) -> Work:
+        settings, manifest, facts = self._settings, job.bundle.manifest, self._facts
+        result = Result(
+            model=manifest.model,
+            task=manifest.task,
+            target=manifest.target,
+            device=facts,
+            runtime=job.runtime,
+            precision=job.precision,
+            command=settings.command,
+            measured_at=_now(),
+            timings=[],
+            quantization=next((x.quantization for x in job.files if x.quantization), None),
+            clocks_locked=settings.lock_clocks,
+            fingerprint=fingerprint(
+                [manifest.model, manifest.task, manifest.parts, job.files or manifest.files],
+                [self.spec.address, facts.cpu, facts.system, facts.python],
+                [facts.runtimes[job.runtime], settings.lock_clocks],
+            ),
         )
-    return timings
+        result = stored_like(result, settings.results) or result
+        candidates = job_candidates(job, settings.modules, settings.scratch)
+        entries = {part: Entry(each) for part, each in candidates.items()}
+        done = {each.part for each in result.timings} - result.failures.keys()
+        to_time = {part: x for part, x in entries.items() if settings.fresh or part not in done}
+        has_data = manifest.task is not None and manifest.task.name in settings.datasets
+        scorable = has_data and manifest.model.trained and WHOLE_MODEL in entries
+        scored = result.accuracy and result.accuracy.fingerprint == settings.data_fingerprint
+        to_score = scorable and (settings.fresh or not scored or SCORING in result.failures)
+        if not scorable:
+            result.failures.pop(SCORING, None)
+        return Work(job, result, entries, to_time, to_score)
+
+    def _entries_to_time(self) -> list[Entry]:
+        return [*(x for work in self._works for x in work.to_time.values()), *self._empty.values()]
+
+    def _time(self, stage: Stage) -> None:
+        works = [work for work in self._works if work.to_time]
+        for index, work in enumerate(works):
+            stage.progress.step(f"Loading models on {stage.device}", index, len(works))
+            for part, entry in work.to_time.items():
+                stage.attempt(entry, partial(self._check, work.job, part, stage.progress))
+        entries = self._entries_to_time()
+        loaded = any(entry.opened for entry in entries)
+        clocks: AbstractContextManager[None] = nullcontext()
+        if self._settings.lock_clocks and loaded:
+            clocks = locked_clocks(self.spec)
+        with clocks:
+            rounds = Rounds(stage)
+            rounds.time(entries)
+            self._keep_times(works)
+            rounds.meter([x.to_time[WHOLE_MODEL] for x in works if WHOLE_MODEL in x.to_time])
+            self._keep_times(works)
+
+    def _check(self, job: Job, part: str, progress: Progress, agent: Agent, opened: Opened) -> None:
+        check_parity(job, part, opened, agent.device, progress)
+
+    def _keep_times(self, works: Sequence[Work]) -> None:
+        for work in works:
+            result = work.result
+            finished = {part: each for part, each in work.to_time.items() if _finished(each)}
+            timings = {x.part: x for x in (*result.timings, *timings_of(work.job, finished))}
+            parts = work.job.bundle.manifest.parts
+            result.timings = [timings[part.name] for part in parts if part.name in timings]
+            for part, entry in work.to_time.items():
+                _set_failure(result, part, entry.failure)
+            if finished:
+                result.command, result.measured_at = self._settings.command, _now()
+                empty = self._empty.get(work.job.runtime)
+                if empty and empty.opened and _finished(empty):
+                    result.empty_call_ms = float(np.median(np.concatenate(empty.opened.rounds_ms)))
+            self._save(result)
+
+    def _score(self, stage: Stage) -> None:
+        for task_name, dataset in self._settings.datasets.items():
+            entrants, results = [], []
+            for work in (each for each in self._works if each.to_score):
+                entry, task = work.entries[WHOLE_MODEL], work.result.task
+                if task and task.name == task_name and not entry.failure:
+                    entrants.append(Entrant(entry, task))
+                    results.append(work.result)
+            scores = score(stage, entrants, dataset)
+            for result, entrant, accuracy in zip(results, entrants, scores, strict=True):
+                if accuracy:
+                    accuracy.fingerprint = self._settings.data_fingerprint
+                    result.accuracy = accuracy
+                _set_failure(result, SCORING, entrant.entry.failure)
+                self._save(result)
+
+    def _save(self, result: Result) -> None:
+        result.save(self._settings.results / file_name(result))
+
+
+def _finished(entry: Entry) -> bool:
+    return entry.opened is not None and len(entry.opened.rounds_ms) == ROUNDS
+
+
+def _set_failure(result: Result, step: str, cause: str | None) -> None:
+    result.failures.pop(step, None)
+    if cause:
+        result.failures[step] = cause
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

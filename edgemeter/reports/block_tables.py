@@ -10,7 +10,7 @@ from edgemeter.reports.columns import (
     duration_cell,
     has_many_blocks,
     model_label,
-    time_cell,
+    part_cell,
     timing_of,
 )
 from edgemeter.reports.grid import Table, by_device, row_names
@@ -42,7 +42,7 @@ def _blocks_across(results: Sequence[Result]) -> Table:
                 [
                     *row_names(result),
                     ", ".join(methods),
-                    *map(time_cell, timings),
+                    *(part_cell(result, block) for block in blocks),
                     duration_cell(result.empty_call_ms),
                 ]
             )
@@ -70,7 +70,7 @@ def _blocks_down(results: Sequence[Result]) -> Table:
         ["Block", "Module", *(f"{variant_of(each)}, {each.device.name} [ms]" for each in results)],
         [
             *(
-                [part, module, *(time_cell(timing_of(each, part)) for each in results)]
+                [part, module, *(part_cell(each, part) for each in results)]
                 for part, module in modules.items()
             ),
             ["Empty call", "", *(duration_cell(each.empty_call_ms) for each in results)],

@@ -11,6 +11,8 @@ from edgemeter.reports.statistics import estimate
 
 ABSENT = "–"
 MOST_BLOCK_COLUMNS = 4  # more would not fit across a page
+BUSY_SHARE = 0.1  # of the measured core's time, taken by other programs
+FAILED = "failed"
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -101,7 +103,25 @@ def time_cell(timing: Timing | None) -> str:
     time = estimate(timing.rounds_ms)
     decimals = _decimals(time.median_ms)
     bounds = [f"{bound:.{decimals}f}" for bound in time.interval_ms or ()]
-    return f"{time.median_ms:.{decimals}f} ({'–'.join(bounds) or 'too few rounds'})"
+    cell = f"{time.median_ms:.{decimals}f} ({'–'.join(bounds) or 'too few rounds'})"
+    return " ".join([cell, *marks_of(timing)])
+
+
+def part_cell(result: Result, part: str) -> str:
+    timing = timing_of(result, part)
+    return FAILED if timing is None and part in result.failures else time_cell(timing)
+
+
+def marks_of(timing: Timing) -> list[str]:
+    """Why a time may be longer than the board's best."""
+    states = timing.conditions.states if timing.conditions else []
+    throttled = any(each.throttled for each in states)
+    marks = {
+        "throttled": throttled,
+        "hot": not throttled and any(each.hot for each in states),
+        "busy": sum(each.queued or 0 for each in states) > BUSY_SHARE * len(states),
+    }
+    return [mark for mark, applies in marks.items() if applies]
 
 
 def duration_cell(time_ms: float | None) -> str:

@@ -12,13 +12,16 @@ def describe_conditions(results: Sequence[Result]) -> list[str]:
     timings = [timing for result in results for timing in result.timings]
     samples = _span(estimate(timing.rounds_ms).samples for timing in timings)
     rounds = _span(len(timing.rounds_ms) for timing in timings)
+    sampling = (
+        f"Samples: {samples} for each time, in {rounds} rounds after a warm-up, on one thread. "
+        "The median and its interval come from the rounds' medians."
+    )
     return [
         *(
             _device([result for result in results if result.device.name == name])
             for name in distinct(result.device.name for result in results)
         ),
-        f"Samples: {samples} for each time, in {rounds} rounds after a warm-up, on one thread. "
-        "The median and its interval come from the rounds' medians.",
+        *([sampling] if timings else []),
         *_blocks(results),
         *distinct(filter(None, map(_scoring, results))),
         f"Measured: {_span(result.measured_at[:10] for result in results)} (UTC).",

@@ -2,10 +2,14 @@
 
 from typing import ClassVar
 
+from pydantic import Field
+
 from edgemeter.export.bundle import ModelInfo, QuantizationLoss
 from edgemeter.export.edgetpu.mapping import Mapping
 from edgemeter.records import Record, StoredRecord
 from edgemeter.tasks.spec import TaskSpec
+
+SCORING = "accuracy"  # among a result's failures, beside the names of its parts
 
 
 class DeviceFacts(Record):
@@ -18,6 +22,29 @@ class DeviceFacts(Record):
     pinned_core: int | None  # None where the system cannot pin
 
 
+class BoardState(Record):
+    """Read just after one turn. None is what the board does not tell."""
+
+    cpu_mhz: float | None = None
+    cpu_max_mhz: float | None = None
+    governor: str | None = None
+    gpu_mhz: float | None = None
+    temperature_c: float | None = None
+    hot: bool = False
+    throttled: bool = False
+    watts: float | None = None
+    queued: float | None = None  # the share of the turn in which others had the agent's core
+
+
+class Conditions(Record):
+    load_ms: float | None = None
+    peak_mb: float | None = None  # resident memory added by loading and the first inference
+    cooling_seconds: float = 0
+    states: list[BoardState] = Field(default_factory=list)  # one a round
+    watts: float | None = None  # the mean over inferences back to back
+    millijoules: float | None = None  # for one of those
+
+
 class Timing(Record):
     part: str  # "total", "T1", "T2", ...
     module: str = ""
@@ -27,12 +54,14 @@ class Timing(Record):
     parity: float | None = None  # against PyTorch, from outputs computed on the device
     first_ms: float | None = None  # where the first inference uploads weights
     edge_tpu: Mapping | None = None
+    conditions: Conditions | None = None
 
 
 class Accuracy(Record):
     data: str  # the data set's name
     frames: int
     metrics: dict[str, float]  # keyed by the CSV report's column names
+    fingerprint: str = ""  # of the frames
 
 
 class Result(StoredRecord):
@@ -52,3 +81,6 @@ class Result(StoredRecord):
     empty_call_ms: float | None = None  # the runtime's cost for a model that does nothing
     accuracy: Accuracy | None = None
     quantization: QuantizationLoss | None = None  # as measured at export
+    clocks_locked: bool = False
+    failures: dict[str, str] = Field(default_factory=dict)  # a part or SCORING -> the cause
+    fingerprint: str = ""  # of the files and the device: while it holds, a rerun keeps the result

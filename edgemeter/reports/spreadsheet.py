@@ -5,8 +5,9 @@ import io
 from collections.abc import Sequence
 
 from edgemeter.export.bundle import WHOLE_MODEL
+from edgemeter.reports.board_tables import board_columns
 from edgemeter.reports.columns import metrics_in, metrics_of
-from edgemeter.reports.results import Result, Timing
+from edgemeter.reports.results import SCORING, Result, Timing
 from edgemeter.reports.statistics import estimate
 
 FIRST_COLUMNS = [
@@ -25,24 +26,38 @@ def to_csv(results: Sequence[Result]) -> str:
     columns = [*FIRST_COLUMNS, *metrics_in(results), *LAST_COLUMNS]
     if any(each.precision.startswith(("int8", "mixed")) for each in results):
         columns += QUANTIZED_COLUMNS
+    timings = [timing for result in results for timing in result.timings]
+    columns += next((board_columns(each) for each in timings if each.conditions), [])
+    if any(each.failures for each in results):
+        columns.append("failure")
     writer = csv.DictWriter(text, columns)
     writer.writeheader()
     for result in results:
-        for timing in result.timings:
-            row = _row(result, timing)
+        rows = {timing.part: _row(result, timing) for timing in result.timings}
+        for step, cause in result.failures.items():
+            part = WHOLE_MODEL if step == SCORING else step
+            rows.setdefault(part, _names(result, part))["failure"] = cause
+        for row in rows.values():
             writer.writerow({name: _written(row.get(name)) for name in writer.fieldnames})
     return text.getvalue()
+
+
+def _names(result: Result, part: str) -> dict[str, Cell]:
+    return {
+        "model": result.model.name,
+        "device": result.device.name,
+        "runtime": result.runtime,
+        "precision": result.precision,
+        "part": part,
+    }
 
 
 def _row(result: Result, timing: Timing) -> dict[str, Cell]:
     time = estimate(timing.rounds_ms)
     low_ms, high_ms = time.interval_ms or (None, None)
     row: dict[str, Cell] = {
-        "model": result.model.name,
-        "device": result.device.name,
-        "runtime": result.runtime,
-        "precision": result.precision,
-        "part": timing.part,
+        **_names(result, timing.part),
+        **board_columns(timing),
         "median_ms": time.median_ms,
         "ci_low_ms": low_ms,
         "ci_high_ms": high_ms,

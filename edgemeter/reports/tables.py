@@ -6,6 +6,7 @@ from functools import partial
 
 from edgemeter.export.bundle import WHOLE_MODEL
 from edgemeter.reports.block_tables import block_tables
+from edgemeter.reports.board_tables import board_table, failures_table, marks_note
 from edgemeter.reports.columns import (
     ABSENT,
     METRICS,
@@ -17,9 +18,8 @@ from edgemeter.reports.columns import (
     metrics_in,
     metrics_of,
     model_label,
+    part_cell,
     scored_on,
-    time_cell,
-    timing_of,
 )
 from edgemeter.reports.comparison import Comparison, Pair, compare, mean_change
 from edgemeter.reports.grid import Table, by_device, row_names
@@ -33,10 +33,12 @@ def build_tables(results: Sequence[Result], baseline: str | None = None) -> list
     tables = [
         _totals(results),
         *block_tables(results),
+        failures_table(results),
         _time_changes(results, comparison),
         _accuracy_changes(results, comparison),
         _against_pytorch(results),
         *quantized_tables(results),
+        board_table(results),
     ]
     return [table for table in tables if table.rows]
 
@@ -56,9 +58,9 @@ def _totals(results: Sequence[Result]) -> Table:
             *([scored_on(result) or ABSENT] if names_data else []),
             *(metric_cell(result, name) for name in metrics),
         )
-        rows[start][result.device.name] = time_cell(timing_of(result, WHOLE_MODEL))
+        rows[start][result.device.name] = part_cell(result, WHOLE_MODEL)
 
-    note = "T: one inference at batch 1, as the median (95% interval)."
+    note = "T: one inference at batch 1, as the median (95% interval)." + marks_note(results)
     if len(data) == 1:
         note += f" Scored on {data[0]}, with predictions made on the device."
     if not all(result.model.trained for result in results):

@@ -49,8 +49,9 @@ def test_every_candidate_has_one_turn_in_each_round(bundle, out, monkeypatch):
 
     monkeypatch.setattr(Agent, "ask", spy)
     bench([bundle], out)
-    rounds = [turns[start : start + 3] for start in range(0, len(turns), 3)]
-    assert [sorted(each) for each in rounds] == [[0, 1, 2]] * (1 + ROUNDS)
+    assert turns[:6] == [0, 0, 1, 1, 2, 2]  # each warms up before its first turn
+    rounds = [turns[start : start + 3] for start in range(6, len(turns), 3)]
+    assert [sorted(each) for each in rounds] == [[0, 1, 2]] * (ROUNDS - 1)
     assert {each[0] for each in rounds} == {0, 1, 2}
 
 
@@ -66,7 +67,7 @@ def test_any_names_get_files_of_their_own_and_a_rerun_replaces_them(tmp_path, ou
     names = ["../a b", "a/b", "A/B", "模型" * 200, "模" * 200]
     bundles = [make_bundle(tmp_path / str(index), name) for index, name in enumerate(names)]
     bench(bundles, out, command="first")
-    bench(bundles[:1] * 2, out, devices=["local", "local"], command="second")
+    bench(bundles[:1] * 2, out, devices=["local", "local"], command="second", fresh=True)
     stored = [Result.load(path) for path in out.glob("[!.]*.json")]
     assert sorted((each.model.name, each.command) for each in stored) == sorted(
         zip(names, ["second", *["first"] * 4], strict=True)
