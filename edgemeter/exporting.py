@@ -17,8 +17,9 @@ from edgemeter.export.graph.access import UnsupportedOperator
 from edgemeter.export.onnx_source import OnnxSource
 from edgemeter.export.pipeline import Request, check_destination, write_bundle
 from edgemeter.export.quantize.frames import LazyFrames
+from edgemeter.export.quantize.simulation import Frame
 from edgemeter.export.quantize.variants import Int8Options
-from edgemeter.export.targets import target_named
+from edgemeter.export.targets import NO_INT8_ON_TX1, Target, target_named
 from edgemeter.models.examples import Examples
 from edgemeter.models.loading import LoadedModel, load_model
 from edgemeter.progress import SILENT, Progress
@@ -41,7 +42,7 @@ def export_model(
     blocks: Sequence[str] = (),
     target: str = "host",
     formats: Sequence[str] | None = None,
-    precisions: Sequence[str] = ("fp32",),
+    precisions: Sequence[str] | None = None,
     task: str | None = None,
     output_unit: str | None = None,
     mean: Sequence[float] | None = None,
@@ -61,7 +62,7 @@ def export_model(
     optional_formats = () if formats else board.formats[1:]
     offered = [*FORMATS, *([_EDGE_TPU] if board.tflite.edge_tpu else [])]
     formats = _choose("format", formats or board.formats, offered, board.name)
-    precisions = _choose("precision", precisions, board.precisions, board.name)
+    precisions = _choose_precisions(precisions, board, formats)
     _check_int8_options(formats, precisions, calibration)
     must_compile = _EDGE_TPU in formats
     formats = list(dict.fromkeys("tflite" if each == _EDGE_TPU else each for each in formats))
@@ -91,12 +92,16 @@ def export_model(
         captured, info = _capture(model, info, examples, input_shapes)
         if spec and class_list:
             spec.classes = class_list.ids(count_classes(captured.sample.outputs[0].shape))
-        int8 = None
-        if calibration is not None:
-            frames = _calibration_frames(Path(calibration), spec, captured, progress)
+        int8, frames = None, _calibration_frames(calibration, spec, captured)
+        if "int8" in precisions:
+            if len(frames) < ENOUGH_FRAMES:
+                progress.warn(
+                    f"{calibration} has only {len(frames)} frames. "
+                    "int8 does best with a few hundred."
+                )
             classifies = spec is not None and spec.name == "classification"
             int8 = Int8Options(frames, quick, max_loss, seed, classifies)
-        request = Request(info, spec, board, formats, precisions, optional_formats, int8)
+        request = Request(info, spec, board, formats, precisions, optional_formats, int8, frames)
         modules = _choose_blocks(captured, model, blocks, progress)
         written = write_bundle(captured, modules, request, Path(bundle), progress)
     except UnsupportedOperator as error:
@@ -120,20 +125,35 @@ def _check_int8_options(
             "int8 needs inputs to calibrate on. Add --calibration with a folder of photos like "
             "those the model will see (no labels needed), or an .npy of inputs."
         )
-    if "int8" not in precisions and (calibration is not None or _EDGE_TPU in formats):
-        option = "--calibration" if calibration is not None else "--format edgetpu"
+    unused = calibration is not None and "fp16" not in precisions
+    if "int8" not in precisions and (unused or _EDGE_TPU in formats):
+        option = "--calibration" if unused else "--format edgetpu"
         raise UsageError(
             f"{option} is for int8 files. Add --precision int8, or fp32,int8 for both."
         )
 
 
 def _calibration_frames(
-    path: Path, task: TaskSpec | None, captured: Captured, progress: Progress
-) -> LazyFrames:
-    data = open_calibration(path, task, captured.sample.inputs)
-    if data.count < ENOUGH_FRAMES:
-        progress.warn(f"{path} has only {data.count} frames. int8 does best with a few hundred.")
+    path: str | Path | None, task: TaskSpec | None, captured: Captured
+) -> Sequence[Frame]:
+    if path is None:
+        return ()
+    data = open_calibration(Path(path), task, captured.sample.inputs)
     return LazyFrames(data.read, range(data.count))
+
+
+def _choose_precisions(
+    asked: Sequence[str] | None, board: Target, formats: Sequence[str]
+) -> list[str]:
+    if asked is None:
+        return [each for each in board.usual_precisions if each != "fp16" or "onnx" in formats]
+    if board.onnx.tensorrt and "int8" in map(str.lower, asked):
+        raise UsageError(f"{board.name} has no precision int8. {NO_INT8_ON_TX1}")
+    chosen = _choose("precision", asked, board.precisions, board.name)
+    if "fp16" in chosen and "onnx" not in formats:
+        raise UsageError("fp16 is for TensorRT, which reads ONNX files. Add onnx to --format.")
+    # TensorRT 8 and 10 build their fp16 engines from the float32 file.
+    return ["fp32", *chosen] if chosen == ["fp16"] else chosen
 
 
 def _choose(kind: str, asked: Sequence[str], offered: Sequence[str], target: str) -> list[str]:

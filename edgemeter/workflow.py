@@ -11,14 +11,14 @@ from typing import Any
 from torch import nn
 
 from edgemeter.devices.bench import MeasurementsFailed, bench
-from edgemeter.devices.connection import connections_for
+from edgemeter.devices.connection import connections_for, with_wheels
 from edgemeter.devices.inventory import LOCAL, resolve_devices
 from edgemeter.devices.probe import read_facts, target_for
 from edgemeter.devices.store import file_name
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.export.bundle import EDGE_TPU, ModelInfo
 from edgemeter.export.edgetpu.compiler import PROGRAM, find_compiler
-from edgemeter.export.targets import target_named
+from edgemeter.export.targets import NO_INT8_ON_TX1, target_named
 from edgemeter.exporting import export_model
 from edgemeter.models.loading import LoadedModel, load_model
 from edgemeter.progress import SILENT, Progress
@@ -50,6 +50,8 @@ def run(
     inventory: Path | None = None,
     lock_clocks: bool = False,
     fresh: bool = False,
+    runtime_wheels: Path | None = None,
+    save_engines: Path | None = None,
     baseline: str | None = None,
     command: str = "",
     progress: Progress = SILENT,
@@ -89,7 +91,7 @@ def run(
     if EDGE_TPU in required:
         _require_compiling(export_options)
     targets = []
-    for connection in connections:
+    for connection in with_wheels(connections, runtime_wheels, progress):
         progress.step(f"Checking {connection.spec.name}")
         with connection.open() as agent:
             facts = read_facts(agent, connection.required)
@@ -120,6 +122,8 @@ def run(
             inventory=inventory,
             lock_clocks=lock_clocks,
             fresh=fresh,
+            runtime_wheels=runtime_wheels,
+            save_engines=save_engines,
             command=command,
             modules=modules,
             progress=progress,
@@ -180,10 +184,15 @@ def _options_for(
     """What one device's target lacks is left out there, so that the others still get it."""
     target, chosen = target_named(name), dict(options)
     precisions, formats = _asked(options, "precisions"), _asked(options, "formats")
-    if "int8" in precisions and "int8" not in target.precisions:
-        kept = [each for each in precisions if each != "int8"] or ["fp32"]
-        progress.note(f"{name} has no int8, so it gets {', '.join(kept)} only.")
-        chosen |= {"precisions": kept, "calibration": None}
+    lacking = [x for x in ("int8", "fp16") if x in precisions and x not in target.precisions]
+    if lacking:
+        kept = [each for each in precisions if each not in lacking] or target.usual_precisions
+        why = f" {NO_INT8_ON_TX1}" if target.onnx.tensorrt else ""
+        progress.note(f"{name} has no {lacking[0]}, so it gets {', '.join(kept)} only.{why}")
+        chosen["precisions"] = kept
+    calibrated = {"int8", "fp16"} & {*(_asked(chosen, "precisions") or target.usual_precisions)}
+    if not calibrated and any("fp16" in target_named(x).precisions for x in targets):
+        chosen["calibration"] = None  # it is for the other target's fp16
     if not target.tflite.edge_tpu and any(target_named(x).tflite.edge_tpu for x in targets):
         chosen |= {"formats": [x for x in formats if x != EDGE_TPU], "edgetpu_compiler": None}
     return chosen

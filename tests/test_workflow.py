@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from onnx.helper import make_node
 
@@ -69,9 +70,10 @@ def test_a_target_without_int8_gets_its_other_precisions(tmp_path, tx1_python):
     write_onnx(model, [make_node("Relu", ["x"], ["y"])], {"x": IMAGE}, {"y": IMAGE})
     notes, progress = [], Progress()
     progress.note = notes.append
-    int8 = {"precisions": ["int8"], "calibration": tmp_path}
+    np.save(tmp_path / "inputs.npy", np.ones((2, *IMAGE[1:]), np.float32))
+    int8 = {"precisions": ["int8"], "calibration": tmp_path / "inputs.npy"}
     markdown = edgemeter.run(model, tmp_path / "out", python=tx1_python, progress=progress, **int8)
-    assert "jetson-tx1 has no int8, so it gets fp32 only." in notes
+    assert any("has no int8, so it gets fp32, fp16 only. A TX1" in each for each in notes)
     assert [row["Runtime"] for row in read_tables(markdown)["Table 1: total time"]] == [
         "onnxruntime fp32"
     ]

@@ -12,6 +12,7 @@ from rich.table import Column, Table
 import edgemeter
 from edgemeter.cli import options
 from edgemeter.cli.display import file_line, shown_progress
+from edgemeter.cli.doctor import doctor
 
 DEMO_MODELS = ("meter-xxs", "meta-meter-xxs", "pyra-meter-xxs")
 MODEL_HELP = "A checkpoint, file.py:factory, a .pt2 or .onnx file, or a built-in name."
@@ -58,6 +59,8 @@ def run(
     inventory: options.Inventory = None,
     lock_clocks: options.LockClocks = False,
     fresh: options.Fresh = False,
+    runtime_wheels: options.RuntimeWheels = None,
+    save_engines: options.SaveEngines = None,
     baseline: options.Baseline = None,
 ) -> None:
     """Export models, measure them on each device, and write DIR/report.md."""
@@ -94,6 +97,8 @@ def run(
             inventory=inventory,
             lock_clocks=lock_clocks,
             fresh=fresh,
+            runtime_wheels=runtime_wheels,
+            save_engines=save_engines,
             baseline=baseline,
             command=_command_line(),
             progress=progress,
@@ -207,6 +212,8 @@ def bench(
     inventory: options.Inventory = None,
     lock_clocks: options.LockClocks = False,
     fresh: options.Fresh = False,
+    runtime_wheels: options.RuntimeWheels = None,
+    save_engines: options.SaveEngines = None,
 ) -> None:
     """Time bundles or files on each device and, with --data, score them there."""
     with shown_progress() as progress:
@@ -223,6 +230,8 @@ def bench(
             inventory=inventory,
             lock_clocks=lock_clocks,
             fresh=fresh,
+            runtime_wheels=runtime_wheels,
+            save_engines=save_engines,
             command=_command_line(),
             progress=progress,
         )
@@ -274,6 +283,9 @@ def check(
         for line in mapping.details():
             typer.echo(f"- {line}")
     raise typer.Exit(1 if problems else 0)
+
+
+app.command()(doctor)
 
 
 @app.command()

@@ -41,7 +41,9 @@ Target = Annotated[
 Formats = Annotated[
     Texts, _export("--format", "NAME,...", "The kinds of file to write: onnx, tflite, edgetpu.")
 ]
-Precisions = Annotated[Texts, _export("--precision", "NAME,...", "fp32 (default), int8 or both.")]
+Precisions = Annotated[
+    Texts, _export("--precision", "NAME,...", "fp32, fp16 (jetson-tx1) or int8.")
+]
 Calibration = Annotated[
     Path | None, _int8("--calibration", "DATA", "A data set, a folder of photos or an .npy file.")
 ]
@@ -73,11 +75,15 @@ Devices = Annotated[
 ]
 Runtimes = Annotated[
     Texts,
-    _bench("--runtime", "NAME,...", "onnxruntime, tflite, edgetpu, or torch (on local only)."),
+    _bench("--runtime", "NAME,...", "onnxruntime, tflite, edgetpu, tensorrt, or torch (local)."),
 ]
 Data = Annotated[Path | None, _bench("--data", "FOLDER", "Labelled frames to score the model on.")]
 MaxFrames = Annotated[int | None, _bench("--max-frames", "N", "Score the first N only.", min=1)]
 Python = Annotated[Text, _bench("--python", "PATH", "The Python to use on the device.")]
+RuntimeWheels = Annotated[
+    Path | None, _bench("--runtime-wheels", "DIR", "Wheels of a runtime that a board lacks.")
+]
+SaveEngines = Annotated[Path | None, _bench("--save-engines", "DIR", "For TensorRT's engines.")]
 SshConfig = Annotated[Path | None, _bench("--ssh-config", "FILE", "In place of ~/.ssh/config.")]
 Inventory = Annotated[Path | None, _bench("--inventory", "FILE", "In place of ./devices.toml.")]
 LockClocks = Annotated[
@@ -160,7 +166,7 @@ def export_settings(
         "input_shapes": [shape(text) for text in input_shapes or ()],
         "blocks": blocks or (),
         "formats": names(formats),
-        "precisions": names(precisions) or ("fp32",),
+        "precisions": names(precisions),
         "task": name(task),
         "output_unit": name(output_unit),
         "mean": channels("--mean", mean),

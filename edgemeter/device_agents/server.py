@@ -1,6 +1,8 @@
 """Answers the host's requests, one at a time. The host decides what to measure, and when."""
 
 import os
+import sys
+from pathlib import Path
 from time import perf_counter
 from typing import IO, Any, Callable, Dict, List, Optional
 
@@ -8,6 +10,8 @@ import numpy as np
 
 from ..runtimes.base import Runner
 from ..runtimes.registry import RUNNERS
+from ..runtimes.tensorrt_engines import load_engine
+from . import wheels
 from .board import PowerSampler, read_state
 from .cache import FileCache
 from .linux import system_facts
@@ -88,9 +92,25 @@ class Server:
     def do_finish_file(self, sha256: str) -> Message:
         return _reply(path=str(self._cache.finish(sha256)))
 
-    def do_open(self, runtime: str, path: str) -> Message:
+    def do_wheels(self, digests: List[str], paths: List[str]) -> Message:
+        """The Python that sees these wheels, if they are unpacked or `paths` has them."""
+        launcher = wheels.folder_for(Path(sys.argv[0]).parent, digests) / wheels.LAUNCHER
+        if paths:
+            wheels.unpack(paths, launcher.parent)
+        return _reply(python=str(launcher) if launcher.exists() else None)
+
+    def do_build_engine(self, path: str, precision: str, float32_nodes: List[str]) -> Message:
+        _, engine_file = load_engine(Path(path), precision, float32_nodes)
+        return _reply(path=str(engine_file))
+
+    def do_read_chunk(self, path: str, offset: int, size: int) -> Message:
+        with open(path, "rb") as file:
+            file.seek(offset)
+            return Message({"total": os.path.getsize(path)}, [np.frombuffer(file.read(size), "u1")])
+
+    def do_open(self, runtime: str, path: str, **options: Any) -> Message:
         before_mb, start = restart_peak_mb(), perf_counter()
-        self._runners.append(RUNNERS[runtime](path))
+        self._runners.append(RUNNERS[runtime](path, **options))
         self._loading = {"before_mb": before_mb, "ms": (perf_counter() - start) * 1000}
         return _reply(handle=len(self._runners) - 1)
 

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from edgemeter.devices.accuracy import check_scorable, open_datasets
-from edgemeter.devices.connection import connections_for
+from edgemeter.devices.connection import connections_for, with_wheels
 from edgemeter.devices.inventory import LOCAL, resolve_devices
 from edgemeter.devices.measure import DeviceRun, Settings
 from edgemeter.devices.plan import open_bundles, plan_jobs
@@ -47,6 +47,8 @@ def bench(
     inventory: Path | None = None,
     lock_clocks: bool = False,
     fresh: bool = False,
+    runtime_wheels: Path | None = None,
+    save_engines: Path | None = None,
     command: str = "",
     modules: Mapping[str, Any] | None = None,
     progress: Progress = SILENT,
@@ -77,7 +79,7 @@ def bench(
         # Every device is checked before the first is timed, so that a slip costs seconds, and
         # one at a time, since logging in may ask the user questions.
         runs = []
-        for connection in connections:
+        for connection in with_wheels(connections, runtime_wheels, progress):
             name, named = connection.spec.name, connection.required
             progress.step(f"Connecting to {name}")
             with connection.open() as agent:
@@ -97,6 +99,9 @@ def bench(
         here = [[run.measure] for run in runs if run.spec.address == LOCAL]
         for group in filter(None, [boards, *here]):
             side_by_side(group, progress)
+        if save_engines:
+            for run in runs:
+                run.save_engines(Path(save_engines), progress)
     measured = [result for run in runs for result in run.results]
     if any(result.failures for result in measured):
         raise MeasurementsFailed(measured)

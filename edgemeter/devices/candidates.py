@@ -11,6 +11,7 @@ import numpy as np
 
 from edgemeter.devices.agent import Agent
 from edgemeter.devices.empty_models import EMPTY_MODELS
+from edgemeter.devices.engines import build_engine
 from edgemeter.devices.plan import Job
 from edgemeter.devices.tensors import for_file, from_file
 from edgemeter.errors import EdgemeterError
@@ -18,7 +19,7 @@ from edgemeter.export.bundle import EDGE_TPU, WHOLE_MODEL, Bundle, Sample, Tenso
 from edgemeter.export.edgetpu.empty_call import EMPTY_CALL, EMPTY_SHAPE
 from edgemeter.export.foreign import open_foreign
 from edgemeter.export.parity import parity_error
-from edgemeter.runtimes.registry import RUNNERS, TORCH
+from edgemeter.runtimes.registry import RUNNERS, TENSORRT, TORCH
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Candidate:
     sample: Sample  # without outputs where there is nothing to compare with
     inputs: Sequence[TensorSpec] = ()  # where the file's form may differ from the sample's
     outputs: Sequence[TensorSpec] = ()
+    precision: str = "fp32"
+    float32_nodes: Sequence[str] = ()
 
 
 @dataclass
@@ -66,6 +69,8 @@ def job_candidates(job: Job, modules: Mapping[str, Any], scratch: Path) -> dict[
             sample=_sample(bundle, file.part),
             inputs=file.inputs,
             outputs=file.outputs,
+            precision=file.precision,
+            float32_nodes=file.float32_nodes,
         )
         for file in job.files
     }
@@ -103,7 +108,8 @@ def open_candidate(agent: Agent, candidate: Candidate) -> Opened:
     # The torch runtime shares our disk, and a pickle is not worth caching.
     path = str(candidate.path) if candidate.runtime == TORCH else agent.upload(candidate.path)
     label, sample = candidate.label, candidate.sample
-    opening = agent.ask("open", f"load {label}", runtime=candidate.runtime, path=path)
+    options = _with_engine(agent, candidate) if candidate.runtime == TENSORRT else {}
+    opening = agent.ask("open", f"load {label}", runtime=candidate.runtime, path=path, **options)
     handle = opening.fields["handle"]
     inputs = for_file(sample.inputs, candidate.inputs)
     reply = agent.ask("infer", f"run {label}", inputs, handle=handle)
@@ -111,6 +117,14 @@ def open_candidate(agent: Agent, candidate: Candidate) -> Opened:
     parity = parity_error(outputs, sample.outputs) if sample.outputs else None
     first_ms = reply.fields["ms"] if RUNNERS[candidate.runtime].UPLOADS_WEIGHTS else None
     return Opened(label, handle, parity, first_ms)
+
+
+def _with_engine(agent: Agent, candidate: Candidate) -> dict[str, Any]:
+    """Has the engine built, and returns the options that open it."""
+    precision, nodes = candidate.precision, list(candidate.float32_nodes)
+    build_engine(agent, candidate.path, precision, nodes)
+    order = [each.name for each in (*candidate.inputs, *candidate.outputs)]
+    return {"precision": precision, "float32_nodes": nodes, "order": order}
 
 
 def _sample(bundle: Bundle, part: str) -> Sample:

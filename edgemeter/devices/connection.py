@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from edgemeter.devices.agent import Agent, start_agent
-from edgemeter.devices.inventory import DeviceSpec
+from edgemeter.devices.inventory import LOCAL, DeviceSpec
 from edgemeter.devices.plan import runtimes_by_device
 from edgemeter.devices.probe import read_facts
+from edgemeter.devices.wheels import find_wheels, python_with_wheels
+from edgemeter.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,23 @@ class Connection:
         with self.open() as agent:
             read_facts(agent, self.required)
             yield agent
+
+
+def with_wheels(
+    connections: list[Connection], folder: Path | None, progress: Progress
+) -> list[Connection]:
+    """Each board's Python then sees the wheels. So does the local one, when there is no board."""
+    if folder is None:
+        return connections
+    wheels = find_wheels(folder)
+    boards = [each for each in connections if each.spec.address != LOCAL] or connections
+
+    def equipped(connection: Connection) -> Connection:
+        with connection.open() as agent:
+            python = python_with_wheels(agent, wheels, progress) or connection.spec.python
+        return replace(connection, spec=replace(connection.spec, python=python))
+
+    return [equipped(each) if each in boards else each for each in connections]
 
 
 def connections_for(

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from edgemeter.devices.accuracy import Entrant, score
-from edgemeter.devices.agent import Agent
+from edgemeter.devices.agent import Agent, DeviceFault
 from edgemeter.devices.candidates import Opened, empty_candidate, job_candidates
 from edgemeter.devices.clocks import locked_clocks
 from edgemeter.devices.connection import Connection
+from edgemeter.devices.engines import save_engines
 from edgemeter.devices.plan import Job
 from edgemeter.devices.rounds import ROUNDS, Rounds
 from edgemeter.devices.session import DeviceLost, Session
@@ -27,6 +28,7 @@ from edgemeter.export.bundle import WHOLE_MODEL
 from edgemeter.fingerprints import fingerprint
 from edgemeter.progress import Progress
 from edgemeter.reports.results import SCORING, DeviceFacts, Result
+from edgemeter.runtimes.registry import TENSORRT
 from edgemeter.tasks.evaluation import Dataset
 
 
@@ -87,6 +89,18 @@ class DeviceRun:
             stage = Stage(self._facts.name, session, progress)
             self._time(stage)
             self._score(stage)
+
+    def save_engines(self, folder: Path, progress: Progress) -> None:
+        """Of every model that ran, whether today or in an earlier run."""
+        ran = [x.job for x in self._works if WHOLE_MODEL not in x.result.failures]
+        if not (jobs := [job for job in ran if job.runtime == TENSORRT]):
+            progress.note(f"Nothing ran in {TENSORRT} on {self.spec.name}, so it has no engines.")
+            return
+        with closing(Session(self._connection.start, Event(), progress)) as session:
+            try:
+                save_engines(session.agent(), jobs, folder, progress)
+            except (DeviceLost, DeviceFault) as error:
+                progress.warn(f"Not every engine of {self.spec.name} was saved. {error}")
 
     def _work_for(self, job: Job) -> Work:
         settings, manifest, facts = self._settings, job.bundle.manifest, self._facts

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from edgemeter.devices.agent import LOCAL
@@ -11,9 +11,11 @@ from edgemeter.devices.probe import target_for
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.export.bundle import EDGE_TPU, Bundle, ModelFile
 from edgemeter.export.foreign import KINDS
+from edgemeter.export.targets import NO_INT8_ON_TX1
 from edgemeter.progress import Progress
 from edgemeter.reports.results import DeviceFacts
-from edgemeter.runtimes.registry import FILE_RUNTIMES, RUNNERS, TORCH
+from edgemeter.runtimes.registry import FILE_RUNTIMES, RUNNERS, TENSORRT, TORCH
+from edgemeter.runtimes.tensorrt_engines import FIRST_STRONGLY_TYPED
 
 
 @dataclass(frozen=True)
@@ -96,10 +98,19 @@ def plan_jobs(
         runtimes = named or [each for each in FILE_RUNTIMES if each in facts.runtimes]
         chosen = {runtime: _bundle_for(facts, runtime, bundles) for runtime in runtimes}
         found = [job for runtime, each in chosen.items() if each for job in _jobs_in(each, runtime)]
+        found = [_for_engines(job, facts) if job.runtime == TENSORRT else job for job in found]
+        if TENSORRT in runtimes and not chosen[TENSORRT] and _is_quantized(bundles):
+            why = "edgemeter builds engines in fp32 and fp16 only."
+            why = NO_INT8_ON_TX1 if "compute 5.3" in facts.runtimes[TENSORRT] else why
+            message = f"{manifest.model.name} does not run in {TENSORRT} on {facts.name}. {why}"
+            if named or not found:
+                raise EdgemeterError(message)
+            progress.note(message)
         for runtime in (runtime for runtime, each in chosen.items() if not each):
             if too_new := [each for each in bundles if _jobs_in(each, runtime)]:
+                unfit = "does not suit the GPU of" if runtime == TENSORRT else "is too new for"
                 message = (
-                    f"{too_new[0].folder} was exported for the host target, which is too new for "
+                    f"{too_new[0].folder} was exported for the host target, which {unfit} "
                     f"{facts.name} ({runtime} {facts.runtimes[runtime]}). "
                     f"Export the model with --target {target_for(facts, runtime)}."
                 )
@@ -116,6 +127,26 @@ def plan_jobs(
             found += _jobs_in(found[0].bundle, TORCH)
         jobs += found
     return jobs
+
+
+def _is_quantized(bundles: list[Bundle]) -> bool:
+    precisions = {
+        x.precision for each in bundles for x in each.manifest.files if x.format == "onnx"
+    }
+    return "int8" in precisions and "fp32" not in precisions
+
+
+def _for_engines(job: Job, facts: DeviceFacts) -> Job:
+    """Before TensorRT 11 fp16 is a builder's flag, and the parser is safest on float32 weights."""
+    if int(facts.runtimes[TENSORRT].split(".")[0]) >= FIRST_STRONGLY_TYPED:
+        return job
+    onnx_files = (each for each in job.bundle.manifest.files if each.format == "onnx")
+    twins = {each.part: each for each in onnx_files if each.precision == "fp32"}
+    stored = {"path", "sha256", "size_bytes"}
+    files = [
+        x.model_copy(update=twins.get(x.part, x).model_dump(include=stored)) for x in job.files
+    ]
+    return replace(job, files=files)
 
 
 def _bundle_for(facts: DeviceFacts, runtime: str, bundles: list[Bundle]) -> Bundle | None:
@@ -145,11 +176,18 @@ def _no_file(bundle: Bundle, runtimes: list[str], facts: DeviceFacts) -> Edgemet
     )
 
 
+def _suits(file: ModelFile, bundle: Bundle, runtime: str) -> bool:
+    if runtime == TENSORRT:
+        return file.precision in ("fp32", "fp16")
+    # A CPU would only convert our fp16 files back. Anybody else's file is timed as it is.
+    return file.precision != "fp16" or bundle.manifest.target == NO_TARGET
+
+
 def _jobs_in(bundle: Bundle, runtime: str) -> list[Job]:
     if runtime == TORCH:
         return [] if bundle.manifest.target == NO_TARGET else [Job(bundle, runtime, "fp32", [])]
     by_precision: dict[str, list[ModelFile]] = {}
     for file in bundle.manifest.files:
-        if file.format == RUNNERS[runtime].FORMAT:
+        if file.format == RUNNERS[runtime].FORMAT and _suits(file, bundle, runtime):
             by_precision.setdefault(file.precision, []).append(file)
     return [Job(bundle, runtime, precision, files) for precision, files in by_precision.items()]

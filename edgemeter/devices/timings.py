@@ -6,9 +6,10 @@ from edgemeter.devices.candidates import Opened
 from edgemeter.devices.plan import Job
 from edgemeter.devices.stage import Entry
 from edgemeter.export.bundle import EDGE_TPU, WHOLE_MODEL
-from edgemeter.export.parity import FLOAT32_TOLERANCE
+from edgemeter.export.parity import FLOAT16_TOLERANCE, FLOAT32_TOLERANCE
 from edgemeter.progress import Progress
 from edgemeter.reports.results import Conditions, Timing
+from edgemeter.runtimes.tensor_rt import WITHOUT_COPIES
 
 # Kernels round differently, so an int8 file's error may grow by this share of the output's range,
 # beyond doubling, before the compiled file is suspect.
@@ -21,6 +22,11 @@ def check_parity(job: Job, part: str, opened: Opened, device: str, progress: Pro
         progress.warn(
             f"{start} {error:.1e} of the output's range; "
             f"float32 should be within {FLOAT32_TOLERANCE:.0e}."
+        )
+    if job.precision == "fp16" and error > FLOAT16_TOLERANCE:
+        progress.warn(
+            f"{start} {error:.1%} of the output's range in fp16. Export with --calibration, so "
+            "that overflow is looked for on real inputs, and score it with --data."
         )
     if job.runtime == EDGE_TPU:  # the compiler is known to get some models wrong
         before = next(file.parity for file in job.files if file.part == part)
@@ -37,6 +43,7 @@ def timings_of(job: Job, entries: Mapping[str, Entry]) -> list[Timing]:
     opened = {part: each.opened for part, each in entries.items() if each.opened}
     # Blocks may compile for the Edge TPU where the whole model does not.
     hooked = opened[WHOLE_MODEL].block_rounds_ms if WHOLE_MODEL in opened else {}
+    on_gpu = {part: each.block_rounds_ms.get(WITHOUT_COPIES) for part, each in opened.items()}
     timings = []
     for part in job.bundle.manifest.parts:
         if part.name in opened:
@@ -58,6 +65,7 @@ def timings_of(job: Job, entries: Mapping[str, Entry]) -> list[Timing]:
                 parity=parity,
                 first_ms=opened[part.name].first_ms if part.name in opened else None,
                 edge_tpu=mappings.get(part.name),
+                without_copies_ms=on_gpu.get(part.name),
                 conditions=conditions,
             )
         )

@@ -76,6 +76,7 @@ class ModelFile(Record):
     quantization: QuantizationLoss | None = None  # quantized files of the whole model
     # A Coral's int8 files. A compiled one has the parity and loss of the file that it came from.
     edge_tpu: Mapping | None = None
+    float32_nodes: list[str] = Field(default_factory=list)  # in an fp16 file, against overflow
 
 
 class Manifest(StoredRecord):

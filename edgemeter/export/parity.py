@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 FLOAT32_TOLERANCE = 1e-4
+FLOAT16_TOLERANCE = 2e-2
 
 
 def parity_error(actual: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> float:

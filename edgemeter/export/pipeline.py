@@ -4,8 +4,10 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
+from itertools import chain
 from pathlib import Path
 
+import onnx
 import onnx_ir as ir
 
 from edgemeter.errors import EdgemeterError
@@ -21,11 +23,13 @@ from edgemeter.export.formats import FORMATS, Runner
 from edgemeter.export.graph.access import UnsupportedOperator
 from edgemeter.export.graph.editing import output_names
 from edgemeter.export.graph.layers import macs_of
-from edgemeter.export.parity import FLOAT32_TOLERANCE, parity_error
+from edgemeter.export.onnx.half import nodes_to_keep, to_half
+from edgemeter.export.parity import FLOAT16_TOLERANCE, FLOAT32_TOLERANCE, parity_error
 from edgemeter.export.pieces import Piece, cut_pieces
 from edgemeter.export.quantize.frames import spaced
 from edgemeter.export.quantize.guard import describe_loss
 from edgemeter.export.quantize.quantizer import FOR_TIMING, Quantizer
+from edgemeter.export.quantize.simulation import Frame
 from edgemeter.export.quantize.variants import Int8Options, ModelQuantization
 from edgemeter.export.rewrites import simplify
 from edgemeter.export.targets import Target
@@ -34,6 +38,7 @@ from edgemeter.progress import Progress
 from edgemeter.tasks.spec import TaskSpec
 
 _PACKAGES = ("edgemeter", "torch", "onnx", "onnxruntime", "ai-edge-litert")
+_OVERFLOW_FRAMES = 32
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class Request:
     precisions: Sequence[str]
     optional_formats: Sequence[str] = ()  # of `formats`: left out, with a warning, if they fail
     int8: Int8Options | None = None  # set when `precisions` has int8
+    frames: Sequence[Frame] = ()  # real inputs, on which to look for overflow in fp16
 
 
 def check_destination(folder: Path) -> None:
@@ -70,7 +76,8 @@ def write_bundle(
     captured: Captured, blocks: Sequence[str], request: Request, folder: Path, progress: Progress
 ) -> Bundle:
     block_frames = spaced(request.int8.frames, FOR_TIMING.range_frames) if request.int8 else []
-    pieces = cut_pieces(captured, blocks, block_frames)
+    half_frames = spaced(request.frames, _OVERFLOW_FRAMES) if "fp16" in request.precisions else []
+    pieces = cut_pieces(captured, blocks, block_frames or half_frames)
     fired = [simplify(piece.graph) for piece in pieces]
     manifest = Manifest(
         model=request.model.model_copy(update={"macs": sum(map(macs_of, captured.graph))}),
@@ -90,6 +97,8 @@ def write_bundle(
             for done, piece in enumerate(pieces):
                 progress.step(f"Writing {request.model.name}", done, len(pieces))
                 writer.write(piece, piece.graph, "fp32")
+                if "fp16" in request.precisions:
+                    writer.write_half(piece, half_frames if piece.is_whole else piece.frames)
         if request.int8:
             _write_quantized(pieces, request.int8, writer)
         manifest.files = writer.files
@@ -124,6 +133,11 @@ def _write_quantized(pieces: list[Piece], options: Int8Options, writer: "_FileWr
             writer.write(block, quantized.graph, precision)
 
 
+def _path_of(piece: Piece, precision: str, format_name: str) -> str:
+    stem = "model" if piece.is_whole else f"blocks/{piece.part.name}"
+    return f"{stem}.{precision}.{format_name}"
+
+
 class _FileWriter:
     def __init__(self, request: Request, folder: Path, progress: Progress) -> None:
         self.request, self.folder, self.progress = request, folder, progress
@@ -146,14 +160,33 @@ class _FileWriter:
         self.files += [file for file, _ in written]
         return written
 
+    def write_half(self, piece: Piece, frames: Sequence[Frame]) -> None:
+        """From the float32 ONNX file, so that both have the same nodes by the same names."""
+        model = onnx.load(self.folder / _path_of(piece, "fp32", "onnx"))
+        kept = nodes_to_keep(model, chain([piece.sample.inputs], frames))
+        content = to_half(model, kept).SerializeToString()
+        file, _ = self._store(content, piece, piece.graph, "fp16", "onnx")
+        file.float32_nodes = kept
+        self.files.append(file)
+        if not file.parity <= FLOAT16_TOLERANCE:
+            self.progress.warn(
+                f"{file.path} of {self.request.model.name} differs from the original by "
+                f"{file.parity:.1%} of the output's range. Score it with --data before using it."
+            )
+
     def _write(
         self, piece: Piece, graph: ir.Graph, precision: str, format_name: str
     ) -> tuple[ModelFile, Runner]:
-        stem = "model" if piece.is_whole else f"blocks/{piece.part.name}"
-        path, file_format = f"{stem}.{precision}.{format_name}", FORMATS[format_name]
+        content = FORMATS[format_name].write(graph, self.request.target)
+        return self._store(content, piece, graph, precision, format_name)
+
+    def _store(
+        self, content: bytes, piece: Piece, graph: ir.Graph, precision: str, format_name: str
+    ) -> tuple[ModelFile, Runner]:
+        path, file_format = _path_of(piece, precision, format_name), FORMATS[format_name]
         target = self.request.target
         (self.folder / path).parent.mkdir(exist_ok=True)
-        (self.folder / path).write_bytes(file_format.write(graph, target))
+        (self.folder / path).write_bytes(content)
 
         content = (self.folder / path).read_bytes()
         if problems := file_format.problems(content, target):

@@ -43,6 +43,7 @@ class Target:
     precisions: tuple[str, ...]
     onnx: OnnxLimits
     tflite: TfliteLimits
+    usual_precisions: tuple[str, ...] = ("fp32",)  # written by default
 
 
 # What TensorRT 8.2's ONNX parser imports, of opset 13. onnxruntime 1.10 runs all of these too.
@@ -109,6 +110,11 @@ _TFLITE_2_5 = TfliteLimits(
     outside_buffers=False,
 )
 
+NO_INT8_ON_TX1 = (
+    "A TX1's GPU (compute 5.3) has no int8 arithmetic, so TensorRT refuses a quantized file there "
+    "or runs it at fp32 speed. Use fp16."
+)
+
 TARGETS = {
     target.name: target
     for target in (
@@ -129,7 +135,8 @@ TARGETS = {
         Target(
             name="jetson-tx1",
             formats=("onnx",),
-            precisions=("fp32",),
+            precisions=("fp32", "fp16"),
+            usual_precisions=("fp32", "fp16"),
             onnx=OnnxLimits(
                 "TensorRT 8.2", 13, 7, frozenset(_TENSORRT_8_2.split()), False, tensorrt=True
             ),

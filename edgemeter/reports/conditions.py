@@ -22,6 +22,7 @@ def describe_conditions(results: Sequence[Result]) -> list[str]:
             for name in distinct(result.device.name for result in results)
         ),
         *([sampling] if timings else []),
+        *distinct(filter(None, map(_no_cpu_row, results))),
         *_blocks(results),
         *distinct(filter(None, map(_scoring, results))),
         f"Measured: {_span(result.measured_at[:10] for result in results)} (UTC).",
@@ -51,6 +52,16 @@ def _device(results: Sequence[Result]) -> str:
     return (
         f"Device {device.name}: {device.cpu} ({device.machine}), {pinning}; {device.system}; "
         f"{', '.join(software)}; target {targets}."
+    )
+
+
+def _no_cpu_row(result: Result) -> str | None:
+    device = result.device
+    if result.runtime != "tensorrt" or "onnxruntime" not in device.missing:
+        return None
+    return (
+        f"{device.name} has no onnxruntime row, for its CPU: {device.missing['onnxruntime']}. "
+        "--runtime-wheels brings it, and edgemeter doctor prints the download command."
     )
 
 

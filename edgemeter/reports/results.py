@@ -20,6 +20,7 @@ class DeviceFacts(Record):
     python: str
     runtimes: dict[str, str]  # name -> version, for those that the device has
     pinned_core: int | None  # None where the system cannot pin
+    missing: dict[str, str] = Field(default_factory=dict)  # name -> why, for those tried
 
 
 class BoardState(Record):
@@ -54,6 +55,7 @@ class Timing(Record):
     parity: float | None = None  # against PyTorch, from outputs computed on the device
     first_ms: float | None = None  # where the first inference uploads weights
     edge_tpu: Mapping | None = None
+    without_copies_ms: list[list[float]] | None = None  # a GPU's share of each of `rounds_ms`
     conditions: Conditions | None = None
 
 

@@ -30,6 +30,8 @@ def to_csv(results: Sequence[Result]) -> str:
     columns += next((board_columns(each) for each in timings if each.conditions), [])
     if any(each.failures for each in results):
         columns.append("failure")
+    if any(timing.without_copies_ms for each in results for timing in each.timings):
+        columns.append("without_copies_ms")
     writer = csv.DictWriter(text, columns)
     writer.writeheader()
     for result in results:
@@ -68,6 +70,8 @@ def _row(result: Result, timing: Timing) -> dict[str, Cell]:
         "empty_call_ms": result.empty_call_ms,
         "first_ms": timing.first_ms,
     }
+    if timing.without_copies_ms:
+        row["without_copies_ms"] = estimate(timing.without_copies_ms).median_ms
     if timing.part == WHOLE_MODEL and result.quantization:
         row["quantization_loss"] = result.quantization.loss
     if timing.part == WHOLE_MODEL and result.accuracy and (metrics := metrics_of(result)):

@@ -22,6 +22,7 @@ from edgemeter.reports.columns import (
     scored_on,
 )
 from edgemeter.reports.comparison import Comparison, Pair, compare, mean_change
+from edgemeter.reports.copies_table import copies_table
 from edgemeter.reports.grid import Table, by_device, row_names
 from edgemeter.reports.loading import REFERENCE_RUNTIME, variant_of
 from edgemeter.reports.quantized_tables import quantized_tables
@@ -37,6 +38,7 @@ def build_tables(results: Sequence[Result], baseline: str | None = None) -> list
         _time_changes(results, comparison),
         _accuracy_changes(results, comparison),
         _against_pytorch(results),
+        copies_table(results),
         *quantized_tables(results),
         board_table(results),
     ]

@@ -1,6 +1,8 @@
 #!/bin/sh
 # Installs what the tests use in place of boards into .standins/. Safe to run again.
 #   tx1    Python 3.6 with onnxruntime 1.10, as on a Jetson TX1
+#   tx1-stock  Python 3.6 with numpy 1.13 alone, as a TX1 comes
+#   wheels the wheels that give it onnxruntime
 #   coral  Python 3.7 with TFLite 2.5, as on a Coral Dev Board
 #   sshd   OpenSSH
 set -eu
@@ -31,8 +33,15 @@ standin() {
 }
 
 standin tx1 python=3.6 onnxruntime==1.10.0 'protobuf<3.20'
+standin tx1-stock python=3.6 numpy==1.13.3
 standin coral python=3.7 tensorflow-cpu==2.5.3 'protobuf<3.20'
 standin sshd 'openssh>=9.8'
+
+if [ -x "$standins/tx1/bin/python" ] && [ ! -d "$standins/wheels" ]; then
+    "$standins/tx1/bin/python" -m pip download --quiet --only-binary :all: \
+        --dest "$standins/wheels.unfinished" onnxruntime==1.10.0 'protobuf<3.20'
+    mv "$standins/wheels.unfinished" "$standins/wheels"
+fi
 
 # Started by root, sshd insists on an unprivileged account and an empty folder to confine it in.
 if [ "$(id -u)" = 0 ] && [ -x "$standins/sshd/bin/sshd" ]; then

@@ -1,0 +1,41 @@
+"""Unpacks wheels in the agent's cache, beside a launcher of this Python that sees them."""
+
+import hashlib
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import Sequence
+
+LAUNCHER = "python"
+
+
+def folder_for(cache: Path, digests: Sequence[str]) -> Path:
+    key = " ".join([sys.executable, *sorted(digests)])
+    return cache / "wheels" / hashlib.sha256(key.encode()).hexdigest()[:16]
+
+
+def unpack(wheels: Sequence[str], folder: Path) -> None:
+    """The folder appears whole or not at all."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    draft = Path(tempfile.mkdtemp(suffix=".partial", dir=str(folder.parent)))
+    try:
+        for wheel in wheels:
+            with zipfile.ZipFile(wheel) as archive:
+                archive.extractall(str(draft))
+        # Some wheels, onnxruntime's older ones among them, keep their packages a level down.
+        for package in list(draft.glob("*.data/p*lib/*")):
+            package.rename(draft / package.name)
+        (draft / LAUNCHER).write_text(
+            "#!/bin/sh\n"
+            f"export PYTHONPATH={shlex.quote(str(folder))}${{PYTHONPATH:+:$PYTHONPATH}}\n"
+            f'exec {shlex.quote(sys.executable)} "$@"\n',
+            "utf-8",
+        )
+        os.chmod(str(draft / LAUNCHER), 0o755)
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(str(draft), ignore_errors=True)

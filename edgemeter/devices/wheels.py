@@ -1,0 +1,66 @@
+"""`--runtime-wheels`: a runtime for a board that has none, kept in the agent's cache alone."""
+
+import zipfile
+from collections import Counter
+from pathlib import Path
+
+from packaging.tags import Tag, compatible_tags, cpython_tags
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from edgemeter.devices.agent import Agent
+from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.files import sha256_of
+from edgemeter.progress import Progress
+
+WHEELS_ADVICE = "`edgemeter doctor DEVICE` prints the command that downloads them."
+
+
+def find_wheels(folder: Path) -> list[Path]:
+    wheels = sorted(Path(folder).glob("*.whl"))
+    if not wheels:
+        raise UsageError(f"There is no .whl file in {folder} (--runtime-wheels). {WHEELS_ADVICE}")
+    for wheel in wheels:
+        try:
+            parse_wheel_filename(wheel.name)
+        except InvalidWheelFilename as error:
+            raise UsageError(f"{wheel} is not named as a wheel. Restore its name.") from error
+        if not zipfile.is_zipfile(wheel):
+            raise EdgemeterError(f"{wheel} is damaged. Download it again.")
+    return wheels
+
+
+def python_with_wheels(agent: Agent, wheels: list[Path], progress: Progress) -> str | None:
+    """The path on the device of a Python that sees the wheels. None if they are for another."""
+    system = agent.ask("probe", "describe itself", runtimes=[]).fields["system"]
+    python, machine = system["python"], system["machine"]
+    fitting = [each for each in wheels if fits(each.name, python, machine)]
+    if all(each.name.endswith("-any.whl") for each in fitting):
+        progress.warn(
+            f"{wheels[0].parent} has no runtime for {agent.device} (Python {python} on {machine}), "
+            f"so it gets no wheels. {WHEELS_ADVICE}"
+        )
+        return None
+    for name, count in Counter(parse_wheel_filename(x.name)[0] for x in fitting).items():
+        if count > 1:
+            raise UsageError(
+                f"{wheels[0].parent} has {count} wheels of {name} for {agent.device}. Keep one."
+            )
+    digests, purpose = list(map(sha256_of, fitting)), "unpack the wheels"
+    if found := agent.ask("wheels", purpose, digests=digests, paths=[]).fields["python"]:
+        return found
+    progress.step(f"Sending {len(fitting)} wheels to {agent.device}")
+    paths = [agent.upload(each) for each in fitting]
+    return agent.ask("wheels", purpose, digests=digests, paths=paths).fields["python"]
+
+
+def fits(wheel: str, python: str, machine: str) -> bool:
+    """By interpreter and machine. A glibc that is too old shows when the runtime is imported."""
+    version = tuple(map(int, python.split(".")[:2]))
+    interpreter = "cp{}{}".format(*version)
+    tags: frozenset[Tag] = parse_wheel_filename(wheel)[3]
+    platforms = [x.platform for x in tags if x.platform.endswith(f"_{machine}")] or ["any"]
+    supported = {
+        *cpython_tags(version, [interpreter, f"{interpreter}m"], platforms),
+        *compatible_tags(version, interpreter, platforms),
+    }
+    return bool(tags & supported)

@@ -1,0 +1,114 @@
+"""A float32 ONNX model in float16, but for its inputs, its outputs and what would overflow."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from edgemeter.export.graph.evaluation import open_session, run_session
+
+# Other inputs will reach further than those surveyed. Eight times is 2.8 times before a square.
+LARGEST_SAFE = float(np.finfo(np.float16).max) / 8
+SMALLEST_NORMAL = float(np.finfo(np.float16).smallest_normal)
+# These square and add up inside, where no survey can see it.
+_SQUARING = frozenset(
+    ("InstanceNormalization", "LpNormalization", "LRN", "ReduceL2", "ReduceSumSquare")
+)
+
+
+def nodes_to_keep(model: onnx.ModelProto, frames: Iterable[Sequence[np.ndarray]]) -> list[str]:
+    """The nodes that must stay in float32 for these inputs, by name."""
+    unsafe = {name for name, peak in _peaks(model, frames).items() if not peak <= LARGEST_SAFE}
+    # An epsilon that rounds to zero guards nothing, and nor does the sum that holds it.
+    tiny = set()
+    for weight in model.graph.initializer:
+        if weight.data_type == TensorProto.FLOAT:
+            peak = np.abs(numpy_helper.to_array(weight)).max(initial=0)
+            if not peak <= LARGEST_SAFE:
+                unsafe.add(weight.name)
+            elif 0 < peak < SMALLEST_NORMAL:
+                tiny.add(weight.name)
+    for node in model.graph.node:
+        if tiny.intersection(node.input):
+            unsafe.update(node.output)
+    return [
+        node.name
+        for node in model.graph.node
+        if node.op_type in _SQUARING or unsafe.intersection([*node.input, *node.output])
+    ]
+
+
+def _float_tensors(model: onnx.ModelProto) -> list[str]:
+    """Of the inputs and of what nodes compute."""
+    graph = onnx.shape_inference.infer_shapes(model).graph
+    values = [*graph.input, *graph.value_info, *graph.output]
+    return list({x.name: x for x in values if x.type.tensor_type.elem_type == TensorProto.FLOAT})
+
+
+def _peaks(model: onnx.ModelProto, frames: Iterable[Sequence[np.ndarray]]) -> dict[str, float]:
+    """Each tensor's largest magnitude. The graph reduces them, so none has to be held."""
+    names, probe = _float_tensors(model), onnx.ModelProto()
+    probe.CopyFrom(model)
+    for name in names:
+        size, peak = f"{name}.magnitude", f"{name}.peak"
+        probe.graph.node.append(helper.make_node("Abs", [name], [size]))
+        probe.graph.node.append(helper.make_node("ReduceMax", [size], [peak], keepdims=0))
+        probe.graph.output.append(helper.make_tensor_value_info(peak, TensorProto.FLOAT, []))
+    session = open_session(probe.SerializeToString(), optimize=False)
+    peaks = np.zeros(len(names))
+    for frame in frames:
+        peaks = np.maximum(peaks, run_session(session, frame)[len(model.graph.output) :])
+    return dict(zip(names, peaks.tolist(), strict=True))
+
+
+def to_half(model: onnx.ModelProto, kept: Collection[str]) -> onnx.ModelProto:
+    """Casts stand only where the precision changes, so two kept nodes share a float32 tensor.
+
+    (onnxruntime's converter passes that tensor through float16, which is the overflow itself.)
+    """
+    weights = {each.name: each for each in model.graph.initializer}
+    floats = {x.name for x in weights.values() if x.data_type == TensorProto.FLOAT}
+    floats.update(_float_tensors(model))
+    half = onnx.ModelProto()
+    half.CopyFrom(model)
+    graph, kept = half.graph, set(kept)
+    del graph.node[:], graph.initializer[:]
+    present = {"", *(each.name for each in graph.input)}
+
+    def provide(name: str, in_half: bool) -> str:
+        wanted = _half_name(name) if in_half else name
+        if wanted not in present and name in weights:
+            array = numpy_helper.to_array(weights[name])
+            array = array.astype(np.float16) if in_half else array
+            graph.initializer.append(numpy_helper.from_array(array, wanted))
+        elif wanted not in present:
+            source = name if in_half else _half_name(name)
+            to = TensorProto.FLOAT16 if in_half else TensorProto.FLOAT
+            graph.node.append(helper.make_node("Cast", [source], [wanted], f"{name}.cast", to=to))
+        present.add(wanted)
+        return wanted
+
+    for original in model.graph.node:
+        node = onnx.NodeProto()
+        node.CopyFrom(original)
+        formal = onnx.defs.get_schema(node.op_type, model.opset_import[0].version).inputs
+        # Some inputs are float32 in any precision, such as Resize's scales.
+        halved = [
+            node.name not in kept
+            and name in floats
+            and "tensor(float16)" in formal[min(index, len(formal) - 1)].types
+            for index, name in enumerate(node.input)
+        ]
+        node.input[:] = list(map(provide, original.input, halved))
+        if any(halved) and node.op_type != "Cast":
+            node.output[:] = [_half_name(x) if x in floats else x for x in original.output]
+        graph.node.append(node)
+        present.update(node.output)
+    for output in graph.output:
+        provide(output.name, in_half=False)
+    return half
+
+
+def _half_name(name: str) -> str:
+    return f"{name}.fp16"

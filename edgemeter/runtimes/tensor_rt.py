@@ -1,0 +1,122 @@
+"""ONNX files on an NVIDIA GPU, in TensorRT 8 (bindings) or in 10 and later (named tensors)."""
+
+from pathlib import Path
+from time import perf_counter
+from typing import Any, Dict, List, NamedTuple, Sequence, Tuple
+
+import numpy as np
+
+from .base import Runner
+from .cuda import Buffer, the_gpu
+from .tensorrt_engines import load_engine, tensorrt
+
+WITHOUT_COPIES = "without copies"  # reported like a block inside each inference
+# trt.nptype of version 8 fails under numpy 1.24.
+NUMPY_TYPES = {"FLOAT": "float32", "HALF": "float16"}
+
+
+class _Tensor(NamedTuple):
+    name: str
+    is_input: bool
+    shape: Tuple[int, ...]
+    dtype: Any  # TensorRT's
+
+
+class TensorRtRunner(Runner):
+    """An inference runs from inputs in the host's memory to outputs there."""
+
+    FORMAT = "onnx"
+
+    @staticmethod
+    def version() -> str:
+        return f"{tensorrt().module.__version__} ({the_gpu().name}, through {the_gpu().library})"
+
+    def __init__(
+        self,
+        path: str,
+        precision: str = "fp32",
+        float32_nodes: Sequence[str] = (),
+        order: Sequence[str] = (),
+    ) -> None:
+        """`order` names the inputs and outputs as the model has them; an engine may not."""
+        self._engine, _ = load_engine(Path(path), precision, float32_nodes)
+        self._context = self._engine.create_execution_context()
+        if self._context is None:
+            raise tensorrt().failure("find memory for the engine")
+        self._gpu, self._seconds = the_gpu(), 0.0
+        self._by_name = hasattr(self._context, "execute_async_v3")
+        tensors = _named_tensors(self._engine) if self._by_name else _bindings(self._engine)
+        buffers = {each.name: self._allocate(each) for each in tensors}
+        self._addresses = [buffers[each.name].address for each in tensors]
+        for each in tensors if self._by_name else ():
+            self._context.set_tensor_address(each.name, buffers[each.name].address)
+        if set(order) == set(buffers):
+            tensors.sort(key=lambda each: order.index(each.name))
+        self._inputs = [buffers[each.name] for each in tensors if each.is_input]
+        self._outputs = [buffers[each.name] for each in tensors if not each.is_input]
+
+    def _allocate(self, tensor: _Tensor) -> Buffer:
+        if min(tensor.shape, default=1) < 1:
+            raise ValueError(f"the tensor {tensor.name} has no fixed size: {tensor.shape}")
+        kind = tensor.dtype.name
+        return self._gpu.allocate(tensor.shape, np.dtype(NUMPY_TYPES.get(kind, kind.lower())))
+
+    def set_inputs(self, inputs: Sequence[np.ndarray]) -> None:
+        wanted, given = [x.host.shape for x in self._inputs], [x.shape for x in inputs]
+        if wanted != given:
+            raise ValueError(f"the engine takes inputs of {wanted}, but got {given}")
+        for buffer, array in zip(self._inputs, inputs):
+            buffer.host[...] = array  # in the engine's type: version 8 narrows int64
+
+    def run(self) -> None:
+        gpu = self._gpu
+        for buffer in self._inputs:
+            gpu.upload(buffer)
+        gpu.wait()
+        start = perf_counter()
+        if self._by_name:
+            started = self._context.execute_async_v3(gpu.stream)
+        else:
+            started = self._context.execute_async_v2(self._addresses, gpu.stream)
+        gpu.wait()
+        self._seconds = perf_counter() - start
+        if not started:
+            raise tensorrt().failure("run the engine")
+        for buffer in self._outputs:
+            gpu.download(buffer)
+        gpu.wait()
+
+    def block_seconds(self) -> Dict[str, float]:
+        return {WITHOUT_COPIES: self._seconds}
+
+    def get_outputs(self) -> List[np.ndarray]:
+        return [each.host.copy() for each in self._outputs]
+
+    def close(self) -> None:
+        del self._context, self._engine
+        for buffer in self._inputs + self._outputs:
+            self._gpu.free(buffer)
+
+
+def _bindings(engine: Any) -> List[_Tensor]:
+    return [
+        _Tensor(
+            engine.get_binding_name(index),
+            engine.binding_is_input(index),
+            tuple(engine.get_binding_shape(index)),
+            engine.get_binding_dtype(index),
+        )
+        for index in range(engine.num_bindings)
+    ]
+
+
+def _named_tensors(engine: Any) -> List[_Tensor]:
+    return [
+        _Tensor(
+            name,
+            engine.get_tensor_mode(name) == tensorrt().module.TensorIOMode.INPUT,
+            tuple(engine.get_tensor_shape(name)),
+            engine.get_tensor_dtype(name),
+        )
+        for name in map(engine.get_tensor_name, range(engine.num_io_tensors))
+    ]

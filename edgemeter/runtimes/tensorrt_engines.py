@@ -1,0 +1,152 @@
+"""Builds TensorRT engines from ONNX files, and keeps them in the agent's cache."""
+
+import hashlib
+import json
+import os
+from collections import deque
+from functools import lru_cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Deque, Dict, Sequence, Tuple
+
+from .cuda import the_gpu
+
+# A TX1 shares 4 GB with its GPU, and kills a build that takes too much of it.
+WORKSPACE_BYTES = 512 << 20
+FIRST_STRONGLY_TYPED = 11  # from this major version on, a file's own types set the precision
+
+
+class _TensorRt:
+    """The one logger and runtime, which must outlive every engine."""
+
+    def __init__(self) -> None:
+        self.module = trt = import_module("tensorrt")
+        if int(trt.__version__.split(".")[0]) < 8:
+            raise RuntimeError(
+                f"TensorRT {trt.__version__} is too old. Flash JetPack 4.6 or later, for TensorRT 8"
+            )
+        the_gpu()  # pycuda's context must be current before TensorRT starts
+        self.errors: Deque[str] = deque(maxlen=3)
+        errors = self.errors
+
+        class Logger(trt.ILogger):  # type: ignore[name-defined]
+            def __init__(self) -> None:
+                trt.ILogger.__init__(self)
+
+            def log(self, severity: Any, message: str) -> None:
+                if int(severity) <= int(trt.ILogger.Severity.ERROR):
+                    errors.append(message.strip())
+
+        self.logger = Logger()
+        trt.init_libnvinfer_plugins(self.logger, "")  # version 8 has InstanceNormalization as one
+        self.runtime = trt.Runtime(self.logger)
+
+    def failure(self, what: str) -> RuntimeError:
+        """TensorRT returns None or False, and tells only its logger why."""
+        return RuntimeError(f"TensorRT could not {what}: {' '.join(self.errors) or 'no reason'}")
+
+
+@lru_cache(maxsize=None)
+def tensorrt() -> _TensorRt:
+    return _TensorRt()
+
+
+def load_engine(model: Path, precision: str, float32_nodes: Sequence[str]) -> Tuple[Any, Path]:
+    """The engine and its file. It is built unless the cache has one that loads."""
+    trt, content = tensorrt(), model.read_bytes()
+    recipe = [hashlib.sha256(content).hexdigest(), precision, sorted(float32_nodes)]
+    path = _cached(model, "engine", recipe)
+    plan = _read(path)
+    engine = trt.runtime.deserialize_cuda_engine(plan) if plan else None
+    trt.errors.clear()
+    if engine is None:
+        plan = _build(content, precision, float32_nodes, _cached(model, "timings", []))
+        _write(path, plan)
+        engine = trt.runtime.deserialize_cuda_engine(plan)
+    if engine is None:
+        raise trt.failure("load the engine that it built")
+    return engine, path
+
+
+def _build(content: bytes, precision: str, float32_nodes: Sequence[str], timings: Path) -> bytes:
+    trt = tensorrt().module
+    builder = trt.Builder(tensorrt().logger)
+    explicit_batch = getattr(trt.NetworkDefinitionCreationFlag, "EXPLICIT_BATCH", None)
+    network = builder.create_network(0 if explicit_batch is None else 1 << int(explicit_batch))
+    parser = trt.OnnxParser(network, tensorrt().logger)  # owns the weights until the build ends
+    if not parser.parse(content):
+        raise ParserError([parser.get_error(index) for index in range(parser.num_errors)])
+    for tensor in map(network.get_input, range(network.num_inputs)):
+        if -1 in tuple(tensor.shape):
+            raise ValueError(f"the input {tensor.name} is dynamic. Export it with a fixed shape")
+
+    config = builder.create_builder_config()
+    if hasattr(config, "set_memory_pool_limit"):
+        config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
+    else:
+        config.max_workspace_size = WORKSPACE_BYTES
+    config.clear_flag(trt.BuilderFlag.TF32)  # or an Orin's "fp32" has a 10-bit mantissa
+    if precision == "fp16" and hasattr(trt.BuilderFlag, "FP16"):
+        config.set_flag(trt.BuilderFlag.FP16)
+        if float32_nodes:
+            _keep_in_float32(network, config, float32_nodes)
+    cache = config.create_timing_cache(_read(timings))
+    config.set_timing_cache(cache, False)
+
+    plan = builder.build_serialized_network(network, config)
+    if plan is None:
+        raise tensorrt().failure("build the engine")
+    _write(timings, bytes(config.get_timing_cache().serialize()))
+    return bytes(plan)
+
+
+def _keep_in_float32(network: Any, config: Any, nodes: Sequence[str]) -> None:
+    """A node may become several layers. One has its name; the last has its output, "<name>:0"."""
+    trt, wanted = tensorrt().module, set(nodes)
+    flags = trt.BuilderFlag
+    obey = "OBEY_PRECISION_CONSTRAINTS"
+    config.set_flag(getattr(flags, obey if hasattr(flags, obey) else "STRICT_TYPES"))
+    for layer in map(network.get_layer, range(network.num_layers)):
+        outputs = [layer.get_output(index) for index in range(layer.num_outputs)]
+        names = {layer.name, *(each.name.rpartition(":")[0] for each in outputs)}
+        if names & wanted and all(each.dtype == trt.float32 for each in outputs):
+            layer.precision = trt.float32
+            for index in range(layer.num_outputs):
+                layer.set_output_type(index, trt.float32)
+
+
+class ParserError(Exception):
+    """TensorRT 8 knows a node only by its number. The host, which can read the file, names it."""
+
+    def __init__(self, errors: Sequence[Any]) -> None:
+        reasons: Dict[int, str] = {}
+        for error in errors:
+            reasons.setdefault(error.node(), " ".join(error.desc().split()))
+        listed = [f"node #{at}: {why}" if at >= 0 else why for at, why in reasons.items()]
+        super().__init__("TensorRT refused " + ("; ".join(listed[:3]) or "the file"))
+
+
+def _cached(model: Path, kind: str, recipe: Sequence[Any]) -> Path:
+    key = json.dumps([tensorrt().module.__version__, the_gpu().name, recipe])
+    return model.parent.with_name("engines") / f"{hashlib.sha256(key.encode()).hexdigest()}.{kind}"
+
+
+def _read(path: Path) -> bytes:
+    if not path.is_file():
+        return b""
+    path.touch()  # the cache drops the files that were used longest ago
+    return path.read_bytes()
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(exist_ok=True)
+    draft = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())  # boards lose power, and an engine has no checksum
+        draft.replace(path)
+    finally:
+        if draft.exists():
+            draft.unlink()
