@@ -21,6 +21,12 @@ class Sshd:
     known_hosts: Path
     home: Path  # $HOME of a login
 
+    def before_every_command(self, line):
+        """As a login script would, whichever shell the account has."""
+        forced = f'{line}; eval "$SSH_ORIGINAL_COMMAND"'.replace('"', '\\"')
+        keys = self.key.with_suffix(".pub")
+        keys.write_text(f'command="{forced}" {keys.read_text()}')
+
 
 def make_key(path):
     """Write a key pair, and return the public half."""

@@ -1,0 +1,95 @@
+import os
+import pty
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from edgemeter.devices.doctor import download_command
+from tests.cli.calls import call
+from tests.devices.bundles import script
+from tests.standins.sysfs import CORAL, THERMAL, TX1, lay_out
+
+
+@pytest.fixture
+def doctor(capsys, tmp_path, monkeypatch):
+    def doctor(board, python):
+        monkeypatch.setenv("EDGEMETER_SYSFS_ROOT", str(lay_out(tmp_path / "root", board)))
+        outcome = call(capsys, "doctor", "local", "--python", python)
+        return outcome.status, " ".join(outcome.out.split())
+
+    return doctor
+
+
+def test_a_hot_tx1(doctor, tx1_python):
+    status, text = doctor(TX1 | {f"{THERMAL}/thermal_zone1/temp": 88_000}, tx1_python)
+    assert status == 0
+    for expected in [
+        "Board NVIDIA Jetson TX1 Developer Kit, L4T 32.7.1",
+        "Python 3.6.",
+        "Governor schedutil CPU clock 1734 MHz of 1734 MHz GPU clock 76.8 MHz",
+        "Temperature 88 C, hot Power 2.5 W",
+        "Can run onnxruntime 1.10.0 Cannot run tflite",
+        "--lock-clocks",
+        "has no TensorRT",
+    ]:
+        assert expected in text
+
+
+def test_an_old_coral_gets_advice(doctor, tmp_path):
+    python = script(tmp_path / "python", "case $2 in *platform*) echo 3.5.3;; *) exit 1;; esac")
+    status, text = doctor(CORAL, python)
+    assert status == 1
+    assert "Board Coral Dev Board" in text
+    assert "Accelerator Edge TPU Free memory 600 MB" in text
+    assert "Python 3.5.3 is too old: the agent needs 3.6. Flash Mendel 5" in text
+
+
+def test_an_old_jetpack_without_onnxruntime(doctor, tmp_path, tx1_python):
+    (tmp_path / "tensorrt.py").write_text("__version__ = '7.1.3.0'")
+    (tmp_path / "onnxruntime.py").write_text("raise ImportError('absent')")
+    python = script(tmp_path / "python", f'PYTHONPATH={tmp_path} exec {tx1_python} "$@"')
+    status, text = doctor(TX1, python)
+    assert status == 1
+    assert "TensorRT 7.1.3.0 is too old: 8.0 is needed. Flash JetPack 4.6" in text
+    assert "pip download onnxruntime -d wheels --only-binary=:all: --python-version 3.6" in text
+
+
+def test_no_python(doctor):
+    status, text = doctor({}, "/absent/python")
+    assert (status, "/absent/python did not run" in text) == (1, True)
+
+
+def test_wheels_suit_the_boards_glibc():
+    command = download_command({"python": "3.6.9", "machine": "aarch64", "glibc": "glibc 2.27"})
+    assert command.endswith("manylinux2014_aarch64 --platform manylinux_2_27_aarch64")
+
+
+@pytest.fixture
+def new_board(sshd, tmp_path):
+    (tmp_path / "config").write_text(
+        f"UserKnownHostsFile {tmp_path / 'known'}\n{sshd.config.read_text()}"
+    )
+    return ["doctor", sshd.alias, "--ssh-config", tmp_path / "config", "--python", sys.executable]
+
+
+def test_a_new_host_key_is_accepted_by_its_fingerprint(capsys, new_board):
+    refusal = call(capsys, *new_board)
+    fingerprint = re.search(r"--accept-host-key (\S+)`", refusal.err)[1]
+    assert call(capsys, *new_board, "--accept-host-key", "SHA256:other").status == 1
+    assert call(capsys, *new_board, "--accept-host-key", fingerprint).status == 0
+    assert call(capsys, *new_board).status == 0
+
+
+@pytest.mark.parametrize(("typed", "status"), [(b"yes\n", 0), (b"\n", 1)])
+def test_a_terminal_is_asked(new_board, typed, status):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, typed)
+    command = [sys.executable, "-m", "edgemeter", *map(str, new_board)]
+    ended = subprocess.run(command, stdin=terminal, capture_output=True, text=True)
+    os.close(keyboard)
+    os.close(terminal)
+    assert ended.returncode == status, shlex.join(command)
+    assert "standin is new. Its host key is SHA256:" in ended.stderr

@@ -1,0 +1,68 @@
+import os
+import subprocess
+
+import pytest
+
+from edgemeter.device_agents.board import PowerSampler, read_state
+from edgemeter.devices.zipapp import PACKAGE, agent_zipapp
+from tests.standins.sysfs import CORAL, ORIN, THERMAL, TX1, TX1_RAILS, lay_out
+
+KEYS = ("cpu_mhz", "cpu_max_mhz", "governor", "gpu_mhz", "temperature_c", "watts")
+
+
+@pytest.mark.parametrize(
+    ("board", "values"),
+    [
+        (CORAL, (1000, 1500, "ondemand", None, 66, None)),
+        (TX1, (1734, 1734, "schedutil", 76.8, 25.5, 2.5)),
+        (ORIN, (729.6, 2201.6, "schedutil", 306, 72, 7)),
+        ({}, (None,) * 6),
+    ],
+    ids=["coral", "tx1", "orin", "bare"],
+)
+def test_a_board_at_rest(tmp_path, monkeypatch, board, values):
+    monkeypatch.setenv("EDGEMETER_SYSFS_ROOT", str(lay_out(tmp_path, board)))
+    assert read_state() == dict(zip(KEYS, values, strict=True), hot=False, throttled=False)
+
+
+@pytest.mark.parametrize(
+    ("files", "hot", "throttled"),
+    [
+        (CORAL | {f"{THERMAL}/thermal_zone0/temp": 71_000}, True, False),
+        (CORAL | {f"{THERMAL}/cooling_device0/cur_state": 1}, False, True),
+        (CORAL | {"sys/class/apex/apex_0/temp": 86_000}, True, True),
+        (CORAL | {f"{THERMAL}/thermal_zone0/temp": "garbage"}, False, False),
+        (TX1 | {f"{THERMAL}/thermal_zone1/temp": 85_000}, True, False),
+        (TX1 | {f"{THERMAL}/cooling_device0/cur_state": 3}, False, True),
+    ],
+)
+def test_heat_is_judged_by_the_boards_own_limits(tmp_path, files, hot, throttled):
+    state = read_state(str(lay_out(tmp_path, files)))
+    assert (state["hot"], state["throttled"]) == (hot, throttled)
+
+
+def test_power_is_sampled_away_from_the_measured_core(tmp_path):
+    with PowerSampler(str(lay_out(tmp_path, TX1))) as sampler:
+        assert max(os.sched_getaffinity(0)) not in os.sched_getaffinity(sampler._child.pid)
+        lay_out(tmp_path, {f"{TX1_RAILS}/in_power0_input": 9000})
+    assert 2.5 < sampler.watts <= 9
+
+
+def test_no_rails_no_watts(tmp_path):
+    with PowerSampler(str(lay_out(tmp_path, CORAL))) as sampler:
+        pass
+    assert sampler.watts is None
+
+
+def test_the_sampler_starts_from_the_zipapp_in_python_36(tmp_path, tx1_python):
+    (tmp_path / "agent.pyz").write_bytes(agent_zipapp())
+    code = (
+        f"from {PACKAGE}.device_agents.board import *\n"
+        "with PowerSampler() as sampler: print(read_state()['gpu_mhz'])\n"
+        "print(sampler.watts)"
+    )
+    variables = {
+        "PYTHONPATH": str(tmp_path / "agent.pyz"),
+        "EDGEMETER_SYSFS_ROOT": str(lay_out(tmp_path / "root", TX1)),
+    }
+    assert subprocess.check_output([tx1_python, "-c", code], env=variables) == b"76.8\n2.5\n"

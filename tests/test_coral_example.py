@@ -1,0 +1,52 @@
+"""examples/coral_depth.py, with this machine's LiteRT under the name that a Coral gives it."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from ai_edge_litert import interpreter
+from PIL import Image
+
+import edgemeter
+from edgemeter.tasks.spec import IMAGENET_MEAN, IMAGENET_STD
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "coral_depth.py"
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """A bundle, a photo, and the depth in metres that PyTorch finds in it."""
+    folder = tmp_path_factory.mktemp("coral-example")
+    (folder / "photos").mkdir()
+    photos = np.random.default_rng(0).integers(0, 256, (12, 12, 16, 3), np.uint8)
+    for index, photo in enumerate(photos):
+        Image.fromarray(photo).save(folder / "photos" / f"{index}.png")
+    torch.manual_seed(0)
+    model = torch.nn.Conv2d(3, 1, 3, padding=1).eval()
+    image = torch.tensor((photos[:1] / 255 - IMAGENET_MEAN) / IMAGENET_STD).float()
+    image = image.permute(0, 3, 1, 2).contiguous()
+    edgemeter.export_model(
+        model,
+        folder / "bundle",
+        example_inputs=(image,),
+        target="coral",
+        task="depth",
+        output_unit="cm",
+        precisions=("fp32", "int8"),
+        calibration=folder / "photos",
+        quick=True,
+    )
+    return folder, model(image)[0, 0].detach().numpy() / 100
+
+
+@pytest.mark.parametrize(("precision", "share"), [("fp32", 1e-4), ("int8", 0.05)])
+def test_it_predicts_what_pytorch_does(exported, monkeypatch, precision, share):
+    folder, expected = exported
+    paths = [f"bundle/model.{precision}.tflite", "photos/0.png", "depth.npy"]
+    monkeypatch.setitem(sys.modules, "tflite_runtime.interpreter", interpreter)
+    monkeypatch.setattr(sys, "argv", ["example", *(str(folder / each) for each in paths)])
+    runpy.run_path(str(EXAMPLE), run_name="__main__")
+    assert np.abs(np.load(folder / "depth.npy") - expected).max() < share * np.ptp(expected)
