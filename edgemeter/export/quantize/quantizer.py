@@ -42,7 +42,7 @@ class Effort:
 
 
 FULL = Effort(range_frames=160, bias_frames=32, tuning_steps=900)
-QUICK = Effort(range_frames=40, bias_frames=16, tuning_steps=0)
+QUICK = Effort(range_frames=32, bias_frames=12, tuning_steps=0)
 FOR_TIMING = Effort(range_frames=4, bias_frames=4, tuning_steps=0)  # a block's files
 _TIDYING = [*arithmetic.RULES, folding.fold_into_previous_layer, folding.fold_into_next_layers]
 _TUNING_MACS = 1e12  # a larger model gets fewer steps

@@ -17,7 +17,7 @@ from edgemeter.export.quantize.simulation import Frame, Simulation
 from edgemeter.export.targets import TfliteLimits
 from edgemeter.progress import Progress
 
-_TRIAL_FRAMES = 12
+_TRIAL_FRAMES = 8
 _WORTH_TUNING = 1 / 4  # of the limit
 _MOST_FLOAT_MACS = 1 / 4  # that `mixed` gives up to get under the limit
 
