@@ -3,15 +3,17 @@
 import runpy
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from ai_edge_litert import interpreter
+from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
 
 import edgemeter
 from edgemeter.tasks.spec import IMAGENET_MEAN, IMAGENET_STD
+from tests.standins.edgetpu import compiler
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "coral_depth.py"
 
@@ -38,12 +40,24 @@ def exported(tmp_path_factory):
         precisions=("fp32", "int8"),
         calibration=folder / "photos",
         quick=True,
+        edgetpu_compiler=compiler(),
     )
     return folder, model(image)[0, 0].detach().numpy() / 100
 
 
-@pytest.mark.parametrize(("precision", "share"), [("fp32", 1e-4), ("int8", 0.05)])
+def stand_in_interpreter(model_path, experimental_delegates):
+    """Runs the original inside a file of the stand-in compiler, but only with the delegate."""
+    content = Path(model_path).read_bytes()
+    if experimental_delegates == ["libedgetpu.so.1"]:
+        content = content.split(b"<original>", 1)[1]
+    return Interpreter(model_content=content)
+
+
+@pytest.mark.parametrize(
+    ("precision", "share"), [("fp32", 1e-4), ("int8", 0.05), ("int8_edgetpu", 0.05)]
+)
 def test_it_predicts_what_pytorch_does(exported, monkeypatch, precision, share):
+    interpreter = SimpleNamespace(Interpreter=stand_in_interpreter, load_delegate=str)
     folder, expected = exported
     paths = [f"bundle/model.{precision}.tflite", "photos/0.png", "depth.npy"]
     monkeypatch.setitem(sys.modules, "tflite_runtime.interpreter", interpreter)

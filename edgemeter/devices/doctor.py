@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass, field
 from typing import Any
 
-from edgemeter.devices.agent import start_agent
+from edgemeter.devices.agent import DeviceFault, start_agent
 from edgemeter.devices.inventory import DeviceSpec
 from edgemeter.devices.shell_probe import python_of, shell_facts
 from edgemeter.errors import EdgemeterError
@@ -105,13 +105,22 @@ def _python_remedy(shell: dict[str, str], python: str) -> str | None:
 
 
 def _ask_the_agent(spec: DeviceSpec, found: Diagnosis) -> None:
-    with start_agent(spec.address, spec.python, spec.ssh_config) as agent:
-        state = agent.ask("state", "read its state").fields
-        found.facts |= _state_lines(state)
-        found.remedies += _state_remedies(state)
-        reply = agent.ask("probe", "load its runtimes", runtimes=FILE_RUNTIMES).fields
-    found.facts["CPU"] = reply["system"]["cpu"]
-    found.runtimes, found.missing = reply["versions"], reply["missing"]
+    untried = list(FILE_RUNTIMES)
+    while untried:  # with a new agent, if a broken runtime takes one down
+        with start_agent(spec.address, spec.python, spec.ssh_config) as agent:
+            if "CPU" not in found.facts:
+                system = agent.ask("probe", "describe itself", runtimes=[]).fields["system"]
+                state = agent.ask("state", "read its state").fields
+                found.facts |= {"CPU": system["cpu"], **_state_lines(state)}
+                found.remedies += _state_remedies(state)
+            while untried and not agent.lost:
+                name = untried.pop(0)
+                try:
+                    reply = agent.ask("probe", f"load {name}", runtimes=[name]).fields
+                except DeviceFault as fault:
+                    reply = {"versions": {}, "missing": {name: str(fault)}}
+                found.runtimes |= reply["versions"]
+                found.missing |= reply["missing"]
 
 
 def _state_lines(state: dict[str, Any]) -> dict[str, str]:

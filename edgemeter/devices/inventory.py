@@ -1,6 +1,7 @@
 """From the names given to --device, and devices.toml, to how each device is reached."""
 
 import json
+import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -76,10 +77,13 @@ def _read(path: Path) -> dict[str, DeviceSpec]:
             f"{path} is larger than the limit of {LARGEST_BYTES >> 10} KiB. List fewer devices."
         )
     text = raw.decode(json.detect_encoding(raw), "replace")
+    lines = text.replace("\N{NO-BREAK SPACE}", " ").splitlines()  # as pasted from a web page
     try:
-        tables = tomllib.loads("\n".join(text.splitlines()))
+        tables = tomllib.loads("\n".join(lines))
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not TOML: {error}. {EXAMPLE}") from error
+        place = re.search(r"at line (\d+)", str(error))
+        line = lines[int(place[1]) - 1 if place else -1]
+        raise UsageError(f"{path} is not TOML: {error}, in {line[:80]!r}. {EXAMPLE}") from error
     listed: dict[str, DeviceSpec] = {}
     for name, table in tables.items():
         spec = _spec(name.strip(), table, path)

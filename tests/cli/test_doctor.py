@@ -57,6 +57,14 @@ def test_an_old_jetpack_without_onnxruntime(doctor, tmp_path, tx1_python):
     assert "pip download onnxruntime -d wheels --only-binary=:all: --python-version 3.6" in text
 
 
+def test_a_runtime_that_crashes_hides_no_other(doctor, tmp_path):
+    (tmp_path / "onnxruntime.py").write_text("import os; os._exit(132)")
+    python = script(tmp_path / "python", f'PYTHONPATH={tmp_path} exec {sys.executable} "$@"')
+    status, text = doctor({}, python)
+    assert status == 0
+    assert re.search("Can run tflite .* Cannot run onnxruntime .*exit status 132", text)
+
+
 def test_no_python(doctor):
     status, text = doctor({}, "/absent/python")
     assert (status, "/absent/python did not run" in text) == (1, True)

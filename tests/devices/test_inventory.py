@@ -13,7 +13,7 @@ Address = " nvidia@tx1:2222 "
 python = "~/venv/bin/python"
 
 [laptop]
-address = "local"
+address =\N{NO-BREAK SPACE}"local"
 """
 
 
@@ -45,7 +45,7 @@ def test_names_mix_with_addresses_and_count_once(file):
     ("content", "message"),
     [
         (b"", "found none"),
-        (b"[a]\naddress = me@pi", "not TOML.*line 2"),
+        (b"[a]\naddress = me@pi", "not TOML.*line 2.*address = me@pi"),
         (b'[a]\nadress = "pi"', "has adress"),
         (b"[a]\naddress = 3", "in quotes"),
         (b'a = "pi"', "not a device"),
