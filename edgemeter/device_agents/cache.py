@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Optional
 
 DEFAULT_LIMIT_MB = 1000
-# Folders of the cache whose files can be had again, and so may be dropped.
-DISPOSABLE = ("files", "engines")
 
 
 class FileCache:
@@ -36,8 +34,8 @@ class FileCache:
         for draft in self._folder.glob("*.partial"):
             if draft != self._draft(draft.name.partition(".")[0]):
                 draft.unlink()
-        paths = [x for name in DISPOSABLE for x in self._folder.with_name(name).glob("*")]
-        for path in sorted(filter(Path.is_file, paths), key=lambda x: -x.stat().st_mtime):
+        files = filter(Path.is_file, self._folder.glob("*"))
+        for path in sorted(files, key=lambda x: -x.stat().st_mtime):
             room -= path.stat().st_size
             if room < 0:
                 path.unlink()

@@ -1,8 +1,8 @@
 """One device's share of a benchmark: load what is still to do, time it, score it."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -27,7 +27,7 @@ from edgemeter.errors import EdgemeterError
 from edgemeter.export.bundle import WHOLE_MODEL
 from edgemeter.fingerprints import fingerprint
 from edgemeter.progress import Progress
-from edgemeter.reports.results import SCORING, DeviceFacts, Result
+from edgemeter.reports.results import EMPTY_CALL, SCORING, DeviceFacts, Result
 from edgemeter.runtimes.registry import TENSORRT
 from edgemeter.tasks.evaluation import Dataset
 
@@ -56,6 +56,10 @@ class Work:
     to_time: dict[str, Entry]
     to_score: bool
 
+    @property
+    def needs_timing(self) -> bool:
+        return bool(self.to_time) or EMPTY_CALL in self.result.failures
+
 
 class DeviceRun:
     """Making one does the host's preparations, so that their faults show before any timing."""
@@ -63,14 +67,15 @@ class DeviceRun:
     def __init__(
         self, connection: Connection, facts: DeviceFacts, jobs: Sequence[Job], settings: Settings
     ) -> None:
-        self.spec, self._connection = connection.spec, connection
+        self.spec = connection.spec
+        self._connection = replace(connection, required=sorted({job.runtime for job in jobs}))
         self._facts, self._settings = facts, settings
         self._works = [self._work_for(job) for job in jobs]
-        runtimes = dict.fromkeys(work.job.runtime for work in self._works if work.to_time)
+        runtimes = dict.fromkeys(work.job.runtime for work in self._works if work.needs_timing)
         empty = {runtime: empty_candidate(runtime, jobs, settings.scratch) for runtime in runtimes}
         self._empty = {runtime: Entry(each) for runtime, each in empty.items() if each}
         self.results = [work.result for work in self._works]
-        self.kept = sum(not (work.to_time or work.to_score) for work in self._works)
+        self.kept = sum(not (work.needs_timing or work.to_score) for work in self._works)
 
     def try_clocks(self, progress: Progress) -> None:
         """Ask for sudo's password now, while devices still come one at a time."""
@@ -139,22 +144,28 @@ class DeviceRun:
         return [*(x for work in self._works for x in work.to_time.values()), *self._empty.values()]
 
     def _time(self, stage: Stage) -> None:
-        works = [work for work in self._works if work.to_time]
+        works = [work for work in self._works if work.needs_timing]
         for index, work in enumerate(works):
             stage.progress.step(f"Loading models on {stage.device}", index, len(works))
             for part, entry in work.to_time.items():
                 stage.attempt(entry, partial(self._check, work.job, part, stage.progress))
         entries = self._entries_to_time()
-        loaded = any(entry.opened for entry in entries)
-        clocks: AbstractContextManager[None] = nullcontext()
-        if self._settings.lock_clocks and loaded:
-            clocks = locked_clocks(self.spec)
-        with clocks:
-            rounds = Rounds(stage)
+        wholes = [x.to_time[WHOLE_MODEL] for x in works if WHOLE_MODEL in x.to_time]
+        rounds = Rounds(stage)
+        if self._settings.lock_clocks and any(entry.opened for entry in entries):
+            try:
+                with locked_clocks(self.spec):
+                    rounds.time(entries)
+                    rounds.meter(wholes)
+            except EdgemeterError as error:  # the board lets go of its clocks with the link
+                for entry in entries:
+                    entry.opened = None
+                    entry.failure = entry.failure or f"The clocks may not have held. {error}"
+        else:
             rounds.time(entries)
             self._keep_times(works)
-            rounds.meter([x.to_time[WHOLE_MODEL] for x in works if WHOLE_MODEL in x.to_time])
-            self._keep_times(works)
+            rounds.meter(wholes)
+        self._keep_times(works)
 
     def _check(self, job: Job, part: str, progress: Progress, agent: Agent, opened: Opened) -> None:
         check_parity(job, part, opened, agent.device, progress)
@@ -170,8 +181,9 @@ class DeviceRun:
                 _set_failure(result, part, entry.failure)
             if finished:
                 result.command, result.measured_at = self._settings.command, _now()
-                empty = self._empty.get(work.job.runtime)
-                if empty and empty.opened and _finished(empty):
+            if result.timings and (empty := self._empty.get(work.job.runtime)):
+                _set_failure(result, EMPTY_CALL, empty.failure)
+                if empty.opened and _finished(empty) and (finished or not result.empty_call_ms):
                     result.empty_call_ms = float(np.median(np.concatenate(empty.opened.rounds_ms)))
             self._save(result)
 

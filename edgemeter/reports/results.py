@@ -9,7 +9,8 @@ from edgemeter.export.edgetpu.mapping import Mapping
 from edgemeter.records import Record, StoredRecord
 from edgemeter.tasks.spec import TaskSpec
 
-SCORING = "accuracy"  # among a result's failures, beside the names of its parts
+# What can fail, beside a model's parts.
+SCORING, EMPTY_CALL = "accuracy", "empty call"
 
 
 class DeviceFacts(Record):
@@ -84,5 +85,5 @@ class Result(StoredRecord):
     accuracy: Accuracy | None = None
     quantization: QuantizationLoss | None = None  # as measured at export
     clocks_locked: bool = False
-    failures: dict[str, str] = Field(default_factory=dict)  # a part or SCORING -> the cause
+    failures: dict[str, str] = Field(default_factory=dict)  # what failed -> the cause
     fingerprint: str = ""  # of the files and the device: while it holds, a rerun keeps the result

@@ -1,0 +1,21 @@
+import hashlib
+import os
+
+import pytest
+
+from edgemeter.device_agents.cache import FileCache
+
+
+def test_the_file_unused_for_longest_makes_room(tmp_path, monkeypatch):
+    monkeypatch.setenv("EDGEMETER_CACHE_MB", "0.00035")
+    cache, names = FileCache(tmp_path), []
+    for age, content in enumerate([b"a" * 100, b"b" * 100, b"c" * 100]):
+        names.append(hashlib.sha256(content).hexdigest())
+        cache.write(names[-1], 0, content)
+        os.utime(cache.finish(names[-1]), (age, age))
+    (tmp_path / "cut-short.1.partial").touch()
+    assert cache.find(names[0])
+    cache.make_room(100)
+    assert {each.name for each in tmp_path.iterdir()} == {names[0], names[2]}
+    with pytest.raises(ValueError, match="raise EDGEMETER_CACHE_MB"):
+        cache.make_room(351)
