@@ -1,6 +1,6 @@
 """Runs the agent and a Coral's files on aarch64 under qemu-user, and compares their outputs.
 
-    python benchmarks/aarch64.py
+    python benchmarks/aarch64.py [BUNDLE] [--photos FOLDER]
 
 For correctness only: an emulator's times mean nothing. Needs Debian or a relative with apt, and
 installs nothing: qemu, Debian's arm64 Python and the wheels are unpacked into .standins/aarch64.
@@ -18,11 +18,16 @@ import numpy as np
 import edgemeter
 from edgemeter.devices.agent import start_agent
 from edgemeter.export.bundle import Bundle
+from edgemeter.tasks.calibration import open_calibration
 
 HOME = Path(__file__).resolve().parents[1] / ".standins" / "aarch64"
 WHEELS = ("tflite-runtime", "numpy<2")
 # Of the output's range. The integer kernels of Arm and x86 round differently.
 LIMITS = {"fp32": 1e-4, "int8": 0.05, "mixed": 0.05}
+# In a whole quantized model those roundings grow until two runtimes differ as much as each does
+# from float32, on x86 too. So it is held to its loss against float32, on photos.
+MOST_LOSS_RATIO = 1.5
+PHOTOS = 4
 
 
 def unpack_debian(architecture, packages, root, *, with_dependencies):
@@ -78,8 +83,25 @@ def share_of_range(found, expected):
     return max(np.abs(a - b).max() / np.ptp(b) for a, b in zip(found, expected, strict=True))
 
 
-def compare(bundle, python):
-    """float32 files against PyTorch, and quantized ones against the same file on this machine."""
+def loses_no_more(bundle, file, photos, arm, host):
+    frames = open_calibration(photos, bundle.manifest.task, bundle.sample("total").inputs)
+    inputs = [in_layout(frames.read(index), file.inputs) for index in range(PHOTOS)]
+
+    def outputs(agent, path):
+        return np.stack([outputs_of(agent, bundle.folder / path, each)[0] for each in inputs])
+
+    exact = outputs(host, "model.fp32.tflite")
+    there, here = (
+        np.linalg.norm(outputs(agent, file.path) - exact) / np.linalg.norm(exact)
+        for agent in (arm, host)
+    )
+    agrees = there <= MOST_LOSS_RATIO * here
+    print(f"{file.path:26} loses {there:.2%}, here {here:.2%}: {'ok' if agrees else 'WRONG'}")
+    return agrees
+
+
+def compare(bundle, python, photos):
+    """float32 files against PyTorch, and quantized blocks against the same file on this machine."""
     agreed = []
     with start_agent("local", str(python)) as arm, start_agent("local") as host:
         facts = arm.ask("probe", "load TFLite", runtimes=["tflite"]).fields
@@ -87,6 +109,11 @@ def compare(bundle, python):
         agreed.append(facts["system"]["machine"] == "aarch64")
         for file in bundle.manifest.files:
             if file.format != "tflite":
+                continue
+            if file.part == "total" and file.precision != "fp32":
+                if photos is None:
+                    sys.exit(f"{file.path} is quantized, and is compared on photos. Add --photos.")
+                agreed.append(loses_no_more(bundle, file, photos, arm, host))
                 continue
             sample, path = bundle.sample(file.part), bundle.folder / file.path
             inputs = in_layout(sample.inputs, file.inputs)
@@ -110,13 +137,14 @@ def in_layout(arrays, tensors):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("bundle", nargs="?", type=Path, help="for coral; default: meter-xxs")
-    folder = parser.parse_args().bundle
-    python = emulated_python()
+    parser.add_argument("--photos", type=Path, help="for a bundle with quantized files")
+    arguments = parser.parse_args()
+    folder, python = arguments.bundle, emulated_python()
     with tempfile.TemporaryDirectory() as scratch:
         if folder is None:
             folder = Path(scratch) / "bundle"
             edgemeter.export_model("meter-xxs", folder, target="coral")
-        sys.exit(0 if compare(Bundle.open(folder), python) else 1)
+        sys.exit(0 if compare(Bundle.open(folder), python, arguments.photos) else 1)
 
 
 if __name__ == "__main__":
