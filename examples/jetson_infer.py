@@ -7,15 +7,16 @@ both float32. Works in Python 3.6, with TensorRT 8 and later.
 """
 
 import ctypes
-import os
 import sys
 
 import numpy as np
 import tensorrt as trt
 
-CUDART = "/usr/local/cuda/lib64/libcudart.so"
 TO_GPU, FROM_GPU = 1, 2
-cudart = ctypes.CDLL(CUDART if os.path.exists(CUDART) else "libcudart.so")
+try:
+    cudart = ctypes.CDLL("libcudart.so")
+except OSError:  # not on the library path
+    cudart = ctypes.CDLL("/usr/local/cuda/lib64/libcudart.so")
 
 
 def cuda(function, *arguments):

@@ -28,8 +28,11 @@ def test_built_in_models_run_in_the_boards_runtimes(name, tmp_path, old_runtimes
     for target, file_format in (("coral", "tflite"), ("jetson-tx1", "onnx")):
         bundle = export_model(tmp_path / "seeded.pt", tmp_path / target, target=target)
         errors = old_runtimes.errors(bundle)
+        half = [errors.pop(path) for path in list(errors) if ".fp16." in path]
         assert list(errors) == [f"{stem}.fp32.{file_format}" for stem in stems]
         assert max(errors.values()) < 1e-4
+    assert [error < 2e-2 for error in half] == [True] * 4
+    onnx.checker.check_model(bundle.folder / "model.fp16.onnx", full_check=True)
     model = onnx.load(bundle.folder / "model.fp32.onnx")
     onnx.checker.check_model(model, full_check=True)
     assert (model.opset_import[0].version, model.ir_version) == (13, 7)

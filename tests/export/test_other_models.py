@@ -16,12 +16,19 @@ BOARDS = ["coral", "jetson-tx1"]
 CONVOLUTIONAL = {"ConvNeXt", "EfficientNet", "MobileNetV2", "PoolFormer", "ResNet"}
 
 
+def float32_error(old_runtimes, bundle):
+    """fp16 files must run too, and not overflow. Rounding may move a step such as floor."""
+    errors = old_runtimes.errors(bundle)
+    assert max(errors.values()) < float("inf")
+    return max(error for path, error in errors.items() if ".fp32." in path)
+
+
 @pytest.mark.parametrize("name", zoo.ZOO)
 @pytest.mark.parametrize("board", BOARDS)
 def test_transformers_models(name, board, tmp_path, old_runtimes):
     model = zoo.build(name)
     bundle = export_model(model, tmp_path / "b", input_shapes=[zoo.INPUT_SHAPE], target=board)
-    assert max(old_runtimes.errors(bundle).values()) < 1e-4
+    assert float32_error(old_runtimes, bundle) < 1e-4
 
     # The comparison means something only if the output depends on the input.
     sample = bundle.sample("total")
@@ -40,7 +47,7 @@ def test_pytorch_idioms(kind, board, tmp_path, old_runtimes):
     model = idioms.Side(idioms.idioms()[kind])
     bundle = export_model(model, tmp_path / "b", input_shapes=[idioms.INPUT_SHAPE], target=board)
     assert len(bundle.sample("total").outputs) == len(model.functions)
-    assert max(old_runtimes.errors(bundle).values()) < 1e-5
+    assert float32_error(old_runtimes, bundle) < 1e-5
 
 
 def test_the_manual_lists_exactly_the_tested_models():
