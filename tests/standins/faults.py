@@ -45,6 +45,12 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
+def _shut(sockets):
+    for each in sockets:
+        with suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)
+
+
 class Link:
     """Relays loopback connections to the test's own sshd."""
 
@@ -67,24 +73,20 @@ class Link:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while (source := select.select([near, far], [], [])[0][0]) not in self._frozen:
                 if not (data := source.recv(1 << 16)):
-                    far.shutdown(socket.SHUT_RDWR)
-                    near.shutdown(socket.SHUT_RDWR)
-                    return
+                    break
                 (far if source is near else near).sendall(data)
+        if near not in self._frozen:  # a reset is passed on, like an orderly close
+            _shut([near, far])
 
     def freeze(self):
         """Open connections go silent, and neither end is told: Wi-Fi out of range."""
         self._frozen.update(self._sockets)
 
     def cut(self):
-        for each in list(self._sockets):
-            with suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
+        _shut(list(self._sockets))
 
     def unplug(self):
-        with suppress(OSError):
-            self._server.shutdown(socket.SHUT_RDWR)
-        self.cut()
+        _shut([self._server, *self._sockets])
 
     def close(self):
         self.unplug()
