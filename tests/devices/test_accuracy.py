@@ -36,10 +36,10 @@ def test_frames_travel_once_in_batches_and_score_as_on_the_host(
     use_frames(monkeypatch, [lambda seed=seed: frame(seed) for seed in range(30)])
     batches, ask = [], Agent.ask
 
-    def spy(self, do, purpose, arrays=(), **fields):
+    def spy(self, do, purpose, arrays=(), *rest, **fields):
         if do == "hold_frames":
             batches.append(len(arrays))
-        return ask(self, do, purpose, arrays, **fields)
+        return ask(self, do, purpose, arrays, *rest, **fields)
 
     monkeypatch.setattr(Agent, "ask", spy)
     plain = TASK.model_copy(update={"mean": (0, 0, 0), "std": (1, 1, 1)})

@@ -118,7 +118,10 @@ def test_a_missing_runtime_leaves_earlier_results(
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"runtimes": ["onnx"]}, "no runtime 'onnx'.*onnxruntime, tflite, edgetpu, torch"),
+        (
+            {"runtimes": ["onnx"]},
+            "no runtime 'onnx'.*onnxruntime, tflite, edgetpu, tensorrt, torch",
+        ),
         ({"runtimes": ["torch"], "devices": ["no device"]}, "Add --device local"),
         ({"runtimes": ["torch"], "devices": ["local", "no device"]}, "nothing to run"),
         ({"devices": []}, "no device"),
