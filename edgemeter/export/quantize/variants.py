@@ -19,6 +19,7 @@ from edgemeter.progress import Progress
 
 _TRIAL_FRAMES = 8
 _WORTH_TUNING = 1 / 4  # of the limit
+_LARGE_MODEL_MACS = 2e9  # a step takes a second, so such a model is tuned only past the limit
 _MOST_FLOAT_MACS = 1 / 4  # that `mixed` gives up to get under the limit
 
 
@@ -49,7 +50,8 @@ class ModelQuantization:
         self._progress.step(f"Calibrating {precision}")
         quantized = self._quantizer.integer() if precision == "int8" else self._mixed()
         graph = quantized.graph
-        if not self._options.quick and self._loss(graph) > self._options.max_loss * _WORTH_TUNING:
+        share = 1 if sum(map(macs_of, graph)) > _LARGE_MODEL_MACS else _WORTH_TUNING
+        if not self._options.quick and self._loss(graph) > self._options.max_loss * share:
             label, seed = f"Fine-tuning {precision}", self._options.seed
             untuned = self._quantizer.fine_tune(quantized, seed, self._progress, label)
             graph = min(untuned, graph, key=self._loss)
