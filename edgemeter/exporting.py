@@ -1,9 +1,11 @@
 """`export_model`: settles what the user asked for, then hands the model to the export pipeline."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch import nn
 
 from edgemeter.errors import EdgemeterError, UsageError
@@ -89,7 +91,8 @@ def export_model(
     progress.step(f"Tracing {info.name}")
     try:
         examples = model.examples if example_inputs is None else Examples.of(example_inputs)
-        captured, info = _capture(model, info, examples, input_shapes)
+        realistic = partial(_with_real_inputs, calibration, spec)
+        captured, info = _capture(model, info, examples, input_shapes, realistic)
         if spec and class_list:
             spec.classes = class_list.ids(count_classes(captured.sample.outputs[0].shape))
         int8, frames = None, _calibration_frames(calibration, spec, captured)
@@ -164,17 +167,25 @@ def _choose(kind: str, asked: Sequence[str], offered: Sequence[str], target: str
     return chosen
 
 
+def _with_real_inputs(
+    calibration: str | Path | None, task: TaskSpec | None, examples: list[np.ndarray]
+) -> list[np.ndarray]:
+    """A quantized file's error on noise says nothing, so the bundle's sample is a real frame."""
+    return open_calibration(Path(calibration), task, examples).read(0) if calibration else examples
+
+
 def _capture(
     model: LoadedModel,
     info: ModelInfo,
     examples: Examples | None,
     shapes: Sequence[tuple[int, ...]],
+    realistic: Callable[[list[np.ndarray]], list[np.ndarray]],
 ) -> tuple[Captured, ModelInfo]:
     """The graph, and `info` with what the capture has shown."""
     if model.module is None:
         file = OnnxSource(Path(str(info.source)))
         examples = examples or Examples.seeded(file.input_shapes(shapes), file.input_types())
-        captured = file.capture(examples.resized(shapes).inputs, examples.keywords)
+        captured = file.capture(realistic(examples.resized(shapes).inputs), examples.keywords)
         return captured, info.model_copy(update={"parameters": file.parameters()})
 
     if examples is None:
@@ -188,7 +199,8 @@ def _capture(
     examples = examples.resized(shapes)
     if model.architecture:
         model.architecture.check_input([each.shape for each in examples.inputs])
-    captured = capture_module(model.module, examples.inputs, examples.keywords, examples.settings)
+    inputs = realistic(examples.inputs)
+    captured = capture_module(model.module, inputs, examples.keywords, examples.settings)
     parameters = sum(each.numel() for each in model.module.parameters())
     call = {"keywords": examples.keywords, "settings": examples.settings}
     return captured, info.model_copy(update={"parameters": parameters, **call})
