@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from .warden import Warden
+from .wheels import PACKAGES_VARIABLE
 
 THREAD_LIMITS = (
     "OMP_NUM_THREADS",
@@ -16,6 +17,8 @@ THREAD_LIMITS = (
 
 
 def main() -> None:
+    if PACKAGES_VARIABLE in os.environ:
+        sys.path.insert(1, os.environ[PACKAGES_VARIABLE])
     os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))
     if platform.machine() == "aarch64":
         # Without it numpy 1.19.5 dies on a Jetson with "Illegal instruction".

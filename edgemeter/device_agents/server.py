@@ -92,11 +92,12 @@ class Server:
     def do_finish_file(self, sha256: str) -> Message:
         return _reply(path=str(self._cache.finish(sha256)))
 
-    def do_wheels(self, digests: List[str], paths: List[str]) -> Message:
-        """The Python that sees these wheels, if they are unpacked or `paths` has them."""
-        launcher = wheels.folder_for(Path(sys.argv[0]).parent, digests) / wheels.LAUNCHER
+    def do_wheels(self, digests: List[str], paths: List[str], python: Optional[str]) -> Message:
+        """`python` with these wheels, if they are unpacked or `paths` has them."""
+        python = python or sys.executable
+        launcher = wheels.folder_for(Path(sys.argv[0]).parent, digests, python) / wheels.LAUNCHER
         if paths:
-            wheels.unpack(paths, launcher.parent)
+            wheels.unpack(paths, launcher.parent, python)
         return _reply(python=str(launcher) if launcher.exists() else None)
 
     def do_build_engine(self, path: str, precision: str, float32_nodes: List[str]) -> Message:

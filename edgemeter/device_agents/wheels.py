@@ -1,24 +1,25 @@
-"""Unpacks wheels in the agent's cache, beside a launcher of this Python that sees them."""
+"""Unpacks wheels in the agent's cache, beside a launcher that shows them to the agent."""
 
 import hashlib
 import os
 import shlex
 import shutil
-import sys
 import tempfile
 import zipfile
 from pathlib import Path
 from typing import Sequence
 
 LAUNCHER = "python"
+# Not PYTHONPATH, since the user's --python may be a script that sets it.
+PACKAGES_VARIABLE = "EDGEMETER_PACKAGES"
 
 
-def folder_for(cache: Path, digests: Sequence[str]) -> Path:
-    key = " ".join([sys.executable, *sorted(digests)])
+def folder_for(cache: Path, digests: Sequence[str], python: str) -> Path:
+    key = " ".join([python, *sorted(digests)])
     return cache / "wheels" / hashlib.sha256(key.encode()).hexdigest()[:16]
 
 
-def unpack(wheels: Sequence[str], folder: Path) -> None:
+def unpack(wheels: Sequence[str], folder: Path, python: str) -> None:
     """The folder appears whole or not at all."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(suffix=".partial", dir=str(folder.parent)))
@@ -31,8 +32,8 @@ def unpack(wheels: Sequence[str], folder: Path) -> None:
             package.rename(draft / package.name)
         (draft / LAUNCHER).write_text(
             "#!/bin/sh\n"
-            f"export PYTHONPATH={shlex.quote(str(folder))}${{PYTHONPATH:+:$PYTHONPATH}}\n"
-            f'exec {shlex.quote(sys.executable)} "$@"\n',
+            f"export {PACKAGES_VARIABLE}={shlex.quote(str(folder))}\n"
+            f'exec {shlex.quote(python)} "$@"\n',
             "utf-8",
         )
         os.chmod(str(draft / LAUNCHER), 0o755)

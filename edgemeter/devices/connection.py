@@ -43,8 +43,9 @@ def with_wheels(
     boards = [each for each in connections if each.spec.address != LOCAL] or connections
 
     def equipped(connection: Connection) -> Connection:
+        own = connection.spec.python and str(connection.spec.python)
         with connection.open() as agent:
-            python = python_with_wheels(agent, wheels, progress) or connection.spec.python
+            python = python_with_wheels(agent, own, wheels, progress) or own
         return replace(connection, spec=replace(connection.spec, python=python))
 
     return [equipped(each) if each in boards else each for each in connections]

@@ -29,8 +29,10 @@ def find_wheels(folder: Path) -> list[Path]:
     return wheels
 
 
-def python_with_wheels(agent: Agent, wheels: list[Path], progress: Progress) -> str | None:
-    """The path on the device of a Python that sees the wheels. None if they are for another."""
+def python_with_wheels(
+    agent: Agent, command: str | None, wheels: list[Path], progress: Progress
+) -> str | None:
+    """The path on the device of the Python `command` with the wheels. None if they do not fit."""
     system = agent.ask("probe", "describe itself", runtimes=[]).fields["system"]
     python, machine = system["python"], system["machine"]
     fitting = [each for each in wheels if fits(each.name, python, machine)]
@@ -46,11 +48,15 @@ def python_with_wheels(agent: Agent, wheels: list[Path], progress: Progress) -> 
                 f"{wheels[0].parent} has {count} wheels of {name} for {agent.device}. Keep one."
             )
     digests, purpose = list(map(sha256_of, fitting)), "unpack the wheels"
-    if found := agent.ask("wheels", purpose, digests=digests, paths=[]).fields["python"]:
+    if found := agent.ask("wheels", purpose, digests=digests, paths=[], python=command).fields[
+        "python"
+    ]:
         return found
     progress.step(f"Sending {len(fitting)} wheels to {agent.device}")
     paths = [agent.upload(each) for each in fitting]
-    return agent.ask("wheels", purpose, digests=digests, paths=paths).fields["python"]
+    return agent.ask("wheels", purpose, digests=digests, paths=paths, python=command).fields[
+        "python"
+    ]
 
 
 def fits(wheel: str, python: str, machine: str) -> bool:

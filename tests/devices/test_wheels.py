@@ -9,6 +9,7 @@ from edgemeter.devices.bench import bench
 from edgemeter.devices.wheels import find_wheels, fits
 from edgemeter.errors import EdgemeterError
 from tests.devices.bundles import make_bundle
+from tests.standins.jetson import jetson
 from tests.standins.programs import STANDINS, standin_program
 
 
@@ -27,6 +28,13 @@ def test_wheels_give_a_stock_board_its_cpu_row_and_change_nothing_else(tmp_path,
 
     monkeypatch.setattr(Agent, "upload", lambda _, path: pytest.fail(f"{path} was sent again"))
     bench([bundle], tmp_path / "out", **board)
+
+
+def test_a_script_given_as_python_keeps_its_settings(tmp_path):
+    python = jetson(tmp_path, standin_program("tx1-stock", "python"))
+    options = {"python": python, "runtime_wheels": STANDINS / "wheels"}
+    results = bench([make_bundle(tmp_path / "b")], tmp_path / "out", **options)
+    assert [each.runtime for each in results] == ["onnxruntime", "tensorrt"]
 
 
 @pytest.mark.parametrize(
