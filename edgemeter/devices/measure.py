@@ -18,7 +18,7 @@ from edgemeter.devices.clocks import locked_clocks
 from edgemeter.devices.connection import Connection
 from edgemeter.devices.engines import save_engines
 from edgemeter.devices.plan import Job
-from edgemeter.devices.rounds import ROUNDS, Rounds
+from edgemeter.devices.rounds import Rounds, is_timed
 from edgemeter.devices.session import DeviceLost, Session
 from edgemeter.devices.stage import Entry, Stage
 from edgemeter.devices.store import file_name, stored_like
@@ -173,7 +173,7 @@ class DeviceRun:
     def _keep_times(self, works: Sequence[Work]) -> None:
         for work in works:
             result = work.result
-            finished = {part: each for part, each in work.to_time.items() if _finished(each)}
+            finished = {part: each for part, each in work.to_time.items() if is_timed(each)}
             timings = {x.part: x for x in (*result.timings, *timings_of(work.job, finished))}
             parts = work.job.bundle.manifest.parts
             result.timings = [timings[part.name] for part in parts if part.name in timings]
@@ -183,7 +183,7 @@ class DeviceRun:
                 result.command, result.measured_at = self._settings.command, _now()
             if result.timings and (empty := self._empty.get(work.job.runtime)):
                 _set_failure(result, EMPTY_CALL, empty.failure)
-                if empty.opened and _finished(empty) and (finished or not result.empty_call_ms):
+                if empty.opened and is_timed(empty) and (finished or not result.empty_call_ms):
                     result.empty_call_ms = float(np.median(np.concatenate(empty.opened.rounds_ms)))
             self._save(result)
 
@@ -205,10 +205,6 @@ class DeviceRun:
 
     def _save(self, result: Result) -> None:
         result.save(self._settings.results / file_name(result))
-
-
-def _finished(entry: Entry) -> bool:
-    return entry.opened is not None and len(entry.opened.rounds_ms) == ROUNDS
 
 
 def _set_failure(result: Result, step: str, cause: str | None) -> None:

@@ -17,6 +17,10 @@ COOLING_SECONDS = 300.0  # in all, for one device: some boards never cool
 COOLING_POLL_SECONDS = 2.0
 
 
+def is_timed(entry: Entry) -> bool:
+    return entry.opened is not None and len(entry.opened.rounds_ms) == ROUNDS
+
+
 class Rounds:
     """An entry's samples outlast its agent, so any round may run in a fresh process."""
 
