@@ -17,10 +17,11 @@ from edgemeter.export.edgetpu.compiling import finish_for_edgetpu
 from edgemeter.export.formats import FORMATS
 from edgemeter.export.graph.access import UnsupportedOperator
 from edgemeter.export.onnx_source import OnnxSource
-from edgemeter.export.pipeline import Request, check_destination, write_bundle
+from edgemeter.export.pipeline import check_destination, write_bundle
 from edgemeter.export.quantize.frames import LazyFrames
 from edgemeter.export.quantize.simulation import Frame
 from edgemeter.export.quantize.variants import Int8Options
+from edgemeter.export.request import Request
 from edgemeter.export.targets import NO_INT8_ON_TX1, Target, target_named
 from edgemeter.models.examples import Examples
 from edgemeter.models.loading import LoadedModel, load_model

@@ -105,3 +105,21 @@ def test_a_module_in_training_stays_in_training(tmp_path):
 def test_a_wrong_input_shape_is_explained(tmp_path):
     with pytest.raises(EdgemeterError, match="does not run on an input of 1x5"):
         export_model(nn.Linear(4, 4), tmp_path / "bundle", input_shapes=[(1, 5)])
+
+
+def test_a_model_too_large_for_one_file_is_refused_before_tracing(tmp_path):
+    with pytest.raises(EdgemeterError, match="the limit is 400,000,000"):
+        export_model(
+            nn.Linear(30_000, 30_000, device="meta"), tmp_path / "b", input_shapes=[(1, 9)]
+        )
+
+
+def test_winograd_is_dropped_where_it_would_round_too_much(tmp_path):
+    network = nn.Conv2d(32, 32, (3, 3), padding=1)
+    with torch.no_grad():  # rows that the plain kernel multiplies by 0, and Winograd mixes in
+        network.weight[:, :, ::2] = 0
+    photo = torch.randn(1, 32, 32, 32, generator=torch.Generator().manual_seed(0))
+    photo[:, :, ::2] *= 1e5
+    model = nn.Sequential(network, Calls(lambda x: x[:, :, 1::2]))
+    bundle = export_model(model, tmp_path / "b", example_inputs=photo)
+    assert [file.parity < 1e-5 for file in bundle.manifest.files] == [True, True]

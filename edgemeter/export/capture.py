@@ -23,6 +23,7 @@ from edgemeter.export.graph.editing import set_outputs
 from edgemeter.export.graph.reading import read_graph
 from edgemeter.export.translations import TRANSLATIONS
 
+MOST_PARAMETERS = 400_000_000
 _SCOPES = "pkg.torch.onnx.name_scopes"
 
 
@@ -39,6 +40,11 @@ def capture_module(
     settings: Mapping[str, Any] | None = None,
 ) -> Captured:
     """`keywords` and `settings` are as for `FlatCall`."""
+    if (count := sum(each.numel() for each in module.parameters())) > MOST_PARAMETERS:
+        raise EdgemeterError(
+            f"The model has {count:,} parameters, and the limit is {MOST_PARAMETERS:,}: neither "
+            "ONNX nor TFLite holds over 2 GB in one file. Export it in parts."
+        )
     call = FlatCall(host_module(module), keywords, settings or {})
     tensors = tuple(torch.tensor(array) for array in inputs)
     with _evaluating(call), torch.no_grad():

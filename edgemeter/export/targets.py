@@ -30,6 +30,7 @@ class TfliteLimits:
     per_channel_dense: bool = True
     outside_buffers: bool = True  # weights stored after the flatbuffer
     edge_tpu: bool = False
+    for_cpu: bool = True  # whether to restate float32 convolutions for a CPU's kernels
 
     def has(self, builtin: str) -> bool:
         return self.versions is None or builtin in self.versions

@@ -22,7 +22,8 @@ from edgemeter.export.tflite.lowerings import LOWERINGS
 
 def write_tflite(graph: ir.Graph, limits: TfliteLimits) -> bytes:
     graph = clone(graph)
-    apply_rules(graph, cpu.CHANNELS_LAST)
+    if limits.for_cpu:
+        apply_rules(graph, cpu.CHANNELS_LAST)
     apply_rules(graph, lowering_rules(limits))
     # The Edge TPU maps three axes. Only a file that is integer from its input goes there.
     for_edge_tpu = limits.edge_tpu and any(map(grid_of, graph.inputs))
