@@ -53,6 +53,8 @@ class Timing(Record):
     method: str  # "whole", "block file" or "forward hooks"
     file: str  # in the bundle; "" for eager torch
     rounds_ms: list[list[float]]  # every timed inference, grouped by round
+    processes: list[int] = Field(default_factory=list)  # which one ran each round
+    run: str = ""  # timings that share it took turns in the same rounds
     parity: float | None = None  # against PyTorch, from outputs computed on the device
     first_ms: float | None = None  # where the first inference uploads weights
     edge_tpu: Mapping | None = None
