@@ -24,7 +24,8 @@ from edgemeter.models.loading import LoadedModel, load_model
 from edgemeter.progress import SILENT, Progress
 from edgemeter.reports.comparison import choose_baseline
 from edgemeter.reports.loading import arrange
-from edgemeter.reports.report import write_report
+from edgemeter.reports.markdown import to_markdown
+from edgemeter.reports.report import write_reports
 from edgemeter.reports.results import DeviceFacts, Result
 from edgemeter.reuse import export_inputs, is_current, mark_current
 from edgemeter.runtimes.registry import FILE_RUNTIMES, RUNNERS, TORCH
@@ -57,7 +58,7 @@ def run(
     progress: Progress = SILENT,
     **export_options: Any,
 ) -> str:
-    """Write bundles/, results/, report.md and report.csv in `output`, and return the Markdown.
+    """Write bundles/, results/, report.md, .html and .csv in `output`; return the Markdown.
 
     Each device gets the target that suits its runtimes, unless `target` names one for all.
     `export_options` are those of `export_model`, and apply to every model. Bundles and results
@@ -149,12 +150,12 @@ def _write_reports(
     results: Sequence[Result], output: Path, baseline: str | None, progress: Progress
 ) -> str:
     arranged = arrange(results)
-    markdown = write_report(arranged, output / "report.md", baseline)
-    write_report(arranged, output / "report.csv")
-    progress.note(f"Wrote {output / 'report.md'} and {output / 'report.csv'}.")
+    files = [output / f"report.{kind}" for kind in ("md", "html", "csv")]
+    write_reports(arranged, files, baseline)
+    progress.note(f"Wrote the whole report to {files[0]}, {files[1].name} and {files[2].name}.")
     if {path.name for path in (output / "results").glob("*.json")} - set(map(file_name, results)):
         progress.note(f"Earlier results were kept. To include them: edgemeter report {output}")
-    return markdown
+    return to_markdown(arranged, baseline)
 
 
 def _asked(options: dict[str, Any], key: str) -> list[str]:

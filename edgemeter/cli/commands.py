@@ -104,7 +104,7 @@ def run(
             progress=progress,
             **settings,
         )
-    typer.echo(markdown, nl=False)
+    typer.echo(_opening(markdown), nl=False)
 
 
 @app.command()
@@ -157,7 +157,7 @@ def export(
             model, output, target=options.name(target) or "host", progress=progress, **settings
         )
     for file in bundle.manifest.files:
-        typer.echo(file_line(output, file))
+        typer.echo(file_line(output, file, bundle.manifest.model.from_onnx))
 
 
 @app.command(name="compile")
@@ -245,7 +245,12 @@ def report(
     ],
     output: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="FILE", help="A .md or .csv. Default: print."),
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="A .md, .html, .csv, .json or .tex. Default: print.",
+        ),
     ] = None,
     baseline: options.Baseline = None,
 ) -> None:
@@ -297,7 +302,7 @@ def demo(
     """Measure the three XXS models on this machine. Needs no board, data or network."""
     with shown_progress() as progress:
         markdown = edgemeter.run(DEMO_MODELS, output, command=_command_line(), progress=progress)
-    typer.echo(markdown, nl=False)
+    typer.echo(_opening(markdown), nl=False)
 
 
 @app.command()
@@ -313,6 +318,12 @@ def models() -> None:
         shape = "x".join(map(str, each.input_shape))
         table.add_row(each.name, each.family, each.size, shape, f"{parameters:,}")
     Console().print(table)
+
+
+def _opening(markdown: str) -> str:
+    from edgemeter.reports.markdown import opening
+
+    return opening(markdown)
 
 
 def _command_line() -> str:

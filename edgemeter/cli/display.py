@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 LINES_PER_STEP = 4
 
 
-def file_line(folder: Path, file: "ModelFile") -> str:
+def file_line(folder: Path, file: "ModelFile", from_onnx: bool = False) -> str:
     facts = [f"{file.size_bytes / 1000:,.0f} kB"]
     if file.format == "edgetpu" and (mapping := file.edge_tpu):
         facts.append(f"{mapping.mapped} of {mapping.operators} operators on the Edge TPU")
@@ -27,7 +27,8 @@ def file_line(folder: Path, file: "ModelFile") -> str:
         verdict = "within" if guard.loss <= guard.limit else "PAST"
         facts.append(f"loss {guard.loss:.1%}, {verdict} the limit of {guard.limit:.1%}")
     elif file.precision == "fp32":
-        facts.append(f"error against PyTorch {file.parity:.1e} of the output's range")
+        source = "the source file" if from_onnx else "PyTorch"
+        facts.append(f"error against {source} {file.parity:.1e} of the output's range")
     return f"{folder / file.path}: {', '.join(facts)}"
 
 

@@ -14,7 +14,8 @@ from edgemeter.devices.tensors import for_file, from_file
 from edgemeter.errors import EdgemeterError
 from edgemeter.export.bundle import WHOLE_MODEL, Bundle, Manifest
 from edgemeter.progress import Progress
-from edgemeter.reports.results import Accuracy
+from edgemeter.reports.previews import depth_preview, previewed_frames
+from edgemeter.reports.results import Accuracy, DepthPreview
 from edgemeter.tasks.evaluation import Dataset, open_dataset, preprocess, scorer_for
 from edgemeter.tasks.spec import TaskSpec
 
@@ -84,10 +85,12 @@ class _Batch:
 def score(stage: Stage, entrants: Sequence[Entrant], dataset: Dataset) -> list[Accuracy | None]:
     """None for an entrant that failed on the way."""
     scorers = [scorer_for(entrant.task) for entrant in entrants]
+    previews: list[list[DepthPreview]] = [[] for _ in entrants]
     by_input = defaultdict(list)
-    for entrant, scorer in zip(entrants, scorers, strict=True):
-        by_input[entrant.feeding].append((entrant, scorer))
+    for entrant, scorer, kept in zip(entrants, scorers, previews, strict=True):
+        by_input[entrant.feeding].append((entrant, scorer, kept))
     count = len(dataset)
+    previewed = previewed_frames(count)
     for start in range(0, count, BATCH_FRAMES):
         if all(each.entry.failure for each in entrants):
             break
@@ -97,16 +100,19 @@ def score(stage: Stage, entrants: Sequence[Entrant], dataset: Dataset) -> list[A
             first = group[0][0]
             inputs = [preprocess(frame.photo, first.task, first.input_shape) for frame in frames]
             batch = _Batch([for_file([each], first.candidate.inputs)[0] for each in inputs])
-            for entrant, scorer in group:
+            for entrant, scorer, kept in group:
                 outputs = stage.attempt(entrant.entry, batch.predict)
                 if outputs is None:
                     continue
-                for output, frame in zip(outputs, frames, strict=True):
+                for index, (output, frame) in enumerate(zip(outputs, frames, strict=True), start):
                     (prediction,) = from_file([output], entrant.candidate.outputs)
                     scorer.add(prediction, frame.truth)
+                    unit = entrant.task.output_unit
+                    if index in previewed and unit and isinstance(frame.truth, np.ndarray):
+                        kept.append(depth_preview(frame.photo, frame.truth, prediction, unit))
     return [
         None
         if entrant.entry.failure
-        else Accuracy(data=dataset.name, frames=count, metrics=scorer.metrics())
-        for entrant, scorer in zip(entrants, scorers, strict=True)
+        else Accuracy(data=dataset.name, frames=count, metrics=scorer.metrics(), previews=kept)
+        for entrant, scorer, kept in zip(entrants, scorers, previews, strict=True)
     ]

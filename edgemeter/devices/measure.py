@@ -119,6 +119,7 @@ class DeviceRun:
             command=settings.command,
             measured_at=_now(),
             timings=[],
+            size_bytes=next((x.size_bytes for x in job.files if x.part == WHOLE_MODEL), None),
             quantization=next((x.quantization for x in job.files if x.quantization), None),
             clocks_locked=settings.lock_clocks,
             fingerprint=fingerprint(

@@ -28,11 +28,18 @@ class ModelInfo(Record):
     source: str | None = None
     arch: str | None = None
     source_sha256: str | None = None
+    weights_key: str | None = None
+    allow_pickle: bool = False
     # How the module is called: its last inputs' keywords, and keywords that are not tensors.
     keywords: list[str] = Field(default_factory=list)
     settings: dict[str, bool | int | float | str | None] = Field(default_factory=dict)
     parameters: int | None = None
     macs: int | None = None
+
+    @property
+    def from_onnx(self) -> bool:
+        """Then its files are checked against that file, since there is no PyTorch model."""
+        return (self.source or "").lower().endswith(".onnx")
 
 
 class TensorSpec(Record):

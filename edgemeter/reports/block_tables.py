@@ -10,10 +10,10 @@ from edgemeter.reports.columns import (
     duration_cell,
     has_many_blocks,
     model_label,
+    narrow_cell,
     part_cell,
-    timing_of,
 )
-from edgemeter.reports.grid import Table, by_device, row_names
+from edgemeter.reports.grid import Table, by_device, devices_across
 from edgemeter.reports.loading import variant_of
 from edgemeter.reports.results import Result
 
@@ -33,26 +33,12 @@ def block_tables(results: Sequence[Result]) -> list[Table]:
 
 def _blocks_across(results: Sequence[Result]) -> Table:
     blocks = blocks_in(results)
-    rows, all_methods = [], []
-    for result in by_device(results):
-        timings = [timing_of(result, block) for block in blocks]
-        if methods := distinct(timing.method for timing in timings if timing):
-            all_methods += methods
-            rows.append(
-                [
-                    *row_names(result),
-                    ", ".join(methods),
-                    *(part_cell(result, block) for block in blocks),
-                    duration_cell(result.empty_call_ms),
-                ]
-            )
-    times = [f"{name} [ms]" for name in (*blocks, "Empty call")]
-    return Table(
+    return devices_across(
         "Table 2: time in each block",
-        ["Model", "Runtime", "Device", "Method", *times],
-        rows,
-        4,
-        _methods_note(all_methods),
+        [each for each in results if blocks_in([each]) or each.failures.keys() & blocks],
+        [*blocks, "Empty"],
+        lambda each: [*(narrow_cell(each, x) for x in blocks), duration_cell(each.empty_call_ms)],
+        f"Medians in ms; ± covers the 95% interval. {_methods_note(results)}",
     )
 
 
@@ -77,11 +63,15 @@ def _blocks_down(results: Sequence[Result]) -> Table:
             ["Method", "", *(each or ABSENT for each in methods)],
         ],
         2,
-        _methods_note([each.method for each in blocks]),
+        _methods_note(results),
     )
 
 
-def _methods_note(used: Sequence[str]) -> str:
-    notes = [f"{name.capitalize()}: {METHODS[name]}." for name in METHODS if name in used]
-    notes.append("Empty call: what the runtime takes to do nothing. It is not subtracted.")
+def _methods_note(results: Sequence[Result]) -> str:
+    notes = []
+    for name, meaning in METHODS.items():
+        users = [x.runtime for x in results if any(each.method == name for each in x.timings)]
+        if users:
+            notes.append(f"{name.capitalize()} ({', '.join(distinct(users))}): {meaning}.")
+    notes.append("Empty: a call to a model that does nothing. It is not subtracted.")
     return " ".join(notes)

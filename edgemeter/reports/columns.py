@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from edgemeter.export.bundle import WHOLE_MODEL, ModelInfo
 from edgemeter.reports.results import Accuracy, Result, Timing
-from edgemeter.reports.statistics import estimate
+from edgemeter.reports.statistics import time_of
 
 ABSENT = "–"
 MOST_BLOCK_COLUMNS = 4  # more would not fit across a page
@@ -75,9 +75,14 @@ def timing_of(result: Result, part: str) -> Timing | None:
     return next((timing for timing in result.timings if timing.part == part), None)
 
 
+def rounds_of(result: Result, part: str) -> list[list[float]]:
+    timing = timing_of(result, part)
+    return timing.rounds_ms if timing else []
+
+
 def median_ms(result: Result, part: str) -> float | None:
     timing = timing_of(result, part)
-    return estimate(timing.rounds_ms).median_ms if timing else None
+    return time_of(timing).median_ms if timing else None
 
 
 def architecture_of(model: ModelInfo) -> str:
@@ -100,7 +105,7 @@ def metric_cell(result: Result, name: str) -> str:
 def time_cell(timing: Timing | None) -> str:
     if timing is None:
         return ABSENT
-    time = estimate(timing.rounds_ms)
+    time = time_of(timing)
     decimals = _decimals(time.median_ms)
     bounds = [f"{bound:.{decimals}f}" for bound in time.interval_ms or ()]
     cell = f"{time.median_ms:.{decimals}f} ({'–'.join(bounds) or 'too few rounds'})"
@@ -110,6 +115,17 @@ def time_cell(timing: Timing | None) -> str:
 def part_cell(result: Result, part: str) -> str:
     timing = timing_of(result, part)
     return FAILED if timing is None and part in result.failures else time_cell(timing)
+
+
+def narrow_cell(result: Result, part: str) -> str:
+    """The interval as its longer side, rounded up, so that many times fit across a page."""
+    timing = timing_of(result, part)
+    time = time_of(timing) if timing else None
+    if timing is None or time is None or time.interval_ms is None:
+        return part_cell(result, part)
+    reach = max(abs(each / time.median_ms - 1) for each in time.interval_ms)
+    spread = f"±{math.ceil(round(100 * reach, 6))}%"
+    return " ".join([duration_cell(time.median_ms), spread, *marks_of(timing)])
 
 
 def marks_of(timing: Timing) -> list[str]:

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from edgemeter.reports.columns import distinct, has_many_blocks, scored_on
 from edgemeter.reports.results import Result
-from edgemeter.reports.statistics import estimate
+from edgemeter.reports.statistics import time_of
 
 
 def describe_conditions(results: Sequence[Result]) -> list[str]:
     timings = [timing for result in results for timing in result.timings]
-    samples = _span(estimate(timing.rounds_ms).samples for timing in timings)
+    samples = _span(time_of(timing).samples for timing in timings)
     rounds = _span(len(timing.rounds_ms) for timing in timings)
     sampling = (
         f"Samples: {samples} for each time, in {rounds} rounds after a warm-up, on one thread. "

@@ -1,14 +1,16 @@
 """A table of plain text cells, and how its rows are named and ordered."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 
-from edgemeter.reports.columns import (
-    distinct,
-    model_label,
-)
+from edgemeter.reports.columns import ABSENT, distinct, model_label
 from edgemeter.reports.loading import variant_of
 from edgemeter.reports.results import Result
+
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 @dataclass(frozen=True)
@@ -18,10 +20,73 @@ class Table:
     rows: list[list[str]]
     text_columns: int  # how many columns, from the left, name a row; the rest hold figures
     note: str
+    groups: list[str] = field(default_factory=list)  # above each heading: its device, or ""
+    band_column: int | None = None  # rows are sorted by it, so it may become a line above them
+
+    def spans(self) -> list[tuple[str, int]]:
+        return [(name, len(list(columns))) for name, columns in groupby(self.groups)]
+
+
+def banded(table: Table) -> tuple[Table, dict[int, str]]:
+    """The table without its band column, and each band's name by its first row."""
+    if (column := table.band_column) is None:
+        return table, {}
+
+    def others(cells: list[str]) -> list[str]:
+        return cells[:column] + cells[column + 1 :]
+
+    names = [row[column] for row in table.rows]
+    narrow = replace(
+        table,
+        headings=others(table.headings),
+        rows=list(map(others, table.rows)),
+        text_columns=table.text_columns - 1,
+        groups=others(table.groups),
+        band_column=None,
+    )
+    return narrow, {at: name for at, name in enumerate(names) if at == 0 or name != names[at - 1]}
+
+
+def devices_across(
+    title: str,
+    results: Sequence[Result],
+    headings: list[str],
+    cells: Callable[[Result], list[str]],
+    note: str,
+    shared: Mapping[str, Callable[[Result], str]] | None = None,
+) -> Table:
+    """The study's layout: a row for each model and runtime, and `headings` for each device.
+
+    Devices share a row for as long as they agree on its `shared` columns.
+    """
+    shared, devices = shared or {}, devices_in(results)
+    rows: dict[tuple[str, ...], dict[str, list[str]]] = defaultdict(dict)
+    for result in results:
+        start = (*row_names(result)[:2], *(cell(result) for cell in shared.values()))
+        rows[start][result.device.name] = cells(result)
+    absent = [ABSENT] * len(headings)
+    return Table(
+        title,
+        ["Model", "Runtime", *shared, *headings * len(devices)],
+        [
+            [*start, *(cell for device in devices for cell in found.get(device, absent))]
+            for start, found in rows.items()
+        ],
+        2,
+        note,
+        groups=[""] * (2 + len(shared)) + [device for device in devices for _ in headings],
+        band_column=1,
+    )
+
+
+def devices_in(results: Sequence[Result]) -> list[str]:
+    """In the same order in every table: this machine, then the boards by name."""
+    names = distinct(result.device.name for result in results)
+    return sorted(names, key=lambda name: (name != "local", name))
 
 
 def by_device(results: Sequence[Result]) -> list[Result]:
-    devices = distinct(result.device.name for result in results)
+    devices = devices_in(results)
     return sorted(results, key=lambda result: devices.index(result.device.name))
 
 

@@ -1,29 +1,53 @@
 """The Markdown report. Columns are padded, so it also reads well as plain text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+from urllib.parse import quote
 
-from edgemeter.reports.columns import distinct
-from edgemeter.reports.conditions import describe_conditions
-from edgemeter.reports.grid import Table
+from edgemeter.reports.document import ANSWER_TITLE, TITLE, Document, Picture, compose
+from edgemeter.reports.grid import CONTROL, Table
 from edgemeter.reports.results import Result
-from edgemeter.reports.tables import build_tables
 
 # An underscore inside a word, and brackets with no link target after them, are text already.
 MARKUP = re.compile(r"[\\`*<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(")
-CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+OPENING_SECTIONS = (ANSWER_TITLE, "Table ")
 
 
 def to_markdown(results: Sequence[Result], baseline: str | None = None) -> str:
+    """Without pictures, which need files of their own."""
+    return render_markdown(compose(results, baseline), {})
+
+
+def render_markdown(document: Document, pictures: Mapping[str, Picture]) -> str:
+    """`pictures` are keyed by their files' names."""
     sections = [
-        "# edgemeter report",
-        *map(_table, build_tables(results, baseline)),
+        f"# {TITLE}",
+        f"## {ANSWER_TITLE}",
+        _list(document.answer),
+        _text(document.answer_note),
+        *map(_table, document.study_tables),
+        *(
+            f"## {each.title}\n\n![{each.title}]({quote(name)})\n\n{_text(each.caption)}"
+            for name, each in pictures.items()
+        ),
+        *map(_table, [*document.paper_tables, *document.detail_tables]),
         "## Conditions",
-        "\n".join(f"- {_text(line)}" for line in describe_conditions(results)),
+        _list(document.conditions),
     ]
-    if commands := distinct(result.command for result in results if result.command):
-        sections.append(_code([CONTROL.sub(" ", command) for command in commands]))
-    return "\n\n".join(sections) + "\n"
+    if document.commands:
+        sections.append(_code([CONTROL.sub(" ", command) for command in document.commands]))
+    return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def opening(markdown: str) -> str:
+    """The answer and the study's two tables: as much as a terminal should get unasked."""
+    title, *sections = markdown.split("\n## ")
+    return "\n## ".join([title, *(x for x in sections if x.startswith(OPENING_SECTIONS))])
+
+
+def _list(lines: Sequence[str]) -> str:
+    return "\n".join(f"- {_text(line)}" for line in lines)
 
 
 def _text(text: str) -> str:
@@ -37,7 +61,9 @@ def _code(lines: Sequence[str]) -> str:
 
 
 def _table(table: Table) -> str:
-    rows = [[_text(cell) for cell in row] for row in (table.headings, *table.rows)]
+    # Markdown has one line of headings, so each takes its group's name.
+    headings = [" ".join(filter(None, x)) for x in zip_longest(table.groups, table.headings)]
+    rows = [[_text(cell) for cell in row] for row in (headings, *table.rows)]
     columns = []
     for index, cells in enumerate(zip(*rows, strict=True)):
         width = max(3, *map(len, cells))

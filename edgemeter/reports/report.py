@@ -1,19 +1,21 @@
 """From stored results to a report, in the format that the output's name asks for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from edgemeter.errors import UsageError
 from edgemeter.files import write_whole
+from edgemeter.reports.document import Picture, compose
+from edgemeter.reports.json_report import to_json
+from edgemeter.reports.latex import to_latex
 from edgemeter.reports.loading import load_results
-from edgemeter.reports.markdown import to_markdown
+from edgemeter.reports.markdown import render_markdown, to_markdown
+from edgemeter.reports.page import to_html
 from edgemeter.reports.results import Result
 from edgemeter.reports.spreadsheet import to_csv
 
-FORMATS: dict[str, Callable[[Sequence[Result], str | None], str]] = {
-    ".md": to_markdown,
-    ".csv": lambda results, baseline: to_csv(results),
-}
+FORMATS = (".md", ".html", ".csv", ".json", ".tex")
+ILLUSTRATED = {".md", ".html"}
 
 
 def report(
@@ -27,15 +29,40 @@ def report(
     loaded = load_results([Path(path) for path in paths])
     if output is None:
         return to_markdown(loaded, baseline)
-    return write_report(loaded, Path(output), baseline)
+    return write_reports(loaded, [Path(output)], baseline)[0]
 
 
-def write_report(results: Sequence[Result], output: Path, baseline: str | None = None) -> str:
-    render = FORMATS.get(output.suffix.lower())
-    if render is None:
-        raise UsageError(
-            f"Cannot tell the report's format from {output}. End it in {' or '.join(FORMATS)}."
-        )
-    text = render(results, baseline)
-    write_whole(output, text)
-    return text
+def write_reports(
+    results: Sequence[Result], outputs: Sequence[Path], baseline: str | None = None
+) -> list[str]:
+    """Each output's text. A Markdown file's pictures go beside it, and start with its name."""
+    for output in outputs:
+        if output.suffix.lower() not in FORMATS:
+            raise UsageError(
+                f"Cannot tell the report's format from {output}. End it in {' or '.join(FORMATS)}."
+            )
+    document = compose(results, baseline)
+    pictures: list[Picture] = []
+    if ILLUSTRATED & {output.suffix.lower() for output in outputs}:
+        from edgemeter.reports.pictures import draw_pictures  # matplotlib is slow to import
+
+        pictures = draw_pictures(results)
+    texts = []
+    for output in outputs:
+        match output.suffix.lower():
+            case ".md":
+                files = {f"{output.stem}-{each.name}.png": each for each in pictures}
+                for name, picture in files.items():
+                    write_whole(output.with_name(name), picture.png)
+                text = render_markdown(document, files)
+            case ".html":
+                text = to_html(document, pictures)
+            case ".tex":
+                text = to_latex(document)
+            case ".json":
+                text = to_json(results)
+            case _:
+                text = to_csv(results)
+        write_whole(output, text)
+        texts.append(text)
+    return texts

@@ -62,11 +62,20 @@ class Timing(Record):
     conditions: Conditions | None = None
 
 
+class DepthPreview(Record):
+    """One frame, shrunk, as picture files in base64."""
+
+    photo: str  # JPEG
+    truth_cm: str  # 16-bit PNG, 0 at a hole
+    predicted_cm: str  # 16-bit PNG
+
+
 class Accuracy(Record):
     data: str  # the data set's name
     frames: int
     metrics: dict[str, float]  # keyed by the CSV report's column names
     fingerprint: str = ""  # of the frames
+    previews: list[DepthPreview] = Field(default_factory=list)
 
 
 class Result(StoredRecord):
@@ -83,6 +92,7 @@ class Result(StoredRecord):
     command: str
     measured_at: str  # ISO 8601, UTC
     timings: list[Timing]
+    size_bytes: int | None = None  # of the whole model's file
     empty_call_ms: float | None = None  # the runtime's cost for a model that does nothing
     accuracy: Accuracy | None = None
     quantization: QuantizationLoss | None = None  # as measured at export

@@ -8,7 +8,7 @@ from edgemeter.export.bundle import WHOLE_MODEL
 from edgemeter.reports.board_tables import board_columns
 from edgemeter.reports.columns import metrics_in, metrics_of
 from edgemeter.reports.results import SCORING, Result, Timing
-from edgemeter.reports.statistics import estimate
+from edgemeter.reports.statistics import estimate, outliers, percentile, time_of
 
 FIRST_COLUMNS = [
     *("model", "device", "runtime", "precision", "part"),
@@ -16,6 +16,8 @@ FIRST_COLUMNS = [
 ]
 LAST_COLUMNS = ["parity", "empty_call_ms", "data", "frames"]
 QUANTIZED_COLUMNS = ["quantization_loss", "first_ms"]
+TAIL_COLUMNS = ["p90_ms", "p99_ms", "outliers"]
+SIZE_COLUMNS = ["parameters", "macs", "size_bytes"]
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 Cell = str | int | float | None
@@ -32,16 +34,23 @@ def to_csv(results: Sequence[Result]) -> str:
         columns.append("failure")
     if any(timing.without_copies_ms for each in results for timing in each.timings):
         columns.append("without_copies_ms")
+    columns += TAIL_COLUMNS + SIZE_COLUMNS
     writer = csv.DictWriter(text, columns)
     writer.writeheader()
+    for row in measurements(results):
+        writer.writerow({name: _written(row.get(name)) for name in columns})
+    return text.getvalue()
+
+
+def measurements(results: Sequence[Result]) -> list[dict[str, Cell]]:
+    found: list[dict[str, Cell]] = []
     for result in results:
         rows = {timing.part: _row(result, timing) for timing in result.timings}
         for step, cause in result.failures.items():
             part = WHOLE_MODEL if step == SCORING else step
             rows.setdefault(part, _names(result, part))["failure"] = cause
-        for row in rows.values():
-            writer.writerow({name: _written(row.get(name)) for name in writer.fieldnames})
-    return text.getvalue()
+        found += rows.values()
+    return found
 
 
 def _names(result: Result, part: str) -> dict[str, Cell]:
@@ -55,7 +64,7 @@ def _names(result: Result, part: str) -> dict[str, Cell]:
 
 
 def _row(result: Result, timing: Timing) -> dict[str, Cell]:
-    time = estimate(timing.rounds_ms)
+    time = time_of(timing)
     low_ms, high_ms = time.interval_ms or (None, None)
     row: dict[str, Cell] = {
         **_names(result, timing.part),
@@ -69,7 +78,13 @@ def _row(result: Result, timing: Timing) -> dict[str, Cell]:
         "parity": timing.parity,
         "empty_call_ms": result.empty_call_ms,
         "first_ms": timing.first_ms,
+        "p90_ms": percentile(timing, 90),
+        "p99_ms": percentile(timing, 99),
+        "outliers": outliers(timing),
     }
+    if timing.part == WHOLE_MODEL:
+        model = result.model
+        row.update(parameters=model.parameters, macs=model.macs, size_bytes=result.size_bytes)
     if timing.without_copies_ms:
         row["without_copies_ms"] = estimate(timing.without_copies_ms).median_ms
     if timing.part == WHOLE_MODEL and result.quantization:

@@ -1,0 +1,42 @@
+"""A report's pictures. One is left out where the results have nothing for it."""
+
+import io
+import warnings
+from collections.abc import Sequence
+
+import matplotlib.style
+
+from edgemeter.reports.document import Picture
+from edgemeter.reports.pictures import accuracy, depth, times
+from edgemeter.reports.results import Result
+
+STYLE = {
+    "text.parse_math": False,  # a $ in a name is a dollar sign
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "0.92",
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+    "savefig.dpi": 120,
+}
+KINDS = [
+    ("accuracy", "Accuracy against latency", accuracy.CAPTION, accuracy.draw),
+    ("blocks", "Blocks beside the total", times.BLOCKS_CAPTION, times.draw_blocks),
+    ("latency", "Latency distributions", times.SAMPLES_CAPTION, times.draw_samples),
+    ("depth", "Depth predictions", depth.CAPTION, depth.draw),
+]
+
+
+def draw_pictures(results: Sequence[Result]) -> list[Picture]:
+    pictures = []
+    with matplotlib.style.context(STYLE, after_reset=True), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have the name in full
+        for name, title, caption, draw in KINDS:
+            if figure := draw(results):
+                file = io.BytesIO()
+                figure.savefig(file, format="png")
+                pictures.append(Picture(name, title, caption, file.getvalue()))
+    return pictures

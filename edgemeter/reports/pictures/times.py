@@ -1,0 +1,93 @@
+"""Pictures of time, with a panel for each device and runtime and a row for each model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from edgemeter.export.bundle import WHOLE_MODEL
+from edgemeter.reports.answer import total_ms
+from edgemeter.reports.columns import (
+    blocks_in,
+    distinct,
+    duration_cell,
+    has_many_blocks,
+    median_ms,
+    rounds_of,
+)
+from edgemeter.reports.grid import by_device
+from edgemeter.reports.loading import variant_of
+from edgemeter.reports.pictures.panels import label, panels
+from edgemeter.reports.results import Result
+
+BLOCKS_CAPTION = (
+    "Medians; each panel has its own scale. Blocks are timed apart from the total, so they stand "
+    "beside it and are not slices of it."
+)
+SAMPLES_CAPTION = (
+    "Each dot is one inference of the whole model, and the black mark is the median. Within a "
+    "row, earlier inferences are higher, so drift shows as a slant."
+)
+TOTAL_COLOUR = "0.78"
+BLOCK_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7"]
+ALL_BLOCKS = "Sum of blocks"
+
+Panel = tuple[Axes, dict[int, Result]]  # results by row
+
+
+def draw_blocks(results: Sequence[Result]) -> Figure | None:
+    timed = [each for each in results if rounds_of(each, WHOLE_MODEL)]
+    blocks = blocks_in(timed)
+    if not blocks:
+        return None
+    stacks = {ALL_BLOCKS: blocks} if has_many_blocks(timed) else {x: [x] for x in blocks}
+    figure, grid = _model_panels(timed)
+    for axes, rows in grid:
+        places = np.array(list(rows))
+        totals = list(map(total_ms, rows.values()))
+        bars = axes.barh(places - 0.2, totals, 0.4, color=TOTAL_COLOUR)
+        axes.bar_label(bars, list(map(duration_cell, totals)), padding=2, fontsize=8)
+        left = np.zeros(len(rows))
+        for parts, colour in zip(stacks.values(), BLOCK_COLOURS, strict=False):
+            widths = [sum(median_ms(x, part) or 0 for part in parts) for x in rows.values()]
+            axes.barh(places + 0.2, widths, 0.4, left=left, color=colour)
+            left = left + widths
+        axes.set_xlim(0, 1.16 * max(*totals, *left))
+    swatches = [Patch(color=each) for each in [TOTAL_COLOUR, *BLOCK_COLOURS[: len(stacks)]]]
+    figure.legend(swatches, ["Total", *stacks], loc="outside upper center", ncols=len(swatches))
+    return figure
+
+
+def draw_samples(results: Sequence[Result]) -> Figure | None:
+    timed = [each for each in results if rounds_of(each, WHOLE_MODEL)]
+    if not timed:
+        return None
+    figure, grid = _model_panels(timed)
+    for axes, rows in grid:
+        for row, result in rows.items():
+            samples = np.concatenate(rounds_of(result, WHOLE_MODEL))
+            heights = row + np.linspace(-0.32, 0.32, len(samples))
+            axes.plot(samples, heights, ".", ms=3, mew=0, alpha=0.6, color=BLOCK_COLOURS[0])
+            axes.plot([total_ms(result)] * 2, [row - 0.42, row + 0.42], color="black", lw=0.8)
+    return figure
+
+
+def _model_panels(results: Sequence[Result]) -> tuple[Figure, list[Panel]]:
+    models = distinct(each.model.name for each in results)
+    places = distinct((each.device.name, variant_of(each)) for each in by_device(results))
+    figure, grid = panels(len(places), 0.9 + 0.26 * len(models), 0.3)
+    filled = []
+    for axes, (device, variant) in zip(grid, places, strict=True):
+        axes.set(title=f"{label(device)}: {variant}", xlabel="ms", ylim=(len(models) - 0.4, -0.6))
+        place = axes.get_subplotspec()
+        if place and place.is_first_col():
+            axes.set_yticks(range(len(models)), list(map(label, models)))
+        else:
+            axes.set_yticks([])
+        axes.locator_params(axis="x", nbins=5)
+        axes.grid(axis="x")
+        here = [x for x in results if (x.device.name, variant_of(x)) == (device, variant)]
+        filled.append((axes, {models.index(each.model.name): each for each in here}))
+    return figure, filled
