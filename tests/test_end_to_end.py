@@ -39,19 +39,22 @@ def test_a_checkpoint_goes_over_ssh_and_comes_back_as_tables(capsys, tmp_path, s
         "my-best.host",
         "my-best.jetson-tx1",
     ]
-    assert outcome.out == (out / "report.md").read_text(encoding="utf-8")
-    assert outcome.out == call(capsys, "report", out / "results").out
-    assert "onnxruntime 1.10" in outcome.out
+    written = (out / "report.md").read_text(encoding="utf-8")
+    assert written.startswith(outcome.out)
+    assert call(capsys, "report", out / "results").out.startswith(outcome.out)
+    assert "](report-depth.png)" in written
+    assert "![" not in outcome.out
+    assert "onnxruntime 1.10" in (out / "report.html").read_text(encoding="utf-8")
     blocks = read_tables(outcome.out)["Table 2: time in each block"]
-    assert [(row["Model"], row["Device"], row["Method"]) for row in blocks] == [
-        ("my best (Meta-METER XXS)", "local", "block file"),  # onnxruntime
-        ("my best (Meta-METER XXS)", "local", "block file"),  # tflite
-        ("my best (Meta-METER XXS)", "local", "forward hooks"),
-        ("my best (Meta-METER XXS)", sshd.alias, "block file"),
+    assert [(x["Model"], x["Runtime"], x[f"{sshd.alias} T1"][0].isdigit()) for x in blocks] == [
+        ("my best (Meta-METER XXS)", "onnxruntime fp32", True),
+        ("my best (Meta-METER XXS)", "tflite fp32", False),
+        ("my best (Meta-METER XXS)", "torch fp32", False),
     ]
 
     rows = read_csv(out / "report.csv")
     assert [row["part"] for row in rows] == ["total", "T1", "T2", "T3"] * 4
+    assert int(rows[0]["size_bytes"]) > int(rows[0]["parameters"]) > 0
     for row in rows:
         assert 0 < float(row["ci_low_ms"]) <= float(row["median_ms"]) <= float(row["ci_high_ms"])
         assert row["runtime"] == "torch" or float(row["parity"]) < 1e-4
@@ -114,4 +117,4 @@ def test_the_released_checkpoints_score_as_in_their_authors_code(capsys, tmp_pat
     totals = [row for row in read_csv(tmp_path / "report.csv") if row["part"] == "total"]
     scores = [float(row[name]) for row in totals for name in ("frames", "rmse_cm", "delta1")]
     assert scores == pytest.approx([654, 52.39, 0.793, 654, 53.33, 0.787], rel=0.003)
-    assert "Change in accuracy against METER" in read_tables(outcome.out)
+    assert "Change in accuracy against METER" in read_tables(call(capsys, "report", tmp_path).out)

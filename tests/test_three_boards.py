@@ -57,4 +57,6 @@ def test_a_column_for_each(tmp_path, tx1_python, coral_python, capsys, monkeypat
         if row[f"T {name} [ms]"][0].isdigit()
     }
     blocks = tables["Table 2: time in each block"]
-    assert expected == {(x["Device"], x["Runtime"]) for x in blocks if x["T1 [ms]"][0].isdigit()}
+    assert expected == {
+        (name, x["Runtime"]) for x in blocks for name in pythons if x[f"{name} T1"][0].isdigit()
+    }

@@ -36,10 +36,10 @@ def test_the_manuals_python_examples_run(capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
     rows = read_tables(capsys.readouterr().out)["Table 2: time in each block"]
-    assert [(row["Model"], row["Runtime"], row["Method"]) for row in rows] == [
-        ("Sequential", "onnxruntime fp32", "block file"),
-        ("Sequential", "tflite fp32", "block file"),
-        ("Sequential", "torch fp32", "forward hooks"),
+    assert [(row["Model"], row["Runtime"], row["local T1"][0].isdigit()) for row in rows] == [
+        ("Sequential", "onnxruntime fp32", True),
+        ("Sequential", "tflite fp32", True),
+        ("Sequential", "torch fp32", True),
     ]
     assert "Sequential,local,onnxruntime,fp32,total," in (tmp_path / "report.csv").read_text()
 
@@ -57,7 +57,7 @@ def test_an_onnx_model_runs_in_whatever_each_device_has(tmp_path, sshd, coral_py
         ssh_config=sshd.config,
     )
     assert {path.name for path in (tmp_path / "out/bundles").iterdir()} == {"net.host", "net.coral"}
-    rows = read_tables(markdown)["Exported files against PyTorch"]
+    rows = read_tables(markdown)["Exported files against the source ONNX file"]
     assert [(row["Device"], row["Runtime"], float(row["Error, total"]) < 1e-5) for row in rows] == [
         ("local", "onnxruntime fp32", True),
         ("local", "tflite fp32", True),

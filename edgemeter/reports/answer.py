@@ -113,7 +113,7 @@ def _line(choice: Choice, names_data: bool) -> str:
         else:
             line += f" That is {speed_cell(speed)} as fast as the next, {_name(runner_up)}."
     if (speed := speed_up(fastest, chosen)) and not speed.no_difference:
-        line += f" Faster but less accurate: {_figures(fastest)}."
+        line += f" Fastest of all, but less accurate: {_figures(fastest)}."
     return line
 
 

@@ -38,7 +38,7 @@ def _blocks_across(results: Sequence[Result]) -> Table:
         [each for each in results if blocks_in([each]) or each.failures.keys() & blocks],
         [*blocks, "Empty"],
         lambda each: [*(narrow_cell(each, x) for x in blocks), duration_cell(each.empty_call_ms)],
-        f"Medians in ms; ± covers the 95% interval. {_methods_note(results)}",
+        f"Medians in ms; ± covers the 95% interval. {methods_note(results)}",
     )
 
 
@@ -63,11 +63,11 @@ def _blocks_down(results: Sequence[Result]) -> Table:
             ["Method", "", *(each or ABSENT for each in methods)],
         ],
         2,
-        _methods_note(results),
+        methods_note(results),
     )
 
 
-def _methods_note(results: Sequence[Result]) -> str:
+def methods_note(results: Sequence[Result]) -> str:
     notes = []
     for name, meaning in METHODS.items():
         users = [x.runtime for x in results if any(each.method == name for each in x.timings)]

@@ -10,16 +10,16 @@ from edgemeter.reports.grid import Table, banded
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff;
-  max-width: 76rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+  max-width: 90rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h2 { font-size: 1.15rem; margin: 2rem 0 .5rem }
 summary { cursor: pointer; margin: .8rem 0 } summary h2 { display: inline }
 .answer { background: #eef5fc; border-left: 4px solid #2469b2; padding: .6rem 1rem .6rem 2rem }
 .answer li + li { margin-top: .4rem }
 .note { color: #535e6c; font-size: .87rem }
 .wide, pre { overflow-x: auto }
-table { border-collapse: collapse; font-size: .87rem; font-variant-numeric: tabular-nums;
+table { border-collapse: collapse; font-size: .8rem; font-variant-numeric: tabular-nums;
   border-block: 2px solid; overflow-wrap: normal }
-th, td { padding: .15rem .5rem; text-align: right; white-space: nowrap }
+th, td { padding: .15rem .4rem; text-align: right; white-space: nowrap }
 .text { text-align: left } td.long { white-space: normal; min-width: 20rem }
 thead tr:last-child { border-bottom: 1px solid }
 th.group { text-align: center } .first { border-left: 1px solid #c9d0d9 }

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from edgemeter.export.bundle import WHOLE_MODEL
 from edgemeter.reports.block_tables import block_tables
@@ -22,6 +23,7 @@ from edgemeter.reports.columns import (
 from edgemeter.reports.copies_table import copies_table
 from edgemeter.reports.grid import Table, by_device, devices_in, row_names
 from edgemeter.reports.loading import REFERENCE_RUNTIME, variant_of
+from edgemeter.reports.overview import needs_overview, overview_tables
 from edgemeter.reports.quantized_tables import quantized_tables
 from edgemeter.reports.ratios import speed_cell, speed_up
 from edgemeter.reports.results import Result
@@ -29,7 +31,8 @@ from edgemeter.reports.size_tables import size_table, tails_table
 
 
 def study_tables(results: Sequence[Result]) -> list[Table]:
-    return [_totals(results), *block_tables(results), failures_table(results)]
+    tables = overview_tables(results) if needs_overview(results) else _every_runtime(results)
+    return [*tables, failures_table(results)]
 
 
 def paper_tables(results: Sequence[Result], baseline: str | None) -> list[Table]:
@@ -38,7 +41,9 @@ def paper_tables(results: Sequence[Result], baseline: str | None) -> list[Table]
 
 def detail_tables(results: Sequence[Result]) -> list[Table]:
     from_onnx = [each for each in results if each.model.from_onnx]
+    in_full = _every_runtime(results) if needs_overview(results) else []
     return [
+        *(replace(each, title=f"Every runtime:{each.title.partition(':')[2]}") for each in in_full),
         tails_table(results),
         _against_source([each for each in results if not each.model.from_onnx], "PyTorch"),
         _against_source(from_onnx, "the source ONNX file"),
@@ -46,6 +51,10 @@ def detail_tables(results: Sequence[Result]) -> list[Table]:
         *quantized_tables(results),
         board_table(results),
     ]
+
+
+def _every_runtime(results: Sequence[Result]) -> list[Table]:
+    return [_totals(results), *block_tables(results)]
 
 
 def _totals(results: Sequence[Result]) -> Table:

@@ -30,7 +30,8 @@ def test_report_prints_unless_it_writes(capsys, tmp_path):
     written = call(capsys, "report", results, "--baseline", "b", "-o", tmp_path / "report.md")
     assert "Change in time against b" in read_tables(printed.out)
     assert (printed.status, written.status, written.out) == (0, 0, "")
-    assert (tmp_path / "report.md").read_text(encoding="utf-8") == printed.out
+    illustrated = (tmp_path / "report.md").read_text(encoding="utf-8")
+    assert set(printed.out.splitlines()) < set(illustrated.splitlines())
 
 
 @pytest.mark.parametrize(

@@ -49,16 +49,18 @@ def test_untrained_weights_get_no_accuracy():
 
 
 def test_table_2_names_its_method_and_the_empty_call():
-    rows = tables(result(runtime="torch", total_ms=30), result())["Table 2: time in each block"]
-    assert [(row["Method"], row["T2 [ms]"], row["Empty call [ms]"]) for row in rows] == [
-        ("block file", "0.500 (0.450–0.550)", "0.00400"),
-        ("forward hooks", "1.50 (1.35–1.65)", "0.00400"),
+    results = result(runtime="torch", total_ms=30), result(), result(total_ms=200, device="tx1")
+    rows = tables(*results)["Table 2: time in each block"]
+    assert [(row["local T2"], row["local Empty"], row["tx1 T2"]) for row in rows] == [
+        ("0.500 ±10%", "0.00400", "10.0 ±10%"),
+        ("1.50 ±10%", "0.00400", "–"),
     ]
+    assert "Forward hooks (torch)" in to_markdown(results)
 
 
 def test_files_are_compared_with_pytorch():
     [row] = tables(result(), result(runtime="torch", total_ms=25))["Exported files against PyTorch"]
-    assert (row["Error, total"], row["Speed-up"]) == ("2.0e-07", "2.50×")
+    assert (row["Error, total"], row["Speed-up"]) == ("2.0e-07", "2.50× (2.17–2.88)")
 
 
 def test_a_familys_change_is_the_mean_of_its_sizes_changes():
@@ -71,7 +73,8 @@ def test_a_familys_change_is_the_mean_of_its_sizes_changes():
     )
     [time] = report["Change in time against METER"]
     [accuracy] = report["Change in accuracy against METER"]
-    assert (time["Model"], time["Total"], time["T1"]) == ("Meta-METER (S, XS)", "−30.0%", "−30.0%")
+    change = "−30.0% (−39.3 to −19.3)"
+    assert (time["Model"], time["Total"], time["T1"]) == ("Meta-METER (S, XS)", change, change)
     assert (accuracy["RMSE"], accuracy["δ1"]) == ("+3.0%", "+0.0%")
 
 
@@ -88,7 +91,7 @@ def test_scores_on_other_frames_are_labelled_and_not_compared():
 def test_two_checkpoints_of_one_architecture_are_compared_by_name():
     twins = [result(name, ms, family="METER", size="S") for name, ms in [("a", 10), ("b", 12)]]
     rows = tables(*twins, member("Meta-METER", "S", 5))["Change in time against a"]
-    assert [row["Total"] for row in rows] == ["+20.0%", "−50.0%"]
+    assert [row["Total"].split()[0] for row in rows] == ["+20.0%", "−50.0%"]
 
 
 @pytest.mark.parametrize(
@@ -98,7 +101,7 @@ def test_two_checkpoints_of_one_architecture_are_compared_by_name():
 def test_the_baseline_is_a_name_an_architecture_or_a_family(baseline, title):
     results = member("METER", "S", 10), result("best", 5, family="Meta-METER", size="S")
     [row] = tables(*results, baseline=baseline)[f"Change in time against {title}"]
-    assert row["Total"] == "+100.0%"
+    assert row["Total"] == "+100.0% (+73.5 to +130.5)"
 
 
 def test_an_unknown_baseline_lists_the_choices():

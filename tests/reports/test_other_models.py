@@ -27,5 +27,5 @@ def test_many_blocks_go_down_the_page():
     assert [row["Block"] for row in rows[:12]] == [f"T{number}" for number in range(1, 13)]
     assert rows[9]["tflite fp32, local [ms]"].startswith("0.100 ")
     assert rows[-1]["torch fp32, local [ms]"] == "forward hooks"
-    assert tables["Change in time against deep"][0]["Sum of blocks"] == "+100.0%"
+    assert tables["Change in time against deep"][0]["Sum of blocks"].startswith("+100.0% (")
     assert tables["Exported files against PyTorch"][0]["Error, worst block"] == "3.0e-05"

@@ -17,10 +17,11 @@ def csv_rows(tmp_path, *results):
 def test_the_csv_has_a_row_a_measurement_and_metrics_on_the_total(tmp_path):
     assert [",".join(row) for row in csv_rows(tmp_path, result(rmse_cm=52.5))[:3]] == [
         "model,device,runtime,precision,part,median_ms,ci_low_ms,ci_high_ms,samples,method,file,"
-        "rmse_cm,delta1,parity,empty_call_ms,data,frames",
+        "rmse_cm,delta1,parity,empty_call_ms,data,frames,"
+        "p90_ms,p99_ms,outliers,parameters,macs,size_bytes",
         "net,local,onnxruntime,fp32,total,10,9,11,18,whole,total.onnx,"
-        "52.5,0.8,2e-07,0.004,nyu/test,654",
-        "net,local,onnxruntime,fp32,T1,1,0.9,1.1,18,block file,T1.onnx,,,2e-07,0.004,,",
+        "52.5,0.8,2e-07,0.004,nyu/test,654,,,0,,,",
+        "net,local,onnxruntime,fp32,T1,1,0.9,1.1,18,block file,T1.onnx,,,2e-07,0.004,,,,,0,,,",
     ]
 
 
@@ -72,5 +73,5 @@ def test_bad_results_leave_the_earlier_report(tmp_path):
 
 
 def test_an_unknown_format_lists_the_known(tmp_path):
-    with pytest.raises(UsageError, match=r"\.md or \.csv"):
+    with pytest.raises(UsageError, match=r"\.md or \.html or \.csv"):
         report(save(tmp_path, result()), tmp_path / "report.docx")
