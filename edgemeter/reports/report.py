@@ -39,7 +39,8 @@ def write_reports(
     for output in outputs:
         if output.suffix.lower() not in FORMATS:
             raise UsageError(
-                f"Cannot tell the report's format from {output}. End it in {' or '.join(FORMATS)}."
+                f"Cannot tell the report's format from {output}. "
+                f"End it in {', '.join(FORMATS[:-2])}, {' or '.join(FORMATS[-2:])}."
             )
     document = compose(results, baseline)
     pictures: list[Picture] = []

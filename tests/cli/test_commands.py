@@ -39,7 +39,7 @@ def test_report_prints_unless_it_writes(capsys, tmp_path):
     [
         ("report missing", 1, "no such file or folder"),
         ("report results -o notes.txt/report.md", 1, "notes.txt"),
-        ("report results -o report.pdf", 2, ".md or .csv"),
+        ("report results -o report.pdf", 2, ".md, .html, .csv, .json or .tex"),
         ("bench missing -o out", 1, "not a bundle"),
         ("export missing.pt -o out", 1, "no such file"),
         ("export meter-xxs -o out --input-shape 3xbig", 2, "1x3x192x256"),

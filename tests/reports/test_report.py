@@ -73,5 +73,5 @@ def test_bad_results_leave_the_earlier_report(tmp_path):
 
 
 def test_an_unknown_format_lists_the_known(tmp_path):
-    with pytest.raises(UsageError, match=r"\.md or \.html or \.csv"):
+    with pytest.raises(UsageError, match=r"\.md, \.html, \.csv, \.json or \.tex"):
         report(save(tmp_path, result()), tmp_path / "report.docx")

@@ -20,7 +20,7 @@ from edgemeter.reports.results import Result
 from edgemeter.reports.statistics import time_of
 
 CAPTION = (
-    "The line is the Pareto front: nothing is both faster and more accurate than a point on it. "
+    "The dotted line is the Pareto front: nothing is both faster and more accurate than a point on it. "
     "The ring is the fastest file that keeps the accuracy. Bars are 95% intervals."
 )
 MARKERS = "os^DvPX*<>"
@@ -54,7 +54,7 @@ def draw(results: Sequence[Result]) -> Figure | None:
         if first_of.setdefault(data, axes) is not axes:
             axes.sharey(first_of[data])
         front = pareto_front(here)
-        axes.step(list(map(total_ms, front)), list(map(_score, front)), "0.5", where="post", lw=1)
+        axes.step(list(map(total_ms, front)), list(map(_score, front)), ":k", where="post", lw=1)
         for each in here:
             timing, ms, score = timing_of(each, WHOLE_MODEL), total_ms(each), _score(each)
             colour, marker = colours[each.model.name], markers[variant_of(each)]

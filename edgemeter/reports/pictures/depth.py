@@ -16,6 +16,7 @@ CAPTION = (
     "Predictions made on the devices named. A row shares one colour scale; white is a hole in "
     "the ground truth, or a prediction that is not above 0."
 )
+ROOM = 1.2  # on the colour scale, for predictions beyond the true range
 FEW_MODELS = 2  # more get one frame each
 
 
@@ -41,7 +42,7 @@ def draw(results: Sequence[Result]) -> Figure | None:
     for line, (model, at, frame, shown) in zip(grid, rows, strict=True):
         truth = np.ma.masked_equal(decode(frame.truth_cm) / 100, 0)
         known = truth.compressed() if truth.count() else np.array([0, 1])
-        scale = {"cmap": "viridis", "vmin": known.min(), "vmax": known.max()}
+        scale = {"cmap": "viridis", "vmin": known.min() / ROOM, "vmax": known.max() * ROOM}
         line[0].imshow(decode(frame.photo))
         line[0].set_title(f"{label(model)}\nphoto", fontsize=8)
         colours = line[1].imshow(truth, **scale)
