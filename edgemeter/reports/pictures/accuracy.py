@@ -20,8 +20,8 @@ from edgemeter.reports.results import Result
 from edgemeter.reports.statistics import time_of
 
 CAPTION = (
-    "The dotted line is the Pareto front: nothing is both faster and more accurate than a point on it. "
-    "The ring is the fastest file that keeps the accuracy. Bars are 95% intervals."
+    "The dotted line is the Pareto front: nothing is both faster and more accurate than a point "
+    "on it. The ring is the fastest file that keeps the accuracy. Bars are 95% intervals."
 )
 MARKERS = "os^DvPX*<>"
 LEGEND_COLUMNS = 3
