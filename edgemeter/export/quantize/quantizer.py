@@ -11,10 +11,11 @@ import torch
 from edgemeter.export.formats import FORMATS, Runner
 from edgemeter.export.graph.access import unsupported
 from edgemeter.export.graph.editing import clone
-from edgemeter.export.graph.layers import macs_of
+from edgemeter.export.graph.layers import Weights, macs_of
 from edgemeter.export.quantize import forms
 from edgemeter.export.quantize.balancing import balance_channels
 from edgemeter.export.quantize.frames import Lessons, spaced
+from edgemeter.export.quantize.guard import loss_against
 from edgemeter.export.quantize.partition import (
     choose_integer_nodes,
     has_int8_kernel,
@@ -47,6 +48,8 @@ FOR_TIMING = Effort(range_frames=4, bias_frames=4, tuning_steps=0)  # a block's 
 _TIDYING = [*arithmetic.RULES, folding.fold_into_previous_layer, folding.fold_into_next_layers]
 _TUNING_MACS = 1e12  # a larger model gets fewer steps
 _FEWEST_STEPS = 200
+_SAFETY_FRAMES = 5
+_CLEARLY_WORSE = 1.5
 
 
 @dataclass(frozen=True)
@@ -113,8 +116,28 @@ class Quantizer:
         spreads, few = survey(graph, self._sample), spaced(self.frames, self.effort.bias_frames)
         means = layer_means(graph, few)
         choose_grids(graph, groups, spreads, self._sample)
-        correct_biases(graph, means, few)
+        self._correct_biases_if_safe(graph, means, few)
         return Quantized(graph, groups, spreads, places)
+
+    def _correct_biases_if_safe(
+        self, graph: ir.Graph, means: dict[ir.Node, torch.Tensor], frames: Sequence[Frame]
+    ) -> None:
+        """In a deep, sparse network such as ResNet-50 each correction can provoke a larger one."""
+        trial = list(spaced(self.frames, _SAFETY_FRAMES))
+        before, weights = self.loss(graph, trial), {layer: Weights.of(layer) for layer in means}
+        correct_biases(graph, means, frames)
+        if self.loss(graph, trial) > before * _CLEARLY_WORSE:
+            for layer, uncorrected in weights.items():
+                uncorrected.store_in(layer)
+
+    def loss(self, graph: ir.Graph, frames: Sequence[Frame], classifies: bool = False) -> float:
+        simulation = Simulation(graph)
+
+        def run(frame: Frame) -> list[np.ndarray]:
+            return [output.numpy() for output in simulation.run(frame)]
+
+        with torch.no_grad():
+            return loss_against(self.reference, run, frames, classifies)
 
     def fine_tune(self, start: Quantized, seed: int, progress: Progress, label: str) -> ir.Graph:
         """Tunes `start` in place, and returns a copy of how it was before."""

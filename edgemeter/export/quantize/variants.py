@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import onnx_ir as ir
-import torch
 
 from edgemeter.export.bundle import QuantizationLoss
 from edgemeter.export.formats import Runner
@@ -13,7 +12,7 @@ from edgemeter.export.graph.layers import is_layer, macs_of
 from edgemeter.export.quantize import blame, guard
 from edgemeter.export.quantize.frames import hold_out, spaced
 from edgemeter.export.quantize.quantizer import FULL, QUICK, Quantized, Quantizer
-from edgemeter.export.quantize.simulation import Frame, Simulation
+from edgemeter.export.quantize.simulation import Frame
 from edgemeter.export.targets import TfliteLimits
 from edgemeter.progress import Progress
 
@@ -69,14 +68,7 @@ class ModelQuantization:
         )
 
     def _loss(self, graph: ir.Graph) -> float:
-        simulation = Simulation(graph)
-        with torch.no_grad():
-            return guard.loss_against(
-                self._quantizer.reference,
-                lambda frame: [output.numpy() for output in simulation.run(frame)],
-                self._trial,
-                self._options.classifies,
-            )
+        return self._quantizer.loss(graph, self._trial, self._options.classifies)
 
     def _mixed(self) -> Quantized:
         """Float by rule and then, past the limit, around the tensors that cost the most."""

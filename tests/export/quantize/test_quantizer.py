@@ -8,7 +8,7 @@ from edgemeter.export.formats import FORMATS
 from edgemeter.export.graph.access import UnsupportedOperator, result
 from edgemeter.export.graph.editing import clone
 from edgemeter.export.graph.grids import Grid, encode_weights, grid_of, is_integer
-from edgemeter.export.graph.layers import is_layer
+from edgemeter.export.graph.layers import Weights, is_layer
 from edgemeter.export.parity import parity_error
 from edgemeter.export.quantize import quantizer as quantizer_module
 from edgemeter.export.quantize.balancing import balance_channels
@@ -175,6 +175,16 @@ def test_bias_correction_restores_the_means():
     wanted, found = (list(layer_means(each, frames).values())[-1] for each in (case.graph, graph))
     last = [node for node in graph if is_layer(node)][-1]
     assert (found - wanted).abs().max() < grid_of(result(last)).scale / 100
+
+
+def test_a_bias_correction_that_does_harm_is_undone(monkeypatch):
+    def harm(graph, means, frames):
+        for layer in means:
+            Weights.of(layer).shift_outputs(np.float32(5)).store_in(layer)
+
+    monkeypatch.setattr(quantizer_module, "correct_biases", harm)
+    _, quantizer = deep_network()
+    assert quantizer.loss(quantizer.integer().graph, quantizer.frames) < 0.1
 
 
 def test_fine_tuning_lowers_the_loss_and_repeats():
