@@ -23,7 +23,7 @@ from edgemeter.export.quantize.partition import (
     sharing_a_grid,
 )
 from edgemeter.export.quantize.ranges import choose_grids, correct_biases, layer_means
-from edgemeter.export.quantize.simulation import Frame
+from edgemeter.export.quantize.simulation import Frame, Simulation
 from edgemeter.export.quantize.survey import Spread, survey
 from edgemeter.export.quantize.tuning import fine_tune
 from edgemeter.export.rewrites import arithmetic, folding, functions, norms
