@@ -41,6 +41,9 @@ def export_model(
     example_inputs: Any = None,
     name: str | None = None,
     arch: str | None = None,
+    weights_key: str | None = None,
+    allow_pickle: bool = False,
+    pretrained: bool = False,
     input_shapes: Sequence[tuple[int, ...]] = (),
     blocks: Sequence[str] = (),
     target: str = "host",
@@ -74,7 +77,14 @@ def export_model(
     if isinstance(model, nn.Module):
         model = LoadedModel(ModelInfo(name=type(model).__name__), model)
     elif not isinstance(model, LoadedModel):
-        model = load_model(model, arch=arch, progress=progress)
+        model = load_model(
+            model,
+            arch=arch,
+            weights_key=weights_key,
+            allow_pickle=allow_pickle,
+            pretrained=pretrained,
+            progress=progress,
+        )
     spec = settle_task(
         model.task,
         name=task,

@@ -18,6 +18,7 @@ from edgemeter.files import sha256_of
 from edgemeter.fingerprints import fingerprint
 from edgemeter.models.examples import Examples
 from edgemeter.models.loading import LoadedModel
+from edgemeter.tasks.depth_data import data_files
 
 STAMP = "inputs.sha256"
 PATH_OPTIONS = ("calibration", "classes")
@@ -28,6 +29,8 @@ def export_inputs(model: LoadedModel, options: Mapping[str, Any]) -> str | None:
     """A fingerprint of all that decides a bundle, or None where that cannot be known."""
     options = dict(options)
     options |= {key: Path(options[key]) for key in PATH_OPTIONS if options.get(key)}
+    if options.get("calibration"):
+        options["calibration"] = data_files(options["calibration"])
     given = options.pop("example_inputs", None)
     examples = model.examples if given is None else Examples.of(given)
     try:

@@ -40,12 +40,16 @@ def run(
     output: str | Path,
     *,
     arch: str | None = None,
+    weights_key: str | None = None,
+    allow_pickle: bool = False,
+    pretrained: bool = False,
     target: str | None = None,
     task: str | None = None,
     devices: Sequence[str] = (LOCAL,),
     runtimes: Sequence[str] | None = None,
     data: str | Path | None = None,
     max_frames: int | None = None,
+    depth_scale: float | None = None,
     python: str | None = None,
     ssh_config: Path | None = None,
     inventory: Path | None = None,
@@ -70,11 +74,18 @@ def run(
         raise EdgemeterError(f"Cannot write into {output}: it is a file. Name a folder.")
 
     # Whatever can be refused is refused before the first file is written.
-    loaded = _load_all([models] if isinstance(models, Model) else models, arch, progress)
+    loaded = _load_all(
+        [models] if isinstance(models, Model) else models,
+        arch=arch,
+        weights_key=weights_key,
+        allow_pickle=allow_pickle,
+        pretrained=pretrained,
+        progress=progress,
+    )
     choose_baseline([model.info for model in loaded], baseline)
     if data is not None:
         for spec in _tasks_of(loaded, task):
-            open_dataset(data, spec, max_frames)
+            open_dataset(data, spec, max_frames, depth_scale)
         calibration = export_options.get("calibration")
         if calibration and Path(calibration).resolve() == Path(data).resolve():
             progress.warn(
@@ -118,6 +129,7 @@ def run(
             runtimes=runtimes,
             data=None if data is None else Path(data),
             max_frames=max_frames,
+            depth_scale=depth_scale,
             python=python,
             ssh_config=ssh_config,
             inventory=inventory,
@@ -214,13 +226,13 @@ def _targets_for(facts: DeviceFacts, options: dict[str, Any]) -> list[str]:
     return [target_for(facts, each) for each in fed]
 
 
-def _load_all(models: Sequence[Model], arch: str | None, progress: Progress) -> list[LoadedModel]:
+def _load_all(models: Sequence[Model], **options: Any) -> list[LoadedModel]:
     if not models:
         raise UsageError("There is no model to run. Give a checkpoint or a built-in name.")
     loaded = [
         LoadedModel(ModelInfo(name=type(model).__name__), model)
         if isinstance(model, nn.Module)
-        else load_model(model, arch=arch, progress=progress)
+        else load_model(model, **options)
         for model in models
     ]
     return [

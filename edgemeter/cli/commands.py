@@ -33,6 +33,9 @@ def run(
         Path, typer.Option("-o", "--output", metavar="DIR", help="For bundles, results and report.")
     ],
     arch: options.Arch = None,
+    weights_key: options.WeightsKey = None,
+    allow_pickle: options.AllowPickle = False,
+    pretrained: options.Pretrained = False,
     input_shapes: options.InputShapes = None,
     blocks: options.Blocks = None,
     target: options.Target = None,
@@ -54,6 +57,7 @@ def run(
     runtimes: options.Runtimes = None,
     data: options.Data = None,
     max_frames: options.MaxFrames = None,
+    depth_scale: options.DepthScale = None,
     python: options.Python = None,
     ssh_config: options.SshConfig = None,
     inventory: options.Inventory = None,
@@ -66,6 +70,9 @@ def run(
     """Export models, measure them on each device, and write DIR/report.md."""
     settings = options.export_settings(
         arch=arch,
+        weights_key=weights_key,
+        allow_pickle=allow_pickle,
+        pretrained=pretrained,
         input_shapes=input_shapes,
         blocks=blocks,
         formats=formats,
@@ -92,6 +99,7 @@ def run(
             runtimes=options.names(runtimes),
             data=data,
             max_frames=max_frames,
+            depth_scale=depth_scale,
             python=python,
             ssh_config=ssh_config,
             inventory=inventory,
@@ -114,6 +122,9 @@ def export(
         Path, typer.Option("-o", "--output", metavar="BUNDLE", help="The folder to write.")
     ],
     arch: options.Arch = None,
+    weights_key: options.WeightsKey = None,
+    allow_pickle: options.AllowPickle = False,
+    pretrained: options.Pretrained = False,
     input_shapes: options.InputShapes = None,
     blocks: options.Blocks = None,
     target: options.Target = None,
@@ -135,6 +146,9 @@ def export(
     """Write a model's files for one target, each checked against PyTorch."""
     settings = options.export_settings(
         arch=arch,
+        weights_key=weights_key,
+        allow_pickle=allow_pickle,
+        pretrained=pretrained,
         input_shapes=input_shapes,
         blocks=blocks,
         formats=formats,
@@ -207,6 +221,7 @@ def bench(
     runtimes: options.Runtimes = None,
     data: options.Data = None,
     max_frames: options.MaxFrames = None,
+    depth_scale: options.DepthScale = None,
     python: options.Python = None,
     ssh_config: options.SshConfig = None,
     inventory: options.Inventory = None,
@@ -225,6 +240,7 @@ def bench(
             runtimes=options.names(runtimes),
             data=data,
             max_frames=max_frames,
+            depth_scale=depth_scale,
             python=python,
             ssh_config=ssh_config,
             inventory=inventory,

@@ -33,6 +33,15 @@ Text = str | None
 Texts = list[str] | None
 
 Arch = Annotated[Text, _export("--arch", "ARCH", "A built-in name, or file.py:factory.")]
+WeightsKey = Annotated[
+    Text, _export("--weights-key", "KEY", "Which of a checkpoint's sets of weights, such as ema.")
+]
+AllowPickle = Annotated[
+    bool, _option("--allow-pickle", None, "Load a pickled whole model. Runs its code.", "Export")
+]
+Pretrained = Annotated[
+    bool, _option("--pretrained", None, "Fetch METER's NYU weights for built-in names.", "Export")
+]
 InputShapes = Annotated[Texts, _export("--input-shape", "SHAPE", "As 1x3x192x256. Once per input.")]
 Blocks = Annotated[Texts, _export("--blocks", "GLOB", "Modules to time, or none. Repeatable.")]
 Target = Annotated[
@@ -77,8 +86,11 @@ Runtimes = Annotated[
     Texts,
     _bench("--runtime", "NAME,...", "onnxruntime, tflite, edgetpu, tensorrt, or torch (local)."),
 ]
-Data = Annotated[Path | None, _bench("--data", "FOLDER", "Labelled frames to score the model on.")]
+Data = Annotated[Path | None, _bench("--data", "DATA", "Labelled frames to score the model on.")]
 MaxFrames = Annotated[int | None, _bench("--max-frames", "N", "Score the first N only.", min=1)]
+DepthScale = Annotated[
+    float | None, _bench("--depth-scale", "N", "The value of one metre in --data, such as 1000.")
+]
 Python = Annotated[Text, _bench("--python", "PATH", "The Python to use on the device.")]
 RuntimeWheels = Annotated[
     Path | None, _bench("--runtime-wheels", "DIR", "Wheels of a runtime that a board lacks.")
@@ -139,6 +151,9 @@ def share(flag: str, text: str) -> float:
 def export_settings(
     *,
     arch: Text,
+    weights_key: Text,
+    allow_pickle: bool,
+    pretrained: bool,
     input_shapes: Texts,
     blocks: Texts,
     formats: Texts,
@@ -163,6 +178,9 @@ def export_settings(
         find_compiler(edgetpu_compiler)  # a slip should not wait for minutes of quantizing
     return {
         "arch": arch,
+        "weights_key": weights_key,
+        "allow_pickle": allow_pickle,
+        "pretrained": pretrained,
         "input_shapes": [shape(text) for text in input_shapes or ()],
         "blocks": blocks or (),
         "formats": names(formats),

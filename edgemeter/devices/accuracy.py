@@ -46,7 +46,11 @@ class Entrant:
 
 
 def open_datasets(
-    manifests: Iterable[Manifest], data: Path, max_frames: int | None, progress: Progress
+    manifests: Iterable[Manifest],
+    data: Path,
+    max_frames: int | None,
+    progress: Progress,
+    depth_scale: float | None = None,
 ) -> dict[str, Dataset]:
     """The data set for each task that a trained model has, by the task's name."""
     if not data.exists():
@@ -59,7 +63,7 @@ def open_datasets(
         elif task is None:
             progress.warn(f"{name} gets no accuracy, as it has no task. Export it with --task.")
         elif task.name not in datasets:
-            datasets[task.name] = open_dataset(data, task, max_frames)
+            datasets[task.name] = open_dataset(data, task, max_frames, depth_scale)
     return datasets
 
 

@@ -18,6 +18,7 @@ from edgemeter.fingerprints import fingerprint
 from edgemeter.progress import SILENT, Progress
 from edgemeter.reports.results import Result
 from edgemeter.runtimes.registry import TORCH
+from edgemeter.tasks.depth_data import data_files
 
 
 class MeasurementsFailed(EdgemeterError):
@@ -42,6 +43,7 @@ def bench(
     input_shapes: Sequence[tuple[int, ...]] = (),
     data: Path | None = None,
     max_frames: int | None = None,
+    depth_scale: float | None = None,
     python: str | None = None,
     ssh_config: Path | None = None,
     inventory: Path | None = None,
@@ -69,10 +71,13 @@ def bench(
         scratch = Path(folder)
         models = open_bundles(bundles, input_shapes, scratch, progress)
         manifests = [each[0].manifest for each in models]
-        datasets = open_datasets(manifests, Path(data), max_frames, progress) if data else {}
+        datasets = (
+            open_datasets(manifests, Path(data), max_frames, progress, depth_scale) if data else {}
+        )
         for each in models:
             check_scorable(each[0], datasets)
-        frames = fingerprint(Path(data), list(map(len, datasets.values()))) if data else ""
+        counts = list(map(len, datasets.values()))
+        frames = fingerprint(data_files(Path(data)), counts, depth_scale) if data else ""
         settings = Settings(
             results, scratch, modules, datasets, frames, command, fresh, lock_clocks
         )

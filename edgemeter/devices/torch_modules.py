@@ -59,7 +59,9 @@ def _load_again(info: ModelInfo) -> nn.Module:
         )
     from edgemeter.models.loading import load_model
 
-    module = load_model(info.source, arch=info.arch).module
+    module = load_model(
+        info.source, arch=info.arch, weights_key=info.weights_key, allow_pickle=info.allow_pickle
+    ).module
     if module is None:
         raise EdgemeterError(
             f"{info.name} came from an ONNX file, so there is no module for the torch runtime. "

@@ -1,106 +1,162 @@
-"""Reading a checkpoint's tensors safely, and fitting them to a network."""
+"""Finding a network's weights among all that a checkpoint holds."""
 
-import pickle
-import warnings
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from edgemeter.errors import EdgemeterError
+from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.models.checkpoint_files import PICKLE_ADVICE, SAVE_ADVICE, Unopened, read_checkpoint
+from edgemeter.models.fitting import Fit, fits
 from edgemeter.models.registry import ARCHITECTURES, Architecture
+from edgemeter.progress import Progress
 
-Weights = Mapping[str, Tensor]
-Rename = Callable[[str], str]
-
-_SAVE_ADVICE = "Pass a file written by torch.save(model.state_dict(), path)."
+TOP = "."  # the name of weights that lie under no key
 _MOST_LISTED = 5
-_NESTS = ("state_dict", "model_state_dict", "model")  # beside the optimiser's state
-
-
-def read_weights(path: Path) -> Weights:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            content = torch.load(path, map_location="cpu", weights_only=True)
-    except PermissionError:
-        raise
-    except Exception as error:  # a damaged file can make the unpickler raise anything
-        refused = isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error)
-        found = (
-            "it holds Python objects, and loading those would run code"
-            if refused
-            else f"PyTorch cannot read its {path.stat().st_size} bytes"
-        )
-        raise EdgemeterError(f"{path} is not a checkpoint: {found}. {_SAVE_ADVICE}") from error
-    items = content.items() if isinstance(content, Mapping) else ()
-    nested = [value for key, value in items if key in _NESTS and isinstance(value, Mapping)]
-    items = nested[0].items() if len(nested) == 1 else items
-    weights = {str(key): value for key, value in items if isinstance(value, Tensor)}
-    if not weights:
-        raise EdgemeterError(
-            f"{path} is not a checkpoint: it holds a {type(content).__name__} "
-            f"with no named tensors. {_SAVE_ADVICE}"
-        )
-    return weights
+_DEEPEST = 4
+_AVERAGED = re.compile(r"(?<![a-z])(ema|swa|shadow|averaged?)(?![a-z])", re.IGNORECASE)
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
-class Fit:
-    """How a checkpoint's tensors meet a network's. Problems use the checkpoint's names."""
+class Checkpoint:
+    path: Path
+    key: str | None  # --weights-key
+    entries: list[str]  # the keys at its top that are not tensors
+    # By their keys from the top, joined with dots.
+    groups: dict[str, Mapping[str, Tensor]]
+    models: dict[str, nn.Module | Unopened]
 
-    usable: dict[str, Tensor]  # by the network's names
-    problems: list[str]
-    unused: list[str]
+    @classmethod
+    def read(cls, path: Path, key: str | None, allow_pickle: bool) -> Self:
+        content = read_checkpoint(path, allow_pickle)
+        groups: dict[str, Mapping[str, Tensor]] = {}
+        models: dict[str, nn.Module | Unopened] = {}
+        for place, value in _walk(content, (), set()):
+            if isinstance(value, nn.Module | Unopened):
+                models[place] = value
+            if not isinstance(value, Unopened):
+                items = (value.state_dict() if isinstance(value, nn.Module) else value).items()
+                if tensors := {str(name): x for name, x in items if isinstance(x, Tensor)}:
+                    groups[place] = tensors
+        if not groups and not models:
+            if isinstance(content, Unopened):
+                raise EdgemeterError(f"{path} holds a pickled {content.origin}. {PICKLE_ADVICE}")
+            raise EdgemeterError(
+                f"{path} is not a checkpoint: it holds a {type(content).__name__} "
+                f"with no named tensors. {SAVE_ADVICE}"
+            )
+        top = content.items() if isinstance(content, Mapping) else ()
+        entries = [str(name) for name, value in top if not isinstance(value, Tensor)]
+        return cls(path, key, entries, groups, models)
 
+    def whole_model(self, progress: Progress) -> nn.Module:
+        place = self._choose({place: place for place in self.models}, progress)
+        model = self.models[place]
+        if isinstance(model, Unopened):
+            raise self._needs_pickle(model)
+        self._say_ignored(place, [], progress)
+        wrapped = isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel)
+        return model.get_submodule("module") if wrapped else model
 
-def fit(network: nn.Module, weights: Weights, rename: Rename = str) -> Fit:
-    """Match tensors by the network's own names or, if more of those are there, by `rename`'s."""
-    wanted = network.state_dict()
-    wrapped: Rename = "module.{}".format  # saved from DataParallel
-    naming = max(
-        (rename, str, wrapped), key=lambda name: sum(name(key) in weights for key in wanted)
-    )
-    usable, problems = {}, []
-    for key, tensor in wanted.items():
-        stored = naming(key)
-        if stored not in weights:
-            if not key.endswith("num_batches_tracked"):  # a counter that inference never reads
-                problems.append(f"{stored} is missing")
-        elif weights[stored].shape != tensor.shape:
-            found, needed = tuple(weights[stored].shape), tuple(tensor.shape)
-            problems.append(f"{stored} has shape {found}, not {needed}")
-        else:
-            usable[key] = weights[stored]
-    return Fit(usable, problems, sorted(weights.keys() - {naming(key) for key in wanted}))
+    def recognise(self) -> Architecture | None:
+        """The built-in architecture that most of the tensors fit."""
 
+        def likeness(architecture: Architecture) -> float:
+            with torch.device("meta"):
+                found = fits(architecture.build(), self.groups, architecture.released_key)
+            return max((each.likeness for each in found), default=0)
 
-def load_into(network: nn.Module, match: Fit, path: Path, architecture: str) -> None:
-    problems = match.problems + [f"{key} has no place in it" for key in match.unused]
-    if problems:
-        rest = len(problems) - _MOST_LISTED
-        listed = "; ".join(problems[:_MOST_LISTED]) + (f"; and {rest} more" if rest > 0 else "")
-        raise EdgemeterError(
-            f"{path} does not fit {architecture}: {listed}. "
-            "Save the checkpoint again, or name its architecture with --arch."
+        scores = {name: likeness(architecture) for name, architecture in ARCHITECTURES.items()}
+        best = max(scores, key=scores.__getitem__)
+        return ARCHITECTURES[best] if scores[best] >= 0.5 else None
+
+    def load_into(
+        self, network: nn.Module, name: str, progress: Progress, rename: Callable[[str], str] = str
+    ) -> None:
+        found = sorted(fits(network, self.groups, rename), key=lambda each: -each.likeness)
+        whole = [each for each in found if not each.problems]
+        if not whole and (unopened := [x for x in self.models.values() if isinstance(x, Unopened)]):
+            raise self._needs_pickle(unopened[0])
+        if not found:
+            raise EdgemeterError(f"{self.path} holds no tensors for {name}. {SAVE_ADVICE}")
+        # A copy that is asked for by name must explain why it does not fit.
+        offered = [each for each in found if each.usable] if self.key else whole
+        match = self._choose({x.place: x for x in (offered or found[:1])}, progress)
+        if match.problems:
+            raise EdgemeterError(
+                f"{self.path} does not fit {name}: {_listed(match.problems, '; ')}. "
+                "Save the checkpoint again, or name its architecture with --arch."
+            )
+        network.load_state_dict(match.usable, strict=False)
+        self._say_what_was_loaded(match, name, progress)
+
+    def _choose(self, offered: dict[str, _T], progress: Progress) -> _T:
+        named = {place or TOP: each for place, each in offered.items()}
+        if self.key:
+            matching = [x for x in named if x == self.key]
+            matching = matching or [x for x in named if f".{self.key}." in f".{x}."]
+            if len(matching) != 1:
+                raise UsageError(
+                    f"--weights-key {self.key} does not name one set of weights in {self.path}. "
+                    f"Choose from {', '.join(named)}."
+                )
+            return named[matching[0]]
+        taken = min(named, key=lambda place: bool(_AVERAGED.search(place)))
+        if others := [place for place in named if place != taken]:
+            progress.warn(
+                f"{self.path.name} holds {len(named)} sets of weights. Took "
+                f"{'those at its top' if taken == TOP else taken}, not {_listed(others)}. "
+                f"To choose: --weights-key {others[0]}."
+            )
+        return named[taken]
+
+    def _say_what_was_loaded(self, match: Fit, name: str, progress: Progress) -> None:
+        self._say_ignored(match.place, match.ignored, progress)
+        if match.foreign_layers:
+            progress.warn(
+                f"{self.path.name} has layers that {name} lacks: {_listed(match.foreign_layers)}. "
+                "They were ignored, which is right only if they served training alone."
+            )
+        if halves := {x.dtype for x in match.usable.values()} & {torch.float16, torch.bfloat16}:
+            saved = " and ".join(sorted(str(each).removeprefix("torch.") for each in halves))
+            progress.note(f"{self.path.name} was saved in {saved}, and is used as float32.")
+
+    def _say_ignored(self, place: str, tensors: list[str], progress: Progress) -> None:
+        entries = [each for each in self.entries if not f"{place}.".startswith(f"{each}.")]
+        said = [f"took {place}"] if place else []
+        said += [f"ignored {_listed(entries + tensors, most=12)}"] if entries + tensors else []
+        if said:
+            progress.note(f"{self.path.name}: {'; '.join(said)}.")
+
+    def _needs_pickle(self, model: Unopened) -> EdgemeterError:
+        return EdgemeterError(
+            f"{self.path} holds a whole pickled model, of class {model.origin}. {PICKLE_ADVICE}"
         )
-    network.load_state_dict(match.usable, strict=False)
 
 
-def recognise(weights: Weights, path: Path) -> Architecture:
-    """The built-in architecture that most of these tensors fit."""
+def _walk(
+    value: object, keys: tuple[str, ...], seen: set[int]
+) -> Iterator[tuple[str, nn.Module | Unopened | Mapping[object, object]]]:
+    """The models and dictionaries in a checkpoint, but for an optimizer's."""
+    if id(value) in seen or len(keys) > _DEEPEST:
+        return
+    seen.add(id(value))
+    if isinstance(value, nn.Module) or (isinstance(value, Unopened) and value.is_model):
+        yield ".".join(keys), value
+    elif isinstance(value, Mapping) and "param_groups" not in value:
+        yield ".".join(keys), value
+        for key, each in value.items():
+            yield from _walk(each, (*keys, str(key)), seen)
+    elif isinstance(value, list | tuple) and not keys:  # torch.save((weights, optimizer), path)
+        for index, each in enumerate(value):
+            yield from _walk(each, (str(index),), seen)
 
-    def likeness(architecture: Architecture) -> float:
-        with torch.device("meta"):
-            match = fit(architecture.build(), weights, architecture.released_key)
-        return len(match.usable) / (len(match.usable) + len(match.problems) + len(match.unused))
 
-    scores = {name: likeness(architecture) for name, architecture in ARCHITECTURES.items()}
-    best = max(scores, key=scores.__getitem__)
-    if scores[best] < 0.5:
-        raise EdgemeterError(
-            f"{path} fits no built-in architecture: its {len(weights)} tensors begin with "
-            f"{next(iter(weights))}. Say what it is with --arch file.py:factory."
-        )
-    return ARCHITECTURES[best]
+def _listed(names: Sequence[str], between: str = ", ", most: int = _MOST_LISTED) -> str:
+    rest = len(names) - most
+    return between.join(names[:most]) + (f"{between}and {rest} more" if rest > 0 else "")

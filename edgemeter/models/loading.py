@@ -10,9 +10,11 @@ from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.export.bundle import ModelInfo
 from edgemeter.export.capture import first_line, quietly
 from edgemeter.files import sha256_of
-from edgemeter.models import checkpoints
+from edgemeter.models.checkpoint_files import check_model_file
+from edgemeter.models.checkpoints import Checkpoint
 from edgemeter.models.examples import Examples
 from edgemeter.models.factories import Factory
+from edgemeter.models.pretrained import fetch_pretrained
 from edgemeter.models.programs import load_program
 from edgemeter.models.registry import ARCHITECTURES, Architecture
 from edgemeter.progress import SILENT, Progress
@@ -32,13 +34,24 @@ class LoadedModel:
 
 
 def load_model(
-    spec: str | Path, *, arch: str | None = None, progress: Progress = SILENT
+    spec: str | Path,
+    *,
+    arch: str | None = None,
+    weights_key: str | None = None,
+    allow_pickle: bool = False,
+    pretrained: bool = False,
+    progress: Progress = SILENT,
 ) -> LoadedModel:
     path = Path(spec).expanduser()
     if path.is_file():
-        return _from_file(path, arch, progress)
-    if architecture := ARCHITECTURES.get(str(spec).lower()):
-        info = _describe(architecture, architecture.name, architecture.name, trained=False)
+        return _from_file(path, arch, weights_key, allow_pickle, progress)
+    if architecture := ARCHITECTURES.get(name := str(spec).lower()):
+        if pretrained:
+            loaded = load_model(fetch_pretrained(name, progress), arch=name, progress=progress)
+            loaded.info.name = name
+            return loaded
+        info = ModelInfo(name=name, source=name, trained=False)
+        info.family, info.size = architecture.family, architecture.size
         return LoadedModel(info, architecture.build(), architecture)
     if factory := Factory.parse(str(spec)):
         module, examples = factory.build()
@@ -52,7 +65,10 @@ def load_model(
     )
 
 
-def _from_file(path: Path, arch: str | None, progress: Progress) -> LoadedModel:
+def _from_file(
+    path: Path, arch: str | None, weights_key: str | None, allow_pickle: bool, progress: Progress
+) -> LoadedModel:
+    check_model_file(path)
     info = ModelInfo(name=path.stem, source=str(path.absolute()), source_sha256=sha256_of(path))
     match path.suffix.lower():
         case ".py":
@@ -62,13 +78,29 @@ def _from_file(path: Path, arch: str | None, progress: Progress) -> LoadedModel:
         case ".pt2":
             module, examples = _read_program(path)
             return LoadedModel(info, module, None, examples)
-    if factory := Factory.parse(arch or ""):
-        weights = checkpoints.read_weights(path)
+    factory = Factory.parse(arch or "")
+    if arch and not factory and arch.lower() not in ARCHITECTURES:
+        raise UsageError(
+            f"There is no architecture {arch}. Give file.py:factory, or choose from "
+            f"{', '.join(ARCHITECTURES)}."
+        )
+    checkpoint = Checkpoint.read(path, weights_key, allow_pickle)
+    info.weights_key, info.allow_pickle = weights_key, allow_pickle
+    if factory:
         module, examples = factory.build()
-        checkpoints.load_into(module, checkpoints.fit(module, weights), path, str(arch))
+        checkpoint.load_into(module, str(arch), progress)
         info.arch = str(factory)
         return LoadedModel(info, module, None, examples)
-    return _built_in(path, arch, progress)
+    architecture = ARCHITECTURES[arch.lower()] if arch else checkpoint.recognise()
+    if architecture:
+        return _built_in(checkpoint, architecture, info, progress)
+    if checkpoint.models:
+        return LoadedModel(info, checkpoint.whole_model(progress))
+    weights = max(checkpoint.groups.values(), key=len)
+    raise EdgemeterError(
+        f"{path} fits no built-in architecture: its {len(weights)} tensors begin with "
+        f"{next(iter(weights))}. Say what it is with --arch file.py:factory."
+    )
 
 
 def _read_program(path: Path) -> tuple[nn.Module, Examples | None]:
@@ -85,28 +117,12 @@ def _read_program(path: Path) -> tuple[nn.Module, Examples | None]:
     return module, Examples.of_call(*program.example_inputs) if program.example_inputs else None
 
 
-def _built_in(path: Path, arch: str | None, progress: Progress) -> LoadedModel:
-    if arch and arch.lower() not in ARCHITECTURES:
-        raise UsageError(
-            f"There is no architecture {arch}. Give file.py:factory, or choose from "
-            f"{', '.join(ARCHITECTURES)}."
-        )
-    weights = checkpoints.read_weights(path)
-    architecture = ARCHITECTURES[arch.lower()] if arch else checkpoints.recognise(weights, path)
+def _built_in(
+    checkpoint: Checkpoint, architecture: Architecture, info: ModelInfo, progress: Progress
+) -> LoadedModel:
     module = architecture.build()
-    match = checkpoints.fit(module, weights, architecture.released_key)
-    checkpoints.load_into(module, match, path, architecture.name)
-    progress.note(f"{path.name} is {architecture.family} {architecture.size}.")
-    info = _describe(architecture, path.stem, str(path.resolve()), trained=True)
-    info.arch, info.source_sha256 = architecture.name, sha256_of(path)
+    checkpoint.load_into(module, architecture.name, progress, architecture.released_key)
+    progress.note(f"{checkpoint.path.name} is {architecture.family} {architecture.size}.")
+    info.arch, info.family, info.size = architecture.name, architecture.family, architecture.size
+    info.source = str(checkpoint.path.resolve())
     return LoadedModel(info, module, architecture)
-
-
-def _describe(architecture: Architecture, name: str, source: str, trained: bool) -> ModelInfo:
-    return ModelInfo(
-        name=name,
-        family=architecture.family,
-        size=architecture.size,
-        trained=trained,
-        source=source,
-    )

@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.tasks.depth_arrays import HDF5_SUFFIXES
+from edgemeter.tasks.depth_data import find_photos
+from edgemeter.tasks.depth_lists import LIST_SUFFIXES
 from edgemeter.tasks.evaluation import preprocess
-from edgemeter.tasks.images import photos_in, read_photo
 from edgemeter.tasks.spec import TaskSpec
 
 LEAST_FRAMES = 2  # one to calibrate on, and one to judge the result by
@@ -25,9 +27,9 @@ def open_calibration(
     path: Path, task: TaskSpec | None, examples: Sequence[np.ndarray]
 ) -> CalibrationData:
     """`examples` are the model's example inputs, whose shapes and types the frames must have."""
-    if path.is_dir():
-        photos = photos_in(path)
-        data = _from_photos(len(photos), lambda index: read_photo(photos[index]), task, examples)
+    if path.is_dir() or path.suffix.lower() in (*LIST_SUFFIXES, *HDF5_SUFFIXES, ".mat"):
+        photos = find_photos(path)
+        data = _from_photos(len(photos), lambda index: photos[index](), task, examples)
     else:
         data = _from_arrays(path, _load_arrays(path), task, examples)
     if data.count < LEAST_FRAMES:

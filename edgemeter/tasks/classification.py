@@ -11,7 +11,7 @@ import numpy as np
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.tasks.dataset import Frame, Label
-from edgemeter.tasks.images import is_stray, photos_in, read_photo
+from edgemeter.tasks.images import check_count, is_stray, photos_in, read_photo
 from edgemeter.tasks.spec import TaskSpec
 
 LAYOUT = "Give a folder that holds one folder of photos for each class."
@@ -23,10 +23,11 @@ def find_class_frames(folder: Path) -> list[Callable[[], Frame]]:
         found = "it is a file" if folder.exists() else "there is no such folder"
         raise EdgemeterError(f"Cannot read data from {folder}: {found}. {LAYOUT}")
     names = tuple(sorted(x.name for x in folder.iterdir() if x.is_dir() and not is_stray(x.name)))
-    by_class = [
-        [partial(_read, photo, Label(name, names)) for photo in photos_in(folder / name)]
-        for name in names
-    ]
+    by_class, count = [], 0
+    for name in names:
+        by_class.append([partial(_read, x, Label(name, names)) for x in photos_in(folder / name)])
+        count += len(by_class[-1])
+        check_count(folder, count)
     if not any(by_class):
         raise EdgemeterError(f"{folder} holds no class folder with a photo. {LAYOUT}")
     return [reader for turn in itertools.zip_longest(*by_class) for reader in turn if reader]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -18,6 +19,17 @@ class Label:
 class Frame:
     photo: np.ndarray  # (H, W, 3) uint8 RGB
     truth: np.ndarray | Label  # depth: (h, w) float32 in cm, 0 at a hole
+
+
+@dataclass(frozen=True)
+class StoredDepth:
+    """A depth frame as its files have it, in their own unit."""
+
+    where: str  # for messages
+    photo: Callable[[], np.ndarray]
+    depth: Callable[[], np.ndarray]
+    # The layout's values per metre, which hold only for its own kind of number.
+    usual: tuple[float, Literal["16-bit", "float"]] | None
 
 
 @dataclass(frozen=True)

@@ -1,55 +1,119 @@
-"""Depth data on disk: a folder of NAME_colors.jpg and NAME_depth.png pairs."""
+"""Depth data as it is distributed: which layout a path holds, and in what unit."""
 
-import re
+import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from edgemeter.errors import EdgemeterError
-from edgemeter.tasks.dataset import Frame
-from edgemeter.tasks.images import open_image, read_photo
+from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.tasks import depth_arrays as arrays
+from edgemeter.tasks.dataset import Frame, StoredDepth
+from edgemeter.tasks.depth_lists import LIST_SUFFIXES, listed_pairs
+from edgemeter.tasks.depth_pairs import pairs_among, photos_among, stored_pair
+from edgemeter.tasks.images import check_pixels, files_in, read_photo
 
-PHOTO_NAME = re.compile(r"([^.].*)_colors\.(?:jpe?g|png)", re.IGNORECASE)
-DEPTH_NAME = re.compile(r"([^.].*)_depth\.png", re.IGNORECASE)
-LAYOUT = "pairs of NAME_colors.jpg and NAME_depth.png (16-bit, millimetres)"
-MM_PER_CM = 10
+LAYOUTS = (
+    "Give a folder of photos and depth maps with matching names (NAME_colors.jpg and "
+    "NAME_depth.png), a CSV list of them, eigen_test_rgb.npy, a folder of .h5 files, or NYU's .mat."
+)
+CM_PER_METRE = 100
 
 
-def find_depth_frames(folder: Path) -> list[Callable[[], Frame]]:
-    if not folder.is_dir():
-        found = "it is a file" if folder.exists() else "there is no such folder"
-        raise EdgemeterError(f"Cannot read data from {folder}: {found}. Give a folder of {LAYOUT}.")
-    photos, depths = _by_frame(folder, PHOTO_NAME), _by_frame(folder, DEPTH_NAME)
-    if not photos:
-        raise EdgemeterError(f"{folder} holds no depth frames. Give a folder of {LAYOUT}.")
-    if unpaired := sorted(photos.keys() ^ depths.keys()):
-        first = unpaired[0]
-        lacks = "depth map" if first in photos else "photo"
+def find_depth_frames(path: Path, scale: float | None) -> tuple[list[Callable[[], Frame]], str]:
+    """The frames, and which part of the data they are where it has parts."""
+    if scale is not None and not 0 < scale < math.inf:
+        raise UsageError(f"--depth-scale is {scale:g}. Give the value of one metre, such as 1000.")
+    if path.is_dir():
+        files = files_in(path)
+        stored, part = _packed_among(path, files, "test") or (pairs_among(path, files), "")
+    else:
+        stored, part = _in_file(path, "test")
+    if not stored:
+        raise EdgemeterError(f"{path} holds no depth frames. {LAYOUTS}")
+    return [partial(_read, each, scale) for each in stored], part
+
+
+def find_photos(path: Path) -> list[Callable[[], np.ndarray]]:
+    """For calibration: the photos of any layout, with or without depth."""
+    if not path.is_dir():
+        return [each.photo for each in _in_file(path, "train")[0]]
+    files = files_in(path)
+    if packed := _packed_among(path, files, "train"):
+        return [each.photo for each in packed[0]]
+    return [partial(read_photo, each) for each in photos_among(path, files)]
+
+
+def data_files(path: Path) -> list[Path]:
+    """`path` and the files outside it that its frames depend on."""
+    if not path.is_file():
+        return [path]
+    if path.suffix.lower() in LIST_SUFFIXES:
+        return [path, *(file for pair in listed_pairs(path) for file in pair)]
+    return [path, *filter(None, [arrays.npy_partner(path), arrays.beside(path, arrays.SPLITS)])]
+
+
+def _in_file(path: Path, split: arrays.Split) -> tuple[list[StoredDepth], str]:
+    suffix = path.suffix.lower()
+    if not path.exists():
+        raise EdgemeterError(f"Cannot read data from {path}: there is no such folder or file.")
+    if suffix in LIST_SUFFIXES:
+        return [stored_pair(*pair) for pair in listed_pairs(path)], ""
+    if suffix in arrays.HDF5_SUFFIXES:
+        return [arrays.h5_frame(path)], ""
+    if suffix == ".npy":
+        return arrays.npy_frames(path), ""
+    if suffix == ".mat":
+        return arrays.mat_frames(path, split)
+    advice = "Unpack it first." if suffix in (".zip", ".tar", ".gz", ".tgz") else LAYOUTS
+    raise EdgemeterError(f"Cannot read data from {path}: it is a file of no known layout. {advice}")
+
+
+def _packed_among(
+    folder: Path, files: list[Path], split: arrays.Split
+) -> tuple[list[StoredDepth], str] | None:
+    """The frames in a folder's array files, unless those are strays among its pictures."""
+    h5 = [each for each in files if each.suffix.lower() in arrays.HDF5_SUFFIXES]
+    sets = [
+        each
+        for each in files
+        if each.name.lower().endswith(("_rgb.npy", ".mat")) and each.name.lower() != arrays.SPLITS
+    ]
+    if not (h5 or sets):
+        return None
+    published = any(each.name.lower().startswith(("eigen_", "nyu_depth")) for each in sets)
+    if not published and len(photos_among(folder, files)) > len(h5) + len(sets):
+        return None
+    if len(h5) > len(sets):
+        return [arrays.h5_frame(each) for each in h5], ""
+    if len(sets) > 1:
+        raise EdgemeterError(f"{folder} holds {sets[0].name} and {sets[1].name}. Give one file.")
+    return _in_file(sets[0], split)
+
+
+def _read(stored: StoredDepth, scale: float | None) -> Frame:
+    values = np.squeeze(stored.depth())
+    if values.ndim != 2 or values.dtype.kind not in "uif":
         raise EdgemeterError(
-            f"{(photos | depths)[first]} has no {lacks} (files without a partner: "
-            f"{len(unpaired)}). Complete or remove them: the folder must hold {LAYOUT}."
+            f"{stored.where} holds {values.dtype} {values.shape}. Depth must be (height, width)."
         )
-    return [partial(_read_pair, photos[name], depths[name]) for name in sorted(photos)]
-
-
-def _by_frame(folder: Path, pattern: re.Pattern[str]) -> dict[str, Path]:
-    files: dict[str, Path] = {}
-    for path in sorted(folder.iterdir()):
-        if match := pattern.fullmatch(path.name):
-            first = files.setdefault(match[1].casefold(), path)
-            if first != path:
-                raise EdgemeterError(f"{first} and {path.name} are the same frame. Remove one.")
-    return files
-
-
-def _read_pair(photo: Path, depth: Path) -> Frame:
-    with open_image(depth) as image:
-        if image.mode not in ("I;16", "I"):
-            raise EdgemeterError(
-                f"{depth} is not a 16-bit greyscale picture (its mode is {image.mode}), so its "
-                "unit is unknown. Save depth as 16-bit PNG in millimetres."
+    check_pixels(stored.where, values.shape)
+    kind = "float" if values.dtype.kind == "f" else "8-bit" if values.itemsize == 1 else "16-bit"
+    values = np.array(values, np.float32, order="C")
+    values[~(np.isfinite(values) & (values > 0))] = 0
+    if scale is None:
+        if stored.usual is None or stored.usual[1] != kind:
+            raise UsageError(
+                f"The unit of {stored.where} is not certain: it has {kind} values up to "
+                f"{values.max():g}. Give the value of one metre with --depth-scale: 1 for metres, "
+                "1000 for 16-bit millimetres, 5000 for TUM, 256 for KITTI, 25.5 if 255 is 10 m."
             )
-        depth_mm = np.asarray(image, dtype=np.float32)
-    return Frame(read_photo(photo), depth_mm / MM_PER_CM)
+        scale = stored.usual[0]
+    photo = stored.photo()
+    if (photo.shape[0] - photo.shape[1]) * (values.shape[0] - values.shape[1]) < 0:
+        raise EdgemeterError(
+            f"{stored.where} is {values.shape[1]}x{values.shape[0]}, but its photo, upright, is "
+            f"{photo.shape[1]}x{photo.shape[0]}. Rotate the depth map to match."
+        )
+    return Frame(photo, values / (scale / CM_PER_METRE))

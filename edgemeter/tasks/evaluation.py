@@ -1,7 +1,6 @@
 """What a benchmark needs of a task: its frames, the model's input, and a scorer."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.tasks.classification import ClassScorer, find_class_frames
-from edgemeter.tasks.dataset import Dataset, Frame
+from edgemeter.tasks.dataset import Dataset
 from edgemeter.tasks.depth import DepthScorer
 from edgemeter.tasks.depth_data import find_depth_frames
 from edgemeter.tasks.images import resize, resize_and_crop
@@ -24,25 +23,28 @@ class Scorer(Protocol):
         """The scores so far, keyed by the CSV report's columns."""
 
 
-@dataclass(frozen=True)
-class Task:
-    find_frames: Callable[[Path], Sequence[Callable[[], Frame]]]
-    scorer: Callable[[TaskSpec], Scorer]
-
-
-TASKS = {
-    "depth": Task(find_depth_frames, DepthScorer),
-    "classification": Task(find_class_frames, ClassScorer),
+TASKS: dict[str, Callable[[TaskSpec], Scorer]] = {
+    "depth": DepthScorer,
+    "classification": ClassScorer,
 }
 
 
-def open_dataset(path: str | Path, task: TaskSpec, max_frames: int | None = None) -> Dataset:
-    """The first `max_frames` frames at `path`, in the task's order."""
+def open_dataset(
+    path: str | Path,
+    task: TaskSpec,
+    max_frames: int | None = None,
+    depth_scale: float | None = None,
+) -> Dataset:
+    """The first `max_frames` frames at `path`. `depth_scale` is the stored value of one metre."""
     if max_frames is not None and max_frames < 1:
         raise UsageError(f"--max-frames is {max_frames}, but it must be at least 1.")
-    readers = TASKS[task.name].find_frames(Path(path))[:max_frames]
+    if task.name == "depth":
+        readers, part = find_depth_frames(Path(path), depth_scale)
+    else:
+        readers, part = find_class_frames(Path(path)), ""
     readers[0]()  # data in the wrong encoding fails now, not after the timing
-    return Dataset("/".join(Path(path).resolve().parts[1:][-2:]), readers)
+    name = "/".join(Path(path).resolve().parts[1:][-2:])
+    return Dataset(f"{name} ({part})" if part else name, readers[:max_frames])
 
 
 def preprocess(photo: np.ndarray, task: TaskSpec, input_shape: Sequence[int]) -> np.ndarray:
@@ -66,4 +68,4 @@ def preprocess(photo: np.ndarray, task: TaskSpec, input_shape: Sequence[int]) ->
 
 
 def scorer_for(task: TaskSpec) -> Scorer:
-    return TASKS[task.name].scorer(task)
+    return TASKS[task.name](task)

@@ -1,7 +1,10 @@
 """Finding, reading and resizing pictures."""
 
+import math
+import os
 import re
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
@@ -10,26 +13,59 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from edgemeter.errors import EdgemeterError
+from edgemeter.mistaken_files import mistaken_for
 
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".ppm", ".pgm", ".tif", ".tiff")
 DEPTH_MAP_NAME = re.compile(r"(^|_)depth(_?\d+)?\.(png|pgm|tiff?)$", re.IGNORECASE)
+MOST_PIXELS = 64_000_000
+MOST_FILES = 200_000
+
+
+def check_pixels(where: object, shape: Sequence[int]) -> None:
+    if math.prod(shape) > MOST_PIXELS:
+        raise EdgemeterError(
+            f"{where} has {'x'.join(map(str, shape))} pixels, and the limit is "
+            f"{MOST_PIXELS // 10**6} million. Shrink it."
+        )
+
+
+def unreadable(path: Path, error: Exception) -> EdgemeterError:
+    found = mistaken_for(path) if path.is_file() else "there is no such file."
+    found = found or f"it is truncated, damaged or of another format ({error}). Replace it."
+    return EdgemeterError(f"Cannot read {path}: {found}")
 
 
 @contextmanager
 def open_image(path: Path) -> Iterator[Image.Image]:
     try:
-        with Image.open(path) as image:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(path)
+        with image:
+            check_pixels(path, image.size)
             yield image
-    except (OSError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
         raise EdgemeterError(
-            f"Cannot read the picture {path}: {error}. Replace it, or remove its frame."
+            f"{path} is far past the limit of {MOST_PIXELS // 10**6} million pixels. Shrink it."
         ) from error
+    except (OSError, SyntaxError) as error:  # Pillow's word for a broken PNG
+        raise unreadable(path, error) from error
+
+
+def open_array(path: Path) -> np.ndarray:
+    """An .npy file, of which only the parts that are used get read."""
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except (OSError, ValueError) as error:
+        raise unreadable(path, error) from error
 
 
 def read_photo(path: Path) -> np.ndarray:
     """(H, W, 3) uint8 RGB, upright."""
     with open_image(path) as image:
-        return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
+        upright = ImageOps.exif_transpose(image)
+        if upright.mode.startswith("I"):  # 16-bit grey, which Pillow would clip to white
+            upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+        return np.asarray(upright.convert("RGB"))
 
 
 def resize(
@@ -64,13 +100,32 @@ def is_stray(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "__pycache__", "@eaDir")
 
 
+def files_in(folder: Path) -> list[Path]:
+    """The files in a folder and below it, sorted, without strays."""
+    found: list[str] = []
+    visited = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:  # by a link
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not is_stray(name))
+        found += [os.path.join(parent, name) for name in names if not is_stray(name)]
+        check_count(folder, len(found))
+    return sorted(map(Path, found))
+
+
+def check_count(where: Path, files: int) -> None:
+    if files > MOST_FILES:
+        raise EdgemeterError(
+            f"{where} holds more than {MOST_FILES:,} files, which is the limit. Give a part of it."
+        )
+
+
 def photos_in(folder: Path) -> list[Path]:
     """The photos in a folder and below it, sorted. Depth maps are not photos."""
-    return sorted(
+    return [
         path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in PHOTO_SUFFIXES
-        and not DEPTH_MAP_NAME.search(path.name)
-        and not any(map(is_stray, path.relative_to(folder).parts))
-        and not path.is_dir()
-    )
+        for path in files_in(folder)
+        if path.suffix.lower() in PHOTO_SUFFIXES and not DEPTH_MAP_NAME.search(path.name)
+    ]

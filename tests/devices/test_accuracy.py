@@ -19,7 +19,7 @@ def frame(seed):
 
 def use_frames(monkeypatch, readers):
     monkeypatch.setattr(
-        accuracy, "open_dataset", lambda path, task, most: Dataset("rooms", readers[:most])
+        accuracy, "open_dataset", lambda path, task, most, _: Dataset("rooms", readers[:most])
     )
 
 
