@@ -1,0 +1,54 @@
+"""An installed copy does the main job from outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PIP = [sys.executable, "-m", "pip", "--quiet"]
+OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
+
+
+def copy_of_the_project(folder):
+    shutil.copytree(ROOT / "edgemeter", folder / "edgemeter")
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / name, folder)
+    return folder
+
+
+def as_wheel(project):
+    subprocess.run([*PIP, "wheel", *OFFLINE, "-w", project / "dist", project], check=True)
+    return next((project / "dist").glob("*.whl"))
+
+
+def as_git_url(project):
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for arguments in (["init"], ["add", "."], [*author, "commit", "-m", "All"]):
+        subprocess.run(["git", *arguments], cwd=project, check=True, capture_output=True)
+    return f"git+{project.as_uri()}"
+
+
+@pytest.mark.parametrize("package", [as_wheel, as_git_url])
+def test_the_main_job(package, tmp_path):
+    source, site = package(copy_of_the_project(tmp_path / "project")), tmp_path / "site"
+    subprocess.run([*PIP, "install", *OFFLINE, "--no-compile", "-t", site, source], check=True)
+    outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
+
+    where = [sys.executable, "-c", "import edgemeter; print(edgemeter.__file__)"]
+    assert subprocess.check_output(where, **outside).startswith(str(site))
+    job = [
+        "run",
+        "meta-meter-xxs",
+        "--input-shape",
+        "1x3x64x64",
+        "--runtime",
+        "tflite",
+        "-o",
+        "out",
+    ]
+    assert "Table 2" in subprocess.check_output([site / "bin/edgemeter", *job], **outside)
+    assert (tmp_path / "out/report.html").is_file()

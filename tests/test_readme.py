@@ -1,0 +1,58 @@
+"""The README's commands, run on small stand-ins for the files and boards that they name."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+import typer
+from PIL import Image
+
+from edgemeter.cli.commands import app
+from edgemeter.models.registry import ARCHITECTURES
+from tests import zoo
+from tests.cli.calls import call
+from tests.tasks.frames import write_pairs
+from tests.weights import seeded_builtin
+
+ROOT = Path(__file__).parents[1]
+NEEDS_AN_EDGE_TPU = "tflite,edgetpu"
+
+
+def commands_by_block():
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    lines = (block.replace("\\\n", " ").splitlines() for block in blocks)
+    found = [
+        [shlex.split(x, True)[1:] for x in each if x.startswith("edgemeter ")] for each in lines
+    ]
+    return [commands for commands in found if commands]
+
+
+@pytest.fixture
+def users_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.save(seeded_builtin(ARCHITECTURES["meta-meter-xxs"]).state_dict(), "best.pt")
+    write_pairs(tmp_path / "nyu/test", 2)
+    shutil.copytree(ROOT / "examples", "examples")
+    loader = transformers.AutoModelForImageClassification
+    monkeypatch.setattr(loader, "from_pretrained", lambda _: zoo.build("ResNet"))
+    Path("synsets.txt").write_text("".join(f"n{index:08}\n" for index in range(10)))
+    Path("imagenet/val/n00000003").mkdir(parents=True)
+    Image.new("RGB", (300, 260), "teal").save("imagenet/val/n00000003/a.jpg")
+
+
+@pytest.mark.parametrize("commands", commands_by_block(), ids=lambda each: " ".join(each[0][:2]))
+def test_commands(commands, users_folder, capsys, sshd, tx1_python):
+    board = [sshd.alias, "--ssh-config", sshd.config, "--python", tx1_python]
+    for name, *words in commands:
+        if NEEDS_AN_EDGE_TPU in words:  # tests/devices runs that path; here, its options must parse
+            parsed = typer.main.get_command(app).commands[name].make_context(name, words)
+            assert "mendel@coral" in str(parsed.params)
+            continue
+        words = [each for word in words for each in (board if word == "nvidia@tx1" else [word])]
+        outcome = call(capsys, name, *words)
+        assert outcome.status == 0, outcome.err
+        assert Path(words[words.index("-o") + 1]).exists()
