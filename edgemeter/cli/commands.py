@@ -11,6 +11,7 @@ from rich.table import Column, Table
 
 import edgemeter
 from edgemeter.cli import options
+from edgemeter.cli.compare import compare
 from edgemeter.cli.display import file_line, shown_progress
 from edgemeter.cli.doctor import doctor
 
@@ -344,3 +345,6 @@ def _opening(markdown: str) -> str:
 
 def _command_line() -> str:
     return shlex.join(["edgemeter", *sys.argv[1:]])
+
+
+app.command()(compare)

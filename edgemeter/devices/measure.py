@@ -156,14 +156,14 @@ class DeviceRun:
         if self._settings.lock_clocks and any(entry.opened for entry in entries):
             try:
                 with locked_clocks(self.spec):
-                    rounds.time(entries)
+                    rounds.time(entries, wholes)
                     rounds.meter(wholes)
             except EdgemeterError as error:  # the board lets go of its clocks with the link
                 for entry in entries:
                     entry.opened = None
                     entry.failure = entry.failure or f"The clocks may not have held. {error}"
         else:
-            rounds.time(entries)
+            rounds.time(entries, wholes)
             self._keep_times(works)
             rounds.meter(wholes)
         self._keep_times(works)

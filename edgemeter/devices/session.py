@@ -28,11 +28,13 @@ class Session:
         self._stack = ExitStack()
         self._agent: Agent | None = None
         self._last_pid: int | None = None
+        self.starts = 0
 
     def agent(self) -> Agent:
         """The running agent, or a fresh one with nothing loaded."""
         if self._agent is None or self._agent.lost:
             self._agent = self._start()
+            self.starts += 1
         return self._agent
 
     def close(self) -> None:

@@ -21,6 +21,8 @@ class Entry:
     opened: Opened | None = None  # from its first loading, with the newest handle
     loaded_in: Agent | None = None
     warm: bool = False  # in that agent
+    processes: list[int] = field(default_factory=list)  # which one ran each of its rounds
+    run: str = ""  # shared by the entries that took turns
     failure: str | None = None
     conditions: Conditions = field(default_factory=Conditions)
 

@@ -55,6 +55,7 @@ def timings_of(job: Job, entries: Mapping[str, Entry]) -> list[Timing]:
             conditions = Conditions(states=entries[WHOLE_MODEL].conditions.states)
         else:
             continue
+        entry = entries[part.name if part.name in opened else WHOLE_MODEL]
         timings.append(
             Timing(
                 part=part.name,
@@ -62,6 +63,8 @@ def timings_of(job: Job, entries: Mapping[str, Entry]) -> list[Timing]:
                 method=method,
                 file=files.get(part.name, ""),
                 rounds_ms=rounds_ms,
+                processes=entry.processes,
+                run=entry.run,
                 parity=parity,
                 first_ms=opened[part.name].first_ms if part.name in opened else None,
                 edge_tpu=mappings.get(part.name),

@@ -1,0 +1,48 @@
+"""Our medians beside a bare timing loop, and our block times beside onnxruntime's profiler."""
+
+import json
+import statistics
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import onnxruntime
+from interleaved import onnx_runner, pin_to_one_core, print_header, print_row, race
+
+from edgemeter import bench, export_model
+from edgemeter.reports.statistics import time_of
+
+
+def profiled_ms(path, photo, folder):
+    """Each node's median time inside the whole model, by name."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.enable_profiling = 1, True
+    options.profile_file_prefix = str(folder / "profile")
+    session = onnxruntime.InferenceSession(path, options)
+    for _ in range(60):
+        session.run(None, {session.get_inputs()[0].name: photo})
+    times = defaultdict(list)
+    for event in json.loads(Path(session.end_profiling()).read_text()):
+        if event["name"].endswith("_kernel_time"):
+            times[event["name"]].append(event["dur"] / 1000)
+    return {name: statistics.median(each) for name, each in times.items()}
+
+
+def main(folder):
+    bundle = export_model("meter-xxs", folder / "bundle", formats=["onnx"])
+    path, (photo,) = bundle.folder / "model.fp32.onnx", bundle.sample("total").inputs
+    pin_to_one_core()
+    bare = [race({"bare": onnx_runner(path, photo)}, 100)["bare"]]
+    (result,) = bench([bundle.folder], folder / "results")
+    bare.append(race({"bare": onnx_runner(path, photo)}, 100)["bare"])
+    nodes = profiled_ms(path, photo, folder)
+    print_header("Part", "Ours [ms]", "Bare loop or profiler [ms]", "Ratio")
+    for timing in result.timings:
+        inside = sum(ms for name, ms in nodes.items() if timing.module in name)
+        ours, other = time_of(timing).median_ms, inside if timing.module else statistics.mean(bare)
+        print_row(timing.part, f"{ours:.3f}", f"{other:.3f}", f"{ours / other:.3f}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))
