@@ -1,6 +1,7 @@
 """Measures bundles on devices, and stores the results."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -90,7 +91,8 @@ def bench(
             with connection.open() as agent:
                 facts = read_facts(agent, named)
                 if modules and not named and name == LOCAL:
-                    facts.runtimes |= read_facts(agent, [TORCH]).runtimes
+                    with suppress(EdgemeterError):  # another --python may have no torch
+                        facts.runtimes |= read_facts(agent, [TORCH]).runtimes
             jobs = plan_jobs(models, facts, named, modules, progress)
             runs.append(DeviceRun(connection, facts, jobs, settings))
         make_folder(results)

@@ -123,7 +123,8 @@ def plan_jobs(
                 progress.note(str(_no_file(bundles[0], [runtime], facts)))
         if not found:
             raise _no_file(bundles[0], runtimes, facts)
-        if not named and facts.name == LOCAL and manifest.model.name in in_torch:
+        has_torch = facts.name == LOCAL and TORCH in facts.runtimes
+        if not named and has_torch and manifest.model.name in in_torch:
             found += _jobs_in(found[0].bundle, TORCH)
         jobs += found
     return jobs

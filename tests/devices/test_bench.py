@@ -164,3 +164,10 @@ def test_torch_is_not_imported(bundle, out):
         "print(len(bench([sys.argv[1]], sys.argv[2])), 'torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code, bundle, out]) == b"1 False\n"
+
+
+def test_a_local_python_without_torch_gets_the_other_rows(tmp_path, tx1_python):
+    make_bundle(tmp_path / "bundle")
+    options = {"python": str(tx1_python), "modules": {"tiny": object()}}
+    results = bench([tmp_path / "bundle"], tmp_path / "results", **options)
+    assert [each.runtime for each in results] == ["onnxruntime"]
