@@ -36,11 +36,14 @@ def main(folder):
     (result,) = bench([bundle.folder], folder / "results")
     bare.append(race({"bare": onnx_runner(path, photo)}, 100)["bare"])
     nodes = profiled_ms(path, photo, folder)
-    print_header("Part", "Ours [ms]", "Bare loop or profiler [ms]", "Ratio")
+    print_header("Part", "Ours [ms]", "Bare loop or profiler [ms]", "Ratio", "Profiled alone [ms]")
     for timing in result.timings:
         inside = sum(ms for name, ms in nodes.items() if timing.module in name)
         ours, other = time_of(timing).median_ms, inside if timing.module else statistics.mean(bare)
-        print_row(timing.part, f"{ours:.3f}", f"{other:.3f}", f"{ours / other:.3f}")
+        # The same file under the profiler shows what the profiler itself adds.
+        (given,) = bundle.sample(timing.part).inputs
+        alone = sum(profiled_ms(bundle.folder / timing.file, given, folder).values())
+        print_row(timing.part, *(f"{each:.3f}" for each in (ours, other, ours / other, alone)))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """A file against a copy of itself and against 10% more work, 20 times, beside a busy process.
 
-Each trial is a whole `bench` with its usual rounds and processes, but no extra rounds.
+Each trial is a whole `bench` with its usual settings.
 """
 
 import multiprocessing
@@ -14,7 +14,6 @@ from pathlib import Path
 from torch import nn
 
 from edgemeter import bench, export_model
-from edgemeter.devices import rounds
 from edgemeter.reports.statistics import ratio
 
 TRIALS = 20
@@ -37,7 +36,6 @@ def write_model(path, layers):
 
 
 def main(folder):
-    rounds.MOST_ROUNDS = 0
     first, heavier = write_model(folder / "a.onnx", 10), write_model(folder / "heavier.onnx", 11)
     files = [first, Path(shutil.copy(first, folder / "copy.onnx")), heavier]
     multiprocessing.get_context("fork").Process(target=come_and_go, daemon=True).start()

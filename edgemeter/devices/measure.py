@@ -152,7 +152,8 @@ class DeviceRun:
                 stage.attempt(entry, partial(self._check, work.job, part, stage.progress))
         entries = self._entries_to_time()
         wholes = [x.to_time[WHOLE_MODEL] for x in works if WHOLE_MODEL in x.to_time]
-        rounds = Rounds(stage)
+        # Nobody else may get the board while its clocks are changed.
+        rounds = Rounds(stage, one_process=self._settings.lock_clocks)
         if self._settings.lock_clocks and any(entry.opened for entry in entries):
             try:
                 with locked_clocks(self.spec):

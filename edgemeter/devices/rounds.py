@@ -50,8 +50,9 @@ def has_settled(samples: Sequence[float]) -> bool:
 class Rounds:
     """An entry's samples outlast its agent, so any round may run in a fresh process."""
 
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
+    def __init__(self, stage: Stage, one_process: bool = False) -> None:
+        """With `one_process` the board's lock, which ends with a process, is never let go."""
+        self._stage, self._one_process = stage, one_process
         self._cooling_left = COOLING_SECONDS
         self._hot = True  # unknown, so the first turn looks
 
@@ -65,7 +66,7 @@ class Rounds:
         for number in range(max(ROUNDS, MOST_ROUNDS)):
             if number >= ROUNDS and (monotonic() >= end or all(map(is_tight, watched))):
                 return
-            if number and number % ROUNDS_PER_PROCESS == 0:
+            if number and number % ROUNDS_PER_PROCESS == 0 and not self._one_process:
                 self._stage.session.close()
             first = number * count // ROUNDS  # nobody is always first, or always last
             for index in range(count):

@@ -1,7 +1,9 @@
+from contextlib import nullcontext
+
 import pytest
 
 from edgemeter import bench
-from edgemeter.devices import rounds
+from edgemeter.devices import measure, rounds
 from tests.devices.bundles import make_bundle
 
 
@@ -20,6 +22,13 @@ def test_fresh_processes_sample_until_tight_or_spent(
     assert total.processes == [1 + number // 2 for number in range(count)]
     assert len(total.rounds_ms) == count
     assert total.run == block.run != ""
+
+
+def test_the_board_is_never_let_go_while_its_clocks_are_locked(tmp_path, monkeypatch):
+    monkeypatch.setattr(measure, "locked_clocks", nullcontext)
+    make_bundle(tmp_path / "bundle")
+    (result,) = bench([tmp_path / "bundle"], tmp_path / "results", lock_clocks=True)
+    assert set(result.timings[0].processes) == {1}
 
 
 def test_a_warm_up_ends_when_times_stop_moving():
