@@ -21,9 +21,9 @@ def make():
 def test_a_column_for_each(tmp_path, tx1_python, coral_python, capsys, monkeypatch):
     together, time = Barrier(3, timeout=120), rounds.Rounds.time
 
-    def time_together(self, entries):
+    def time_together(self, *entries):
         together.wait()  # breaks if the boards take turns
-        time(self, entries)
+        time(self, *entries)
 
     monkeypatch.setattr(rounds.Rounds, "time", time_together)
     monkeypatch.setattr(rounds, "TURN", {"fewest": 1, "most": 2, "seconds": 0})

@@ -187,6 +187,9 @@ def test_an_interrupted_host_keeps_the_times(board, bundles, out, frames, ending
     # A shell that starts the tests in the background has them ignore Ctrl-C.
     start = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        # PAST_TIMING counts on the quick rounds that conftest.py sets in this process.
+        "from edgemeter.devices import rounds as r;"
+        "r.ROUNDS_PER_PROCESS, r.MOST_ROUNDS, r.MOST_WARM_UPS = 1000, 0, 1;"
         "from edgemeter.cli import main; main()"
     )
     with subprocess.Popen([sys.executable, "-c", start, *arguments]) as host:
