@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from edgemeter.devices.bench import bench
     from edgemeter.exporting import export_model
     from edgemeter.reports.report import report
+    from edgemeter.training.train import train
     from edgemeter.workflow import run
 
-__all__ = ["EdgemeterError", "bench", "export_model", "report", "run"]
+__all__ = ["EdgemeterError", "bench", "export_model", "report", "run", "train"]
 
 # Imported on first use, so that only the steps that need torch pay for it.
 _MODULES = {
@@ -19,6 +20,7 @@ _MODULES = {
     "export_model": "edgemeter.exporting",
     "report": "edgemeter.reports.report",
     "run": "edgemeter.workflow",
+    "train": "edgemeter.training.train",
 }
 
 

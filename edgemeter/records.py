@@ -28,9 +28,14 @@ class StoredRecord(Record):
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        return cls.parse(path.read_bytes(), path)
+
+    @classmethod
+    def parse(cls, text: str | bytes, path: Path) -> Self:
+        """`path` is where the text was found."""
         advice = "Write it again with edgemeter."
         try:
-            fields = json.loads(path.read_bytes())
+            fields = json.loads(text)
         except ValueError as error:
             raise EdgemeterError(f"{path} is not a {cls.KIND}: {error}. {advice}") from error
         version = fields.get("format_version") if isinstance(fields, dict) else None

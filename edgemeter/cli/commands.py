@@ -14,6 +14,7 @@ from edgemeter.cli import options
 from edgemeter.cli.compare import compare
 from edgemeter.cli.display import file_line, shown_progress
 from edgemeter.cli.doctor import doctor
+from edgemeter.cli.train import train
 
 DEMO_MODELS = ("meter-xxs", "meta-meter-xxs", "pyra-meter-xxs")
 MODEL_HELP = "A checkpoint, file.py:factory, a .pt2 or .onnx file, or a built-in name."
@@ -348,3 +349,4 @@ def _command_line() -> str:
 
 
 app.command()(compare)
+app.command()(train)

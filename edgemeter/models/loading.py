@@ -10,6 +10,7 @@ from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.export.bundle import ModelInfo
 from edgemeter.export.capture import first_line, quietly
 from edgemeter.files import sha256_of
+from edgemeter.models.cards import BEST, Card, load_weights, read_card
 from edgemeter.models.checkpoint_files import check_model_file
 from edgemeter.models.checkpoints import Checkpoint
 from edgemeter.models.examples import Examples
@@ -27,9 +28,12 @@ class LoadedModel:
     module: nn.Module | None  # None for an ONNX file, which is at `info.source`
     architecture: Architecture | None = None
     examples: Examples | None = None  # the inputs that came with it
+    card: Card | None = None  # of a checkpoint that `train` wrote
 
     @property
     def task(self) -> TaskSpec | None:
+        if self.card:
+            return self.card.task
         return self.architecture.task if self.architecture else None
 
 
@@ -84,6 +88,8 @@ def _from_file(
             f"There is no architecture {arch}. Give file.py:factory, or choose from "
             f"{', '.join(ARCHITECTURES)}."
         )
+    if card := read_card(path):
+        return _trained_here(path, card, factory, arch, info)
     checkpoint = Checkpoint.read(path, weights_key, allow_pickle)
     info.weights_key, info.allow_pickle = weights_key, allow_pickle
     if factory:
@@ -101,6 +107,30 @@ def _from_file(
         f"{path} fits no built-in architecture: its {len(weights)} tensors begin with "
         f"{next(iter(weights))}. Say what it is with --arch file.py:factory."
     )
+
+
+def _trained_here(
+    path: Path, card: Card, factory: Factory | None, arch: str | None, info: ModelInfo
+) -> LoadedModel:
+    architecture = None
+    if factory:
+        module, info.arch = factory.build()[0], str(factory)
+    elif card.factory:
+        raise UsageError(
+            f"{path} was trained from the factory {card.factory}. A checkpoint never makes "
+            f"edgemeter run code, so name it yourself: --arch {card.factory}."
+        )
+    elif arch and arch.lower() != card.architecture:
+        raise UsageError(f"{path} says that it is {card.architecture}. Leave out --arch {arch}.")
+    else:
+        architecture = card.built_in(path)
+        module = architecture.build()
+        info.arch, info.family = architecture.name, architecture.family
+        info.size = f"{architecture.size} pruned" if card.pruned else architecture.size
+    load_weights(module, path, card)
+    if path.name == BEST:
+        info.name = path.absolute().parent.name or info.name
+    return LoadedModel(info, module.eval(), architecture, Examples.seeded([card.input_shape]), card)
 
 
 def _read_program(path: Path) -> tuple[nn.Module, Examples | None]:

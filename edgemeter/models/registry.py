@@ -1,6 +1,6 @@
 """The built-in architectures, by name."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import nn
@@ -19,14 +19,14 @@ class Architecture:
     config: MeterConfig
     input_shape: tuple[int, ...] = (1, 3, 192, 256)
     blocks: tuple[str, ...] = ("encoder.mvit.*.transformer",)
+    # Modules whose outputs a student learns from its teacher's, beside the final output.
+    hints: tuple[str, ...] = ("encoder.mv2.[34]", "encoder.mvit.?", "encoder.head", "decoder.up.?")
+    task: TaskSpec = field(default_factory=lambda: TaskSpec(name="depth", output_unit="cm"))
+    recipe: str = "meter"
 
     @property
     def name(self) -> str:
         return f"{self.family}-{self.size}".lower()
-
-    @property
-    def task(self) -> TaskSpec:
-        return TaskSpec(name="depth", output_unit="cm")
 
     def build(self, seed: int = 0) -> nn.Module:
         """The network in eval mode, with seeded weights."""

@@ -54,7 +54,7 @@ class ClassScorer:
 
     def add(self, prediction: np.ndarray, truth: Label) -> None:
         count, scores = count_classes(prediction.shape), prediction.ravel()
-        self._outputs = self._outputs or self._match(truth.among, count)
+        self._outputs = self._outputs or match_classes(truth.among, self._classes, count)
         output = self._outputs[truth.folder]
         # Of equal scores the first wins, as in argmax.
         ahead = (scores > scores[output]).sum() + (scores[:output] == scores[output]).sum()
@@ -63,30 +63,34 @@ class ClassScorer:
     def metrics(self) -> dict[str, float]:
         return {f"top{k}": float(np.mean(np.array(self._ranks) < k)) for k in (1, 5)}
 
-    def _match(self, folders: Sequence[str], count: int) -> dict[str, int]:
-        if self._classes is None:
-            if len(folders) != count:
-                raise EdgemeterError(
-                    f"The data has {len(folders)} class folders and the model has {count} "
-                    "outputs, so it is unknown which is which. Export it with --classes FILE: "
-                    "one folder name on each line, in the order of the outputs."
-                )
-            return {folder: output for output, folder in enumerate(folders)}
-        exact, loose = defaultdict(list), defaultdict(list)
-        for output, name in enumerate(self._classes):
-            exact[name].append(output)
-            loose[_loosely(name)].append(output)
-        outputs = {}
-        for folder in folders:
-            found = exact[folder] or loose[_loosely(folder)]
-            if len(found) != 1:
-                raise EdgemeterError(
-                    f"The class folder {folder} is {f'{len(found)} times' if found else 'not'} in "
-                    f"the model's class list, which begins {', '.join(self._classes[:3])}. "
-                    "Remove the folder, or export with a --classes list that names it once."
-                )
-            outputs[folder] = found[0]
-        return outputs
+
+def match_classes(
+    folders: Sequence[str], classes: Sequence[str] | None, count: int
+) -> dict[str, int]:
+    """The output of each class folder, for a model with `count` outputs named `classes`."""
+    if classes is None:
+        if len(folders) != count:
+            raise EdgemeterError(
+                f"The data has {len(folders)} class folders and the model has {count} "
+                "outputs, so it is unknown which is which. Export it with --classes FILE: "
+                "one folder name on each line, in the order of the outputs."
+            )
+        return {folder: output for output, folder in enumerate(folders)}
+    exact, loose = defaultdict(list), defaultdict(list)
+    for output, name in enumerate(classes):
+        exact[name].append(output)
+        loose[_loosely(name)].append(output)
+    outputs = {}
+    for folder in folders:
+        found = exact[folder] or loose[_loosely(folder)]
+        if len(found) != 1:
+            raise EdgemeterError(
+                f"The class folder {folder} is {f'{len(found)} times' if found else 'not'} in "
+                f"the model's class list, which begins {', '.join(classes[:3])}. "
+                "Remove the folder, or export with a --classes list that names it once."
+            )
+        outputs[folder] = found[0]
+    return outputs
 
 
 def _loosely(name: str) -> str:

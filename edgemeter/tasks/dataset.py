@@ -6,6 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+Split = Literal["train", "test"]
+
 
 @dataclass(frozen=True)
 class Label:

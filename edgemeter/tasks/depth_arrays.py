@@ -11,12 +11,11 @@ import numpy as np
 import scipy.io
 
 from edgemeter.errors import EdgemeterError
-from edgemeter.tasks.dataset import StoredDepth
+from edgemeter.tasks.dataset import Split, StoredDepth
 from edgemeter.tasks.images import check_count, check_pixels, open_array, unreadable
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
 SPLITS = "splits.mat"
-Split = Literal["test", "train"]
 _METRES: tuple[float, Literal["float"]] = (1, "float")
 
 

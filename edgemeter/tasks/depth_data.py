@@ -9,7 +9,7 @@ import numpy as np
 
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.tasks import depth_arrays as arrays
-from edgemeter.tasks.dataset import Frame, StoredDepth
+from edgemeter.tasks.dataset import Frame, Split, StoredDepth
 from edgemeter.tasks.depth_lists import LIST_SUFFIXES, listed_pairs
 from edgemeter.tasks.depth_pairs import pairs_among, photos_among, stored_pair
 from edgemeter.tasks.images import check_pixels, files_in, read_photo
@@ -21,15 +21,17 @@ LAYOUTS = (
 CM_PER_METRE = 100
 
 
-def find_depth_frames(path: Path, scale: float | None) -> tuple[list[Callable[[], Frame]], str]:
+def find_depth_frames(
+    path: Path, scale: float | None, split: Split
+) -> tuple[list[Callable[[], Frame]], str]:
     """The frames, and which part of the data they are where it has parts."""
     if scale is not None and not 0 < scale < math.inf:
         raise UsageError(f"--depth-scale is {scale:g}. Give the value of one metre, such as 1000.")
     if path.is_dir():
         files = files_in(path)
-        stored, part = _packed_among(path, files, "test") or (pairs_among(path, files), "")
+        stored, part = _packed_among(path, files, split) or (pairs_among(path, files), "")
     else:
-        stored, part = _in_file(path, "test")
+        stored, part = _in_file(path, split)
     if not stored:
         raise EdgemeterError(f"{path} holds no depth frames. {LAYOUTS}")
     return [partial(_read, each, scale) for each in stored], part
@@ -54,7 +56,7 @@ def data_files(path: Path) -> list[Path]:
     return [path, *filter(None, [arrays.npy_partner(path), arrays.beside(path, arrays.SPLITS)])]
 
 
-def _in_file(path: Path, split: arrays.Split) -> tuple[list[StoredDepth], str]:
+def _in_file(path: Path, split: Split) -> tuple[list[StoredDepth], str]:
     suffix = path.suffix.lower()
     if not path.exists():
         raise EdgemeterError(f"Cannot read data from {path}: there is no such folder or file.")
@@ -71,7 +73,7 @@ def _in_file(path: Path, split: arrays.Split) -> tuple[list[StoredDepth], str]:
 
 
 def _packed_among(
-    folder: Path, files: list[Path], split: arrays.Split
+    folder: Path, files: list[Path], split: Split
 ) -> tuple[list[StoredDepth], str] | None:
     """The frames in a folder's array files, unless those are strays among its pictures."""
     h5 = [each for each in files if each.suffix.lower() in arrays.HDF5_SUFFIXES]

@@ -8,7 +8,7 @@ import numpy as np
 
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.tasks.classification import ClassScorer, find_class_frames
-from edgemeter.tasks.dataset import Dataset
+from edgemeter.tasks.dataset import Dataset, Split
 from edgemeter.tasks.depth import DepthScorer
 from edgemeter.tasks.depth_data import find_depth_frames
 from edgemeter.tasks.images import resize, resize_and_crop
@@ -34,12 +34,16 @@ def open_dataset(
     task: TaskSpec,
     max_frames: int | None = None,
     depth_scale: float | None = None,
+    split: Split = "test",
 ) -> Dataset:
-    """The first `max_frames` frames at `path`. `depth_scale` is the stored value of one metre."""
+    """The first `max_frames` frames at `path`, and of its `split` if it holds both.
+
+    `depth_scale` is the stored value of one metre.
+    """
     if max_frames is not None and max_frames < 1:
         raise UsageError(f"--max-frames is {max_frames}, but it must be at least 1.")
     if task.name == "depth":
-        readers, part = find_depth_frames(Path(path), depth_scale)
+        readers, part = find_depth_frames(Path(path), depth_scale, split)
     else:
         readers, part = find_class_frames(Path(path)), ""
     readers[0]()  # data in the wrong encoding fails now, not after the timing

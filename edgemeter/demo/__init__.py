@@ -1,0 +1,1 @@
+"""The offline demo: synthetic rooms, and three models that were trained on them."""

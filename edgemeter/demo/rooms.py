@@ -1,0 +1,108 @@
+"""Seeded, furnished rooms made of boxes. Lengths are in metres, and y points up."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+Random = np.random.Generator
+Parts = list[tuple[float, float, float, float, float, float]]  # x, y and z: from and to
+CLEARANCE = 0.9  # between the camera and any furniture
+
+
+@dataclass(frozen=True)
+class Box:
+    low: np.ndarray  # (3,) corners, in the box's own frame
+    high: np.ndarray
+    place: np.ndarray  # (3,) of that frame in the room
+    turn: float  # of that frame, in radians about the vertical
+    colour: np.ndarray  # (3,) RGB in 0..1
+
+
+@dataclass(frozen=True)
+class Room:
+    size: np.ndarray  # (3,); one corner is the origin
+    colours: np.ndarray  # (6, 3) of the surfaces at low and high x, y and z
+    tile: float  # the side of the floor's tiles
+    furniture: list[Box]
+    lamp: np.ndarray
+    eye: np.ndarray
+    yaw: float
+    pitch: float
+
+
+def _table(width: float, depth: float, height: float = 0.75) -> Parts:
+    corners = [(x, z) for x in (0, width - 0.06) for z in (0, depth - 0.06)]
+    legs: Parts = [(x, x + 0.06, 0, height, z, z + 0.06) for x, z in corners]
+    return [(0, width, height, height + 0.05, 0, depth), *legs]
+
+
+def _chair(width: float, depth: float) -> Parts:
+    return [*_table(0.45, 0.45, 0.42), (0, 0.45, 0.47, 0.95, 0, 0.05)]
+
+
+def _sofa(width: float, depth: float) -> Parts:
+    arms: Parts = [(x, x + 0.2, 0, 0.62, 0, 0.9) for x in (-0.2, width)]
+    return [(0, width, 0, 0.45, 0.25, 0.9), (0, width, 0, 0.85, 0, 0.25), *arms]
+
+
+def _bed(width: float, depth: float) -> Parts:
+    return [(0, width, 0, 0.5, 0.08, 2), (0, width, 0, 1.05, 0, 0.08)]
+
+
+def _cupboard(width: float, depth: float) -> Parts:
+    return [(0, width, 0, 0.9 if width > 1.4 else 1.95, 0, 0.55)]
+
+
+def _shelves(width: float, depth: float) -> Parts:
+    boards: Parts = [(0, width, y, y + 0.04, 0, 0.35) for y in (0.3, 0.8, 1.3, 1.8)]
+    return [*boards, (-0.04, 0, 0, 1.84, 0, 0.35), (width, width + 0.04, 0, 1.84, 0, 0.35)]
+
+
+def _picture(width: float, depth: float) -> Parts:
+    return [(0, width / 2, 1.3, 1.3 + depth, 0, 0.03)]
+
+
+def _door(width: float, depth: float) -> Parts:
+    return [(0, 0.85, 0, 2.05, 0, 0.04)]
+
+
+Piece = Callable[[float, float], Parts]
+_BY_THE_WALL: list[Piece] = [_sofa, _bed, _cupboard, _shelves, _picture, _door, _table]
+_FREE_STANDING: list[Piece] = [_table, _chair, _chair]
+
+
+def furnish(random: Random) -> Room:
+    size = random.uniform([3, 2.4, 3], [8, 3, 8])
+    eye = random.uniform([0.5, 1.2, 0.5], [size[0] - 0.5, 1.6, size[2] - 0.5])
+    towards = size * random.uniform(0.3, 0.7, 3) - eye
+    yaw = np.arctan2(towards[0], towards[2]) + random.uniform(-0.6, 0.6)
+    furniture = []
+    for by_the_wall in [True] * random.integers(6, 12) + [False] * random.integers(1, 5):
+        pieces = _BY_THE_WALL if by_the_wall else _FREE_STANDING
+        parts = pieces[random.integers(len(pieces))](*random.uniform([0.9, 0.5], [2, 0.9]))
+        place, turn = size * random.uniform(0.1, 0.9, 3) * [1, 0, 1], random.uniform(0, 2 * np.pi)
+        if by_the_wall:
+            wall = int(random.integers(4))  # its back is at low z, low x, high z or high x
+            axis = 0 if wall % 2 else 2
+            place[axis], turn = size[axis] * (wall // 2), wall * np.pi / 2
+        colour = random.uniform(0.15, 0.9) * random.uniform(0.5, 1, 3)
+        boxes = [Box(np.array(x[::2]), np.array(x[1::2]), place, turn, colour) for x in parts]
+        if all(_distance(eye, box) > CLEARANCE for box in boxes):
+            furniture += boxes
+    colours = random.uniform(0.6, 0.95, 3) * random.uniform(0.9, 1, (6, 1))
+    colours[2], colours[3] = random.uniform(0.3, 0.7) * random.uniform(0.7, 1, 3), 0.92
+    lamp = size * random.uniform([0.25, 0.8, 0.25], [0.75, 0.9, 0.75])
+    pitch = random.uniform(-0.3, 0.05)
+    return Room(size, colours, random.uniform(0.3, 0.6), furniture, lamp, eye, yaw, pitch)
+
+
+def turned(angle: float) -> np.ndarray:
+    """(3, 3): turns about the vertical, from z towards x."""
+    cos, sin = np.cos(angle), np.sin(angle)
+    return np.array([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
+
+
+def _distance(point: np.ndarray, box: Box) -> float:
+    own = (point - box.place) @ turned(box.turn)
+    return float(np.linalg.norm(own - own.clip(box.low, box.high)))

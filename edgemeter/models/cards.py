@@ -1,0 +1,67 @@
+"""Checkpoints that `train` writes: safetensors, with a card that says what they are."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import safetensors.torch
+from pydantic import Field
+from torch import nn
+
+from edgemeter.errors import EdgemeterError
+from edgemeter.files import write_whole
+from edgemeter.models.layer_widths import take_tensors
+from edgemeter.models.registry import ARCHITECTURES, Architecture
+from edgemeter.records import StoredRecord
+from edgemeter.tasks.spec import TaskSpec
+
+BEST = "best.safetensors"
+_KEY = "edgemeter"  # in the file's metadata
+
+
+class Card(StoredRecord):
+    KIND = "checkpoint"
+
+    architecture: str | None = None  # a built-in name
+    factory: str | None = None
+    task: TaskSpec
+    input_shape: tuple[int, ...]
+    pruned: bool = False  # then the tensors' shapes give each layer's width
+    epoch: int = 0
+    validation: dict[str, float] = Field(default_factory=dict)
+
+    def built_in(self, path: Path) -> Architecture:
+        if self.architecture not in ARCHITECTURES:
+            raise EdgemeterError(
+                f"{path} is a {self.architecture}, which this edgemeter lacks. Upgrade edgemeter."
+            )
+        known = ARCHITECTURES[self.architecture]
+        return replace(known, task=self.task, input_shape=self.input_shape)
+
+
+def write_weights(network: nn.Module, path: Path, card: Card) -> None:
+    # Copies, as safetensors takes neither shared nor channels-last tensors.
+    tensors = {key: x.cpu().contiguous().clone() for key, x in network.state_dict().items()}
+    write_whole(path, safetensors.torch.save(tensors, {_KEY: card.model_dump_json()}))
+
+
+def read_card(path: Path) -> Card | None:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            text = (file.metadata() or {}).get(_KEY)
+    except safetensors.SafetensorError:  # another kind of checkpoint, or a damaged one
+        return None
+    return Card.parse(text, path) if text else None
+
+
+def load_weights(network: nn.Module, path: Path, card: Card) -> None:
+    tensors = safetensors.torch.load_file(path)
+    try:
+        if card.pruned:
+            take_tensors(network, tensors)
+        network.load_state_dict(tensors)
+    except (RuntimeError, AttributeError) as error:
+        found = " ".join(str(error).split())[:300]
+        raise EdgemeterError(
+            f"{path} does not fit {card.architecture or card.factory}: {found} "
+            "Use the model that it was trained from, unchanged."
+        ) from error

@@ -1,0 +1,1 @@
+"""Training, distilling and pruning: one loop, with recipes as data."""

@@ -1,0 +1,71 @@
+"""Random views of a frame. Photos come out as (H, W, 3) float32 RGB in 0..1."""
+
+import math
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from edgemeter.tasks.dataset import Frame
+from edgemeter.training.recipes import Augmentations
+
+Random = np.random.Generator
+COLOUR_RANGE = (0.9, 1.1)
+MIXUP_ALPHA = 0.8
+
+
+def random_view(
+    frame: Frame, size: tuple[int, int], wanted: Augmentations, random: Random
+) -> tuple[np.ndarray, Any]:
+    """The photo at `size` (height, width), and its truth cropped and mirrored likewise."""
+    image, truth = Image.fromarray(frame.photo), frame.truth
+    is_map = isinstance(truth, np.ndarray)
+    box = np.array([0.0, 0, 1, 1])  # left, top, right and bottom, as shares
+    if random.random() < wanted.crop:
+        box = _random_box(wanted, random)
+    if isinstance(truth, np.ndarray):
+        # On the map's own pixels, which are often the coarser ones, so that both stay aligned.
+        extent = np.tile(truth.shape[::-1], 2)
+        left, top = np.floor(box[:2] * extent[:2]).astype(int)
+        right, bottom = np.ceil(box[2:] * extent[2:]).astype(int)
+        truth, box = truth[top:bottom, left:right], np.array([left, top, right, bottom]) / extent
+    image = image.resize(size[::-1], Image.Resampling.BILINEAR, tuple(box * np.tile(image.size, 2)))
+    if random.random() < wanted.mirror:
+        image = ImageOps.mirror(image)
+        truth = np.fliplr(truth) if is_map else truth  # type: ignore[arg-type]
+    return _recolour(np.asarray(image, np.float32) / 255, wanted, random), truth
+
+
+def _random_box(wanted: Augmentations, random: Random) -> np.ndarray:
+    area = random.uniform(wanted.least_area, 1)
+    stretch = wanted.most_stretch ** random.uniform(-1, 1)
+    sides = np.sqrt([area * stretch, area / stretch]).clip(max=1)
+    corner = random.random(2) * (1 - sides)
+    return np.concatenate([corner, corner + sides]).clip(max=1)
+
+
+def _recolour(photo: np.ndarray, wanted: Augmentations, random: Random) -> np.ndarray:
+    if random.random() < wanted.colour:
+        gamma, brightness, *gains = random.uniform(*COLOUR_RANGE, 5).astype(np.float32)
+        photo = (photo**gamma * (brightness * np.array(gains))).clip(max=1)
+    if random.random() < wanted.redraw_channels:
+        photo = photo[..., random.integers(0, 3, 3)]
+    return photo
+
+
+def mixup(photo: np.ndarray, other: np.ndarray, random: Random) -> tuple[np.ndarray, float]:
+    """The blend, and the share of it that is `other`."""
+    share = float(random.beta(MIXUP_ALPHA, MIXUP_ALPHA))
+    return photo * (1 - share) + other * share, share
+
+
+def cutmix(photo: np.ndarray, other: np.ndarray, random: Random) -> tuple[np.ndarray, float]:
+    patch, mixed = _random_patch(photo, random.random(), random), photo.copy()
+    mixed[patch] = other[patch]
+    return mixed, mixed[patch].size / mixed.size
+
+
+def _random_patch(photo: np.ndarray, area: float, random: Random) -> tuple[slice, ...]:
+    lengths = [(side, round(side * math.sqrt(area))) for side in photo.shape[:2]]
+    starts = [(random.integers(side - length + 1), length) for side, length in lengths]
+    return tuple(slice(start, start + length) for start, length in starts)

@@ -1,0 +1,115 @@
+"""The frames to train and validate on, and their batches."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.progress import Progress
+from edgemeter.tasks.dataset import Frame, Label
+from edgemeter.tasks.depth_data import find_photos
+from edgemeter.tasks.evaluation import open_dataset, preprocess
+from edgemeter.tasks.spec import TaskSpec
+from edgemeter.training.augmenting import cutmix, mixup, random_view
+from edgemeter.training.goals import Goal
+
+Reader = Callable[[], Frame]
+UNLABELLED = Label("", ())
+MOST_HELD_OUT = 5000
+
+
+@dataclass(frozen=True)
+class Split:
+    training: Sequence[Reader]
+    validation: Sequence[Reader]
+
+
+def open_split(
+    data: Path,
+    validation: float | Path,
+    task: TaskSpec,
+    depth_scale: float | None,
+    distilling: bool,
+    progress: Progress,
+) -> Split:
+    """`validation` is other data, or the share of `data` to hold out."""
+
+    def read(path: Path) -> Sequence[Reader]:
+        try:
+            return open_dataset(path, task, depth_scale=depth_scale, split="train").readers
+        except EdgemeterError as error:
+            if not distilling or isinstance(error, UsageError) or not (photos := find_photos(path)):
+                raise
+            progress.note(f"Taking {path} as photos without labels. As labelled data: {error}")
+            return [partial(_unlabelled, each) for each in photos]
+
+    frames = read(data)
+    if isinstance(validation, Path):
+        return Split(frames, read(validation))
+    count = min(max(1, round(len(frames) * validation)), MOST_HELD_OUT)
+    if count >= len(frames):
+        raise EdgemeterError(
+            f"{data} has {len(frames)} frames, and holding out {count} leaves none to train on. "
+            "Give more frames, or a smaller --validation."
+        )
+    # Not by --seed, so that runs on the same data are judged on the same frames.
+    order = np.random.default_rng(0).permutation(len(frames))
+    return Split([frames[at] for at in sorted(order[count:])], [frames[at] for at in order[:count]])
+
+
+def _unlabelled(photo: Callable[[], np.ndarray]) -> Frame:
+    return Frame(photo(), UNLABELLED)
+
+
+class Views(Dataset[tuple[Tensor, Tensor]]):
+    """Augmented frames by (epoch, index). A view depends on that key and the seed alone."""
+
+    def __init__(
+        self, frames: Sequence[Reader], size: tuple[int, int], goal: Goal, labelled: bool, seed: int
+    ) -> None:
+        self._frames, self._size, self._goal = frames, size, goal
+        self._labelled, self._seed = labelled, seed
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def __getitem__(self, key: Any) -> tuple[Tensor, Tensor]:
+        """A (3, H, W) photo in 0..1, and its target."""
+        random, wanted = np.random.default_rng([self._seed, *key]), self._goal.recipe.augmentations
+        photo, target = self._view(key[1], random)
+        draw = random.random()
+        # Two depth or label maps do not blend into a true one.
+        if draw < wanted.mixup + wanted.cutmix and target.ndim <= 1:
+            other, others_target = self._view(int(random.integers(len(self))), random)
+            photo, share = (mixup if draw < wanted.mixup else cutmix)(photo, other, random)
+            target = target * (1 - share) + others_target * share
+        return torch.from_numpy(photo).permute(2, 0, 1), torch.from_numpy(target)
+
+    def _view(self, index: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        wanted = self._goal.recipe.augmentations
+        photo, truth = random_view(self._frames[index](), self._size, wanted, random)
+        target = self._goal.target(truth, random) if self._labelled else np.zeros(0, np.float32)
+        return photo, target
+
+
+def plain_batches(
+    frames: Sequence[Reader], task: TaskSpec, input_shape: Sequence[int], batch_size: int
+) -> Iterable[tuple[Tensor, list[Any]]]:
+    """Photos as a benchmark crops them, but still in 0..1, and their truths."""
+    raw = task.model_copy(update={"mean": (0, 0, 0), "std": (1, 1, 1)})
+    for start in range(0, len(frames), batch_size):
+        batch = [read() for read in frames[start : start + batch_size]]
+        photos = np.concatenate([preprocess(each.photo, raw, input_shape) for each in batch])
+        yield torch.from_numpy(photos), [each.truth for each in batch]
+
+
+def normalised(photos: Tensor, task: TaskSpec) -> Tensor:
+    mean, std = (photos.new_tensor(each)[:, None, None] for each in (task.mean, task.std))
+    return (photos - mean) / std

@@ -1,0 +1,73 @@
+"""A network with all that it learns from: one call gives a batch's loss."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from edgemeter.tasks.evaluation import scorer_for
+from edgemeter.training.data import UNLABELLED, normalised
+from edgemeter.training.goals import Goal, first_output
+from edgemeter.training.teacher import Hint, Teacher, recording, shared_modules
+from edgemeter.training.world import World
+
+
+class Learner(nn.Module):
+    def __init__(
+        self, network: nn.Module, goal: Goal, world: World, teacher: Teacher | None = None
+    ) -> None:
+        super().__init__()
+        self.network, self.goal, self.world, self.teacher = network, goal, world, teacher
+        self.hints = nn.ModuleList()
+        self._hinted: list[str] = []
+
+    @torch.no_grad()
+    def take_hints(self, teacher: Teacher, globs: Sequence[str], photos: Tensor) -> None:
+        """From the modules that both networks have, where their maps are of one size."""
+        paths = shared_modules(self.network, teacher.network, globs)
+        with recording(self.network.eval(), paths) as own:
+            self.predict(photos)
+        with recording(teacher.network, paths) as taught:
+            teacher(photos)
+        self._hinted = [path for path in paths if own[path].shape[:-1] == taught[path].shape[:-1]]
+        self.hints.extend(Hint(own[path], taught[path]) for path in self._hinted)
+
+    def train(self, mode: bool = True) -> "Learner":
+        super().train(mode)
+        if self.goal.recipe.frozen_statistics:
+            for layer in self.modules():
+                if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+                    layer.eval()
+        return self
+
+    def predict(self, photos: Tensor) -> Tensor:
+        with self.world.autocast():
+            return first_output(self.network(normalised(photos, self.goal.task))).float()
+
+    def forward(self, photos: Tensor, targets: Tensor) -> Tensor:
+        if self.teacher is None:
+            return self.goal.loss(self.predict(photos), targets)
+        with recording(self.teacher.network, self._hinted) as taught, self.world.autocast():
+            targets = self.goal.taught(self.teacher(photos), self.teacher.task)
+        with recording(self.network, self._hinted) as own:
+            loss = self.goal.loss(self.predict(photos), targets)
+        for path, hint in zip(self._hinted, self.hints, strict=True):
+            assert isinstance(hint, Hint)
+            weight = self.goal.recipe.hint_weight / len(self.hints)
+            loss = loss + weight * hint.unexplained(own[path], taught[path])
+        return loss
+
+    @torch.no_grad()
+    def score(self, batches: Iterable[tuple[Tensor, list[Any]]]) -> dict[str, float]:
+        """The task's metrics. Frames without labels are scored against the teacher."""
+        self.eval()
+        scorer = scorer_for(self.goal.task)
+        for photos, truths in batches:
+            photos = photos.to(self.world.device)
+            if self.teacher and truths[0] is UNLABELLED:
+                taught = self.goal.taught(self.teacher(photos), self.teacher.task)
+                truths = [self.goal.as_truth(each) for each in taught.cpu().numpy()]
+            for output, truth in zip(self.predict(photos).cpu().numpy(), truths, strict=True):
+                scorer.add(output[None], truth)
+        return scorer.metrics()

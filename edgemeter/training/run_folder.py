@@ -1,0 +1,97 @@
+"""A run's folder: the state to resume from, and the history as a table and as curves."""
+
+import csv
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from pydantic import Field
+
+from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.files import write_whole
+from edgemeter.records import Record, StoredRecord
+
+STATE = "state.pt"
+
+
+class Epoch(Record):
+    loss: float
+    learning_rate: float  # at its last step
+    seconds: float
+    validation: dict[str, float]
+
+
+class Standing(StoredRecord):
+    """How far a run has come."""
+
+    KIND = "training state"
+
+    settings: dict[str, Any]  # all that a resumed run must share with this one
+    history: list[Epoch] = Field(default_factory=list)
+    # Of the epoch under way.
+    steps: int = 0
+    loss_sum: float = 0
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class State:
+    standing: Standing
+    tensors: dict[str, Any]  # state dictionaries, by their owners
+
+    def save(self, folder: Path) -> None:
+        content = io.BytesIO()
+        torch.save({"standing": self.standing.model_dump_json(), **self.tensors}, content)
+        write_whole(folder / STATE, content.getvalue())
+
+
+def earlier_state(folder: Path, settings: dict[str, Any]) -> State | None:
+    if folder.exists() and not folder.is_dir():
+        raise EdgemeterError(f"Cannot write into {folder}: it is a file. Name a folder.")
+    if not (path := folder / STATE).exists():
+        return None
+    try:
+        tensors = torch.load(path, map_location="cpu", weights_only=True)
+        text = tensors.pop("standing")
+    except Exception as error:  # a damaged file can make the unpickler raise anything
+        raise EdgemeterError(
+            f"Cannot resume from {path}: it is damaged, or another program's. "
+            "Choose another folder, or start again with --fresh."
+        ) from error
+    standing = Standing.parse(text, path)
+    check_same_settings(folder, standing.settings, settings)
+    return State(standing, tensors)
+
+
+def check_same_settings(folder: Path, earlier: dict[str, Any], asked: dict[str, Any]) -> None:
+    if changed := [key for key in earlier if earlier[key] != asked.get(key)]:
+        raise UsageError(
+            f"{folder} holds a run that differs in: {', '.join(changed)}. Repeat its command to "
+            "resume it, choose another folder, or start again with --fresh."
+        )
+
+
+def write_history(folder: Path, history: list[Epoch], score: str) -> None:
+    rows = [
+        {"epoch": number, **epoch.model_dump(exclude={"validation"}), **epoch.validation}
+        for number, epoch in enumerate(history, start=1)
+    ]
+    table = io.StringIO()
+    writer = csv.DictWriter(table, rows[0])
+    writer.writeheader()
+    writer.writerows(rows)
+    write_whole(folder / "history.csv", table.getvalue())
+
+    figure = Figure(figsize=(10, 3), layout="constrained")
+    titles = {"loss": "Training loss", score: f"Validation {score}", "learning_rate": "Rate"}
+    for axes, (column, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
+        axes.plot([row["epoch"] for row in rows], [row[column] for row in rows], marker=".")
+        axes.set(title=title, xlabel="Epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png")
+    write_whole(folder / "curves.png", picture.getvalue())

@@ -1,0 +1,32 @@
+"""The learning rate and the end of a run, as functions of its history."""
+
+import math
+from collections.abc import Sequence
+
+from edgemeter.training.recipes import Recipe
+
+PLATEAU_FACTOR = 0.1
+
+
+def learning_rate(recipe: Recipe, step: int, steps: int, merits: Sequence[float]) -> float:
+    """`merits` are the finished epochs' validation scores, signed so that higher is better."""
+    rate = recipe.learning_rate * min(1, (step + 1) / max(1, recipe.warm_up * steps))
+    if recipe.schedule == "cosine":
+        return rate * (1 + math.cos(math.pi * step / steps)) / 2
+    drops = sum(stale > 0 and stale % recipe.patience == 0 for stale in _staleness(merits))
+    return rate * PLATEAU_FACTOR**drops
+
+
+def has_stalled(recipe: Recipe, merits: Sequence[float]) -> bool:
+    return (
+        recipe.schedule == "plateau" and max(_staleness(merits), default=0) >= 2 * recipe.patience
+    )
+
+
+def _staleness(merits: Sequence[float]) -> list[int]:
+    """For each epoch, how many had passed since the best so far."""
+    best, counts = -math.inf, [0]
+    for merit in merits:
+        counts.append(0 if merit > best else counts[-1] + 1)
+        best = max(best, merit)
+    return counts[1:]

@@ -1,0 +1,118 @@
+"""The models that a run starts from: the student, its first weights and its teacher."""
+
+import copy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import nn
+
+from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.export.capture import first_line
+from edgemeter.models.cards import Card
+from edgemeter.models.checkpoint_files import check_model_file
+from edgemeter.models.checkpoints import Checkpoint
+from edgemeter.models.fitting import fits
+from edgemeter.models.loading import LoadedModel
+from edgemeter.progress import Progress
+from edgemeter.tasks.spec import settle_task
+from edgemeter.training.goals import first_output
+from edgemeter.training.teacher import Teacher
+
+
+@dataclass
+class Student:
+    network: nn.Module
+    card: Card
+    loaded: LoadedModel
+
+    @classmethod
+    def of(
+        cls, loaded: LoadedModel, shape: tuple[int, ...] | None, seed: int, **task_options: Any
+    ) -> Self:
+        name, architecture = loaded.info.name, loaded.architecture
+        network = _module_of(loaded)
+        if not (task := settle_task(loaded.task, **task_options)):
+            raise UsageError(f"The task of {name} is unknown. Name it with --task.")
+        if not (shape := shape or _input_shape(loaded)):
+            raise UsageError(f"The input of {name} is unknown. Give --input-shape 1x3x224x224.")
+        if len(shape) != 4 or shape[1] != 3:
+            given = "x".join(map(str, shape))
+            raise UsageError(
+                f"Training feeds RGB photos, as 1x3x224x224, but {name} takes {given}."
+            )
+        card = Card(task=task, input_shape=(1, *shape[1:]))
+        card.pruned = bool(loaded.card and loaded.card.pruned)
+        if architecture:
+            architecture.check_input([shape])
+            card.architecture = architecture.name
+            network = network if loaded.info.trained else architecture.build(seed)
+        elif loaded.info.source_sha256 and not loaded.info.arch:
+            raise UsageError(
+                f"{name} holds a whole model, whose trained weights could not be loaded again. "
+                "Give a factory that builds it, as file.py:make."
+            )
+        else:
+            card.factory = loaded.info.arch or loaded.info.source
+        return cls(network.eval(), card, loaded)
+
+    def output_shape(self) -> tuple[int, ...]:
+        try:
+            with torch.no_grad():
+                return tuple(first_output(self.network(torch.zeros(self.card.input_shape))).shape)
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise EdgemeterError(
+                f"{self.loaded.info.name} cannot take one photo of {self.card.input_shape}: "
+                f"{first_line(error)} Check --input-shape."
+            ) from error
+
+    def as_teacher(self) -> Teacher:
+        return Teacher(copy.deepcopy(self.network), self.card.task, self.card.input_shape)
+
+    def start_from(self, path: Path, progress: Progress) -> None:
+        """Take every tensor of a checkpoint that fits, and list the rest."""
+        if not path.is_file():
+            raise EdgemeterError(f"Cannot start from {path}: there is no such file.")
+        check_model_file(path)
+        architecture, name = self.loaded.architecture, self.loaded.info.name
+        rename = architecture.released_key if architecture else str
+        found = fits(self.network, Checkpoint.read(path, None, False).groups, rename)
+        best = max(found, key=lambda each: len(each.usable), default=None)
+        if best is None or not best.usable:
+            raise EdgemeterError(
+                f"No tensor of {path} fits {name} by name and shape. Choose a related checkpoint."
+            )
+        self.network.load_state_dict(best.usable, strict=False)
+        count = len(self.network.state_dict())
+        progress.note(f"Took {len(best.usable)} of {name}'s {count} tensors from {path.name}.")
+        for problem in [*best.problems, *(f"{each} was not used" for each in best.ignored)]:
+            progress.note(f"- {problem}")
+
+
+def teacher_of(loaded: LoadedModel, student: Card) -> Teacher:
+    """A teacher that names no task or input shares its student's."""
+    task = loaded.task or student.task
+    if not loaded.info.trained:
+        raise UsageError(f"The teacher {loaded.info.name} is untrained. Give a checkpoint.")
+    if task.name != student.task.name:
+        raise UsageError(
+            f"The teacher {loaded.info.name} does {task.name}, but the model does "
+            f"{student.task.name}. Choose a teacher with the model's task."
+        )
+    return Teacher(_module_of(loaded).eval(), task, _input_shape(loaded) or student.input_shape)
+
+
+def _module_of(loaded: LoadedModel) -> nn.Module:
+    if loaded.module is None or isinstance(loaded.module, torch.export.UnflattenedModule):
+        raise UsageError(
+            f"{loaded.info.source} is an exported graph, which training cannot use. "
+            "Give a checkpoint, a built-in name or file.py:factory."
+        )
+    return loaded.module
+
+
+def _input_shape(loaded: LoadedModel) -> tuple[int, ...] | None:
+    if loaded.examples:
+        return loaded.examples.inputs[0].shape
+    return loaded.architecture.input_shape if loaded.architecture else None

@@ -1,0 +1,77 @@
+"""Distillation: a teacher's outputs as targets, and its inner features as hints."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from edgemeter.tasks.spec import TaskSpec
+from edgemeter.training.data import normalised
+from edgemeter.training.goals import first_output
+
+_RIDGE = 1e-3
+
+
+@dataclass(frozen=True)
+class Teacher:
+    network: nn.Module
+    task: TaskSpec
+    input_shape: tuple[int, ...]
+
+    @torch.no_grad()
+    def __call__(self, photos: Tensor) -> Tensor:
+        """`photos` are in 0..1, at the student's size."""
+        if photos.shape[2:] != (size := self.input_shape[2:]):
+            photos = functional.interpolate(photos, size, mode="bilinear", antialias=True)
+        return first_output(self.network(normalised(photos, self.task))).float()
+
+
+@contextmanager
+def recording(network: nn.Module, paths: Sequence[str]) -> Iterator[dict[str, Tensor]]:
+    """Fills a dictionary with those modules' outputs, as (B, positions, channels)."""
+    features: dict[str, Tensor] = {}
+
+    def keep(path: str, module: nn.Module, inputs: object, outputs: object) -> None:
+        x = first_output(outputs).float()
+        features[path] = x.flatten(2).mT if x.ndim == 4 else x
+
+    with ExitStack() as hooks:
+        for path in paths:
+            hook = network.get_submodule(path).register_forward_hook(partial(keep, path))
+            hooks.callback(hook.remove)
+        yield features
+
+
+def shared_modules(student: nn.Module, teacher: nn.Module, globs: Sequence[str]) -> list[str]:
+    teachers = dict(teacher.named_modules())
+    paths = [path for path, _ in student.named_modules() if path in teachers]
+    return [path for path in paths if any(fnmatchcase(path, glob) for glob in globs)]
+
+
+class Hint(nn.Linear):
+    """Predicts a teacher's features from a student's, which may have other channels."""
+
+    scale: Tensor
+
+    def __init__(self, student: Tensor, teacher: Tensor) -> None:
+        """Starts as the least-squares fit on these features."""
+        super().__init__(student.shape[-1], teacher.shape[-1])
+        x, y = student.flatten(0, -2).double(), teacher.flatten(0, -2).double()
+        # Both sides in units of their spread, so that one rate and one weight suit every hint.
+        scales = [each.var(0, correction=0).mean().sqrt().clamp(min=1e-6) for each in (x, y)]
+        self.register_buffer("scale", torch.stack(scales).float())
+        x, y = x / scales[0], y / scales[1]
+        centred = x - x.mean(0)
+        moments = centred.T @ centred + _RIDGE * len(x) * torch.eye(x.shape[1]).to(x)
+        weight = torch.linalg.solve(moments, centred.T @ y).T
+        self.weight.data = weight.float().contiguous()
+        self.bias.data = (y.mean(0) - weight @ x.mean(0)).float()
+
+    def unexplained(self, student: Tensor, teacher: Tensor) -> Tensor:
+        """About the share of the teacher's variance that is missed."""
+        return functional.mse_loss(self(student / self.scale[0]), teacher / self.scale[1])
