@@ -50,6 +50,9 @@ def train(
     epochs: Epochs = None,
     batch_size: BatchSize = None,
     learning_rate: LearningRate = None,
+    freeze: Annotated[
+        options.Texts, _option("--freeze", "GLOB", "Modules to leave as they are. Repeatable.")
+    ] = None,
     freeze_statistics: Annotated[
         bool, _option("--freeze-statistics", None, "Keep BatchNorm's means and variances.")
     ] = False,
@@ -84,6 +87,7 @@ def train(
             epochs=epochs,
             batch_size=batch_size,
             learning_rate=learning_rate,
+            freeze=freeze or (),
             freeze_statistics=freeze_statistics,
             validation=options.share("--validation", validation) if is_share else validation,
             depth_scale=depth_scale,

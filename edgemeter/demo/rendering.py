@@ -41,7 +41,9 @@ def render(room: Room) -> tuple[np.ndarray, np.ndarray]:
             frame = turned(box.turn)
             eye = (room.eye - box.place) @ frame
             inverse = 1 / (frame.T.astype(np.float32) @ rays)
-            low, high = ((x - eye).astype(np.float32)[:, None] * inverse for x in (box.low, box.high))
+            low, high = (
+                (x - eye).astype(np.float32)[:, None] * inverse for x in (box.low, box.high)
+            )
             entries = np.minimum(low, high)
             entry, exit = entries.max(0), np.maximum(low, high).min(0)
             hit = np.flatnonzero((entry > 0) & (entry <= exit) & (entry < depth))

@@ -35,10 +35,10 @@ class Learner(nn.Module):
 
     def train(self, mode: bool = True) -> "Learner":
         super().train(mode)
-        if self.goal.recipe.frozen_statistics:
-            for layer in self.modules():
-                if isinstance(layer, nn.modules.batchnorm._BatchNorm):
-                    layer.eval()
+        for layer in self.modules():
+            if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+                frozen = layer.affine and not layer.weight.requires_grad
+                layer.train(mode and not frozen and not self.goal.recipe.frozen_statistics)
         return self
 
     def predict(self, photos: Tensor) -> Tensor:

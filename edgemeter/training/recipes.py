@@ -81,17 +81,24 @@ RECIPES = {
         most_gradient_norm=100,
         hint_weight=50,
     ),
-    # The teacher labels whatever it is shown, so far-fetched views are worth having.
     "depth-distil": Recipe(
         "depth",
         30,
         8,
         1e-3,
         0.0,
-        replace(_PHOTO_VIEWS, redraw_channels=0.25, mixup=0.25, cutmix=0.25),
+        Augmentations(
+            crop=0.8,
+            least_area=0.5,
+            most_stretch=1.15,
+            colour=0.5,
+            redraw_channels=0.25,
+            cutmix=0.1,
+        ),
         warm_up=0.03,
-        most_gradient_norm=100,
-        hint_weight=200,
+        most_gradient_norm=1000,
+        frozen_statistics=True,  # those of 8 frames are too far from the trained ones
+        hint_weight=1000,
     ),
     "classification": Recipe(
         "classification",

@@ -1,6 +1,8 @@
 """The models that a run starts from: the student, its first weights and its teacher."""
 
 import copy
+import fnmatch
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -69,6 +71,19 @@ class Student:
 
     def as_teacher(self) -> Teacher:
         return Teacher(copy.deepcopy(self.network), self.card.task, self.card.input_shape)
+
+    def freeze(self, globs: Sequence[str]) -> None:
+        modules = dict(self.network.named_modules())
+        for glob in globs:
+            if not (paths := fnmatch.filter(modules, glob)):
+                raise UsageError(
+                    f"--freeze {glob} matches no module. Those at the top are "
+                    f"{', '.join(name for name, _ in self.network.named_children())}."
+                )
+            for path in paths:
+                modules[path].requires_grad_(False)
+        if not any(each.requires_grad for each in self.network.parameters()):
+            raise UsageError("Every weight is frozen, so nothing can learn. Freeze fewer modules.")
 
     def start_from(self, path: Path, progress: Progress) -> None:
         """Take every tensor of a checkpoint that fits, and list the rest."""

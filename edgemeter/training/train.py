@@ -42,6 +42,7 @@ def train(
     epochs: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
+    freeze: Sequence[str] = (),
     freeze_statistics: bool = False,
     validation: float | str | Path = 0.1,
     depth_scale: float | None = None,
@@ -94,6 +95,7 @@ def train(
             "--recipe": recipe,
             "--batch-size": plan.batch_size,
             "--learning-rate": plan.learning_rate,
+            "--freeze": list(freeze),
             "--freeze-statistics": plan.frozen_statistics,
             "--depth-scale": depth_scale,
             "--seed": seed,
@@ -109,6 +111,7 @@ def train(
             )
             take_tensors(student.network, narrower)
         card.pruned = card.pruned or bool(prune)
+        student.freeze(freeze)
 
         for network in [student.network, *([tutor.network] if tutor else [])]:
             network.to(world.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
