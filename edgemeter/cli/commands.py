@@ -16,7 +16,6 @@ from edgemeter.cli.display import file_line, shown_progress
 from edgemeter.cli.doctor import doctor
 from edgemeter.cli.train import train
 
-DEMO_MODELS = ("meter-xxs", "meta-meter-xxs", "pyra-meter-xxs")
 MODEL_HELP = "A checkpoint, file.py:factory, a .pt2 or .onnx file, or a built-in name."
 
 app = typer.Typer(
@@ -317,10 +316,12 @@ def demo(
         Path, typer.Option("-o", "--output", metavar="DIR", help="For bundles, results and report.")
     ] = Path("out/demo"),
 ) -> None:
-    """Measure the three XXS models on this machine. Needs no board, data or network."""
+    """Time and score the three XXS models on synthetic rooms. Needs no board, data or network."""
+    from edgemeter.demo.running import run_demo
+
     with shown_progress() as progress:
-        markdown = edgemeter.run(DEMO_MODELS, output, command=_command_line(), progress=progress)
-    typer.echo(_opening(markdown), nl=False)
+        markdown, caveat = run_demo(output, _command_line(), progress)
+    typer.echo(f"{_opening(markdown)}\n{caveat}")
 
 
 @app.command()

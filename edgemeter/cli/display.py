@@ -1,6 +1,7 @@
 """Lines about files, and progress on stderr: a live bar on a terminal, plain lines in a log."""
 
 import getpass
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
     from edgemeter.export.bundle import ModelFile
 
 LINES_PER_STEP = 4
+
+
+def is_first_process() -> bool:
+    """Of those that torchrun started, only one speaks."""
+    return os.environ.get("RANK", "0") == "0"
 
 
 def file_line(folder: Path, file: "ModelFile", from_onnx: bool = False) -> str:
@@ -101,7 +107,7 @@ class TerminalPrompter(Prompter):
 def shown_progress(host_key: str | None = None) -> Iterator[Progress]:
     """Also puts questions to the user, who may have vouched for a `host_key` beforehand."""
     console = Console(stderr=True, highlight=False)
-    if not console.is_interactive:
+    if not console.is_interactive or not is_first_process():
         with prompting(TerminalPrompter(host_key)):
             yield LineProgress(console)
         return

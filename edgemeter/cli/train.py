@@ -1,7 +1,6 @@
 """`edgemeter train`."""
 
 import re
-import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +8,7 @@ import typer
 
 import edgemeter
 from edgemeter.cli import options
-from edgemeter.cli.display import shown_progress
+from edgemeter.cli.display import is_first_process, shown_progress
 
 
 def _option(flag: str, metavar: str | None, help: str, **settings: Any) -> Any:
@@ -100,4 +99,5 @@ def train(
             fresh=fresh,
             progress=progress,
         )
-    typer.echo(shlex.quote(str(best)))
+    if is_first_process():
+        typer.echo(best)

@@ -19,7 +19,6 @@ def random_view(
 ) -> tuple[np.ndarray, Any]:
     """The photo at `size` (height, width), and its truth cropped and mirrored likewise."""
     image, truth = Image.fromarray(frame.photo), frame.truth
-    is_map = isinstance(truth, np.ndarray)
     box = np.array([0.0, 0, 1, 1])  # left, top, right and bottom, as shares
     if random.random() < wanted.crop:
         box = _random_box(wanted, random)
@@ -32,7 +31,7 @@ def random_view(
     image = image.resize(size[::-1], Image.Resampling.BILINEAR, tuple(box * np.tile(image.size, 2)))
     if random.random() < wanted.mirror:
         image = ImageOps.mirror(image)
-        truth = np.fliplr(truth) if is_map else truth  # type: ignore[arg-type]
+        truth = np.fliplr(truth) if isinstance(truth, np.ndarray) else truth
     return _recolour(np.asarray(image, np.float32) / 255, wanted, random), truth
 
 

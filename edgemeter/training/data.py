@@ -30,6 +30,11 @@ class Split:
     training: Sequence[Reader]
     validation: Sequence[Reader]
 
+    def classes(self) -> list[str]:
+        """The class folders, if the frames lie in any."""
+        truth = self.training[0]().truth
+        return list(truth.among) if isinstance(truth, Label) else []
+
 
 def open_split(
     data: Path,
@@ -72,9 +77,9 @@ class Views(Dataset[tuple[Tensor, Tensor]]):
     """Augmented frames by (epoch, index). A view depends on that key and the seed alone."""
 
     def __init__(
-        self, frames: Sequence[Reader], size: tuple[int, int], goal: Goal, labelled: bool, seed: int
+        self, frames: Sequence[Reader], shape: Sequence[int], goal: Goal, labelled: bool, seed: int
     ) -> None:
-        self._frames, self._size, self._goal = frames, size, goal
+        self._frames, self._size, self._goal = frames, (shape[2], shape[3]), goal
         self._labelled, self._seed = labelled, seed
 
     def __len__(self) -> int:

@@ -48,5 +48,5 @@ def _windows(length: int) -> Tensor:
     """(positions, length): the Gaussian window at each place where it fits whole."""
     size = min(SSIM_WINDOW, length)
     offsets = torch.arange(length) - torch.arange(length - size + 1)[:, None] - (size - 1) / 2
-    weights = torch.exp(-(offsets**2) / (2 * SSIM_SIGMA**2)) * (offsets.abs() < size / 2)
+    weights = torch.exp(-(offsets.double() ** 2) / (2 * SSIM_SIGMA**2)) * (offsets.abs() < size / 2)
     return weights / weights.sum(dim=1, keepdim=True)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from edgemeter.errors import EdgemeterError
-from edgemeter.tasks.classification import match_classes
+from edgemeter.tasks.classification import count_classes, match_classes
 from edgemeter.tasks.dataset import Label
 from edgemeter.tasks.depth import CM_PER_UNIT, resize_depth
 from edgemeter.tasks.spec import TaskSpec
@@ -46,6 +46,14 @@ class Goal(ABC):
 class DepthGoal(Goal):
     SCORE, SIGN = "rmse_cm", -1
 
+    def __init__(self, task: TaskSpec, recipe: Recipe, output_shape: tuple[int, ...]) -> None:
+        super().__init__(task, recipe, output_shape)
+        if output_shape[:-2] not in ((1,), (1, 1)):
+            raise EdgemeterError(
+                f"The model's first output has shape {output_shape}, not (1, 1, H, W) or "
+                "(1, H, W). Make the depth map its first output."
+            )
+
     def target(self, truth: np.ndarray, random: np.random.Generator) -> np.ndarray:
         depth = resize_depth(truth, *self.output_shape[-2:])
         if random.random() < self.recipe.augmentations.depth_shift:
@@ -75,7 +83,7 @@ class ClassGoal(Goal):
 
     def __init__(self, task: TaskSpec, recipe: Recipe, output_shape: tuple[int, ...]) -> None:
         super().__init__(task, recipe, output_shape)
-        self._count = max(output_shape)
+        self._count = count_classes(output_shape)
         self._names = tuple(task.classes or (f"{at:09}" for at in range(self._count)))
         self._outputs: dict[str, int] = {}  # by class folder
 

@@ -21,6 +21,8 @@ class Learner(nn.Module):
         self.network, self.goal, self.world, self.teacher = network, goal, world, teacher
         self.hints = nn.ModuleList()
         self._hinted: list[str] = []
+        for each in [network, *([teacher.network] if teacher else [])]:
+            each.to(world.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.no_grad()
     def take_hints(self, teacher: Teacher, globs: Sequence[str], photos: Tensor) -> None:

@@ -75,9 +75,8 @@ class Loop:
         model.train()
         saved_at = ticked_at = time.monotonic()
         for photos, targets in loader:
-            label = f"Epoch {epoch + 1} of {self.recipe.epochs}"
-            self.progress.step(label, standing.steps, self.steps_per_epoch)
             step = epoch * self.steps_per_epoch + standing.steps
+            self.progress.step("Training", step, self.recipe.epochs * self.steps_per_epoch)
             standing.loss_sum += self._step(model, step, photos, targets)
             standing.steps += 1
             now = time.monotonic()

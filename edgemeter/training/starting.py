@@ -72,6 +72,11 @@ class Student:
     def as_teacher(self) -> Teacher:
         return Teacher(copy.deepcopy(self.network), self.card.task, self.card.input_shape)
 
+    def name_classes(self, names: list[str], seed: int) -> None:
+        """Trained outputs keep their names, and others get these if they are as many."""
+        if not self.card.task.classes and self.output_shape()[1:] == (len(names),):
+            self.card.task.classes = names
+
     def freeze(self, globs: Sequence[str]) -> None:
         modules = dict(self.network.named_modules())
         for glob in globs:
@@ -101,7 +106,7 @@ class Student:
         self.network.load_state_dict(best.usable, strict=False)
         count = len(self.network.state_dict())
         progress.note(f"Took {len(best.usable)} of {name}'s {count} tensors from {path.name}.")
-        for problem in [*best.problems, *(f"{each} was not used" for each in best.ignored)]:
+        for problem in [*best.problems, *(f"{each} is not used" for each in best.foreign_layers)]:
             progress.note(f"- {problem}")
 
 

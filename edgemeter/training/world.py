@@ -75,7 +75,8 @@ def joined_world() -> Iterator[World]:
     if size > 1:
         distributed.init_process_group("nccl" if gpus else "gloo", timeout=_LONGEST_WAIT)
     try:
-        yield world
+        with torch.random.fork_rng(devices=[]):  # the caller's random state is not ours
+            yield world
     finally:
         if size > 1:
             distributed.destroy_process_group()

@@ -50,7 +50,7 @@ def pruned_tensors(
     queue, cuts = [(-math.inf, -1, index) for index in range(len(groups))], 0
     trials: dict[int, _Trial] = {}
     while current.macs > whole.macs * (1 - ratio):
-        progress.step("Pruning", whole.macs - current.macs, round(whole.macs * ratio))
+        progress.step("Pruning", int(100 * (1 - current.macs / whole.macs) / ratio), 100)
         if not queue:
             raise EdgemeterError(
                 f"Cannot prune {ratio:.0%} of the work: whole channels, in multiples of "

@@ -23,7 +23,8 @@ class Narrower:
 
     def tensors(self, widths: Sequence[int], of: Group | None = None) -> dict[str, Tensor]:
         """The layers' tensors with each group at its width; with `of`, only that group's layers."""
-        lost_outputs, lost_inputs = defaultdict(list), defaultdict(list)
+        lost_outputs: dict[str, list[int]] = defaultdict(list)
+        lost_inputs: dict[str, list[int]] = defaultdict(list)
         for group, order, width in zip(self._groups, self._orders, widths, strict=True):
             for lost, side in ((lost_outputs, group.writers), (lost_inputs, group.readers)):
                 for path, places in side.items():

@@ -1,0 +1,1 @@
+"""The demo's checkpoints, and how they are made."""

@@ -1,0 +1,83 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+import edgemeter
+from edgemeter.errors import EdgemeterError
+from edgemeter.models.layer_widths import take_tensors
+from edgemeter.models.loading import load_model
+from edgemeter.models.registry import ARCHITECTURES
+from edgemeter.progress import SILENT
+from edgemeter.training.pruning.choosing import pruned_tensors
+from tests.training import tiny
+from tests.weights import seed_weights, seeded_builtin
+
+INPUTS = torch.randn(8, 3, 16, 16, generator=torch.Generator().manual_seed(0))
+
+
+class Skipping(nn.Module):
+    """A residual sum, a depthwise layer, a transposed one and a concatenation."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem = tiny.layer(3, 16)
+        self.down = nn.Conv2d(16, 16, 3, 2, 1, groups=16)
+        self.up = nn.ConvTranspose2d(16, 16, 2, 2)
+        self.side = tiny.layer(3, 24)
+        self.head = nn.Conv2d(40, 2, 3)
+
+    def forward(self, x):
+        y = self.stem(x)
+        return self.head(torch.cat([y + self.up(self.down(y)), self.side(x)], 1))
+
+
+def pruned(network, inputs, ratio):
+    narrower = copy.deepcopy(network)
+    take_tensors(narrower, pruned_tensors(network, inputs, ratio, SILENT))
+    return narrower
+
+
+def test_channels_that_repeat_others_go_first_and_at_no_cost():
+    network = seed_weights(Skipping())
+    for tensor in network.side.state_dict().values():
+        if tensor.ndim:
+            tensor[1::3] = tensor[0::3]
+    narrower = pruned(network, INPUTS, 0.1)
+    assert (narrower.side[0].out_channels, narrower.stem[0].out_channels) == (16, 16)
+    torch.testing.assert_close(narrower(INPUTS), network(INPUTS), rtol=0, atol=1e-3)
+
+
+def test_coupled_layers_narrow_together():
+    narrower = pruned(seed_weights(Skipping()), INPUTS, 0.55)
+    assert (narrower.down.groups, narrower.up.in_channels, narrower.up.out_channels) == (8, 8, 8)
+    assert narrower(INPUTS).shape == (8, 2, 14, 14)
+
+
+def test_a_ratio_out_of_reach_says_what_is_possible():
+    with pytest.raises(EdgemeterError, match=r"Cannot prune 90% .* give \d\d\.\d% at most"):
+        pruned(seed_weights(Skipping()), INPUTS, 0.9)
+
+
+@pytest.mark.parametrize("name", ["meter-xxs", "pyra-meter-xxs"])
+def test_attention_keeps_the_widths_that_it_needs(name):
+    photos = torch.randn(2, 3, 128, 128, generator=torch.Generator().manual_seed(0))
+    narrower = pruned(seeded_builtin(ARCHITECTURES[name]), photos, 0.3)
+    assert narrower(torch.zeros(1, 3, 192, 256)).shape == (1, 1, 48, 64)
+
+
+def test_a_pruned_checkpoint_exports_with_no_flag(tmp_path, old_runtimes):
+    network = seeded_builtin(ARCHITECTURES["meta-meter-xxs"])
+    torch.save(network.state_dict(), tmp_path / "whole.pt")
+    photos = tiny.write_ramps(tmp_path / "photos", 5, labelled=False)
+    small = {"input_shape": (1, 3, 64, 64), "batch_size": 4, "epochs": 1}
+    best = edgemeter.train(tmp_path / "whole.pt", photos, tmp_path / "half", prune=0.5, **small)
+
+    widths = [x.out_channels for x in load_model(best).module.modules() if isinstance(x, nn.Conv2d)]
+    assert {width % 8 for width in widths[:-1]} == {0}
+    bundle = edgemeter.export_model(best, tmp_path / "bundle", target="coral")
+    model = bundle.manifest.model
+    assert (model.name, model.size) == ("half", "XXS pruned")
+    assert 0.3 < model.macs / (204e6 * 64 * 64 / (192 * 256)) < 0.51
+    assert max(old_runtimes.errors(bundle).values()) < 1e-4
