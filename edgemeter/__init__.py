@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from edgemeter.devices.bench import bench
     from edgemeter.exporting import export_model
     from edgemeter.reports.report import report
+    from edgemeter.search.searching import search_models
     from edgemeter.training.train import train
     from edgemeter.workflow import run
 
-__all__ = ["EdgemeterError", "bench", "export_model", "report", "run", "train"]
+__all__ = ["EdgemeterError", "bench", "export_model", "report", "run", "search_models", "train"]
 
 # Imported on first use, so that only the steps that need torch pay for it.
 _MODULES = {
@@ -20,6 +21,7 @@ _MODULES = {
     "export_model": "edgemeter.exporting",
     "report": "edgemeter.reports.report",
     "run": "edgemeter.workflow",
+    "search_models": "edgemeter.search.searching",
     "train": "edgemeter.training.train",
 }
 

@@ -14,6 +14,7 @@ from edgemeter.cli import options
 from edgemeter.cli.compare import compare
 from edgemeter.cli.display import file_line, shown_progress
 from edgemeter.cli.doctor import doctor
+from edgemeter.cli.search import search
 from edgemeter.cli.train import train
 
 MODEL_HELP = "A checkpoint, file.py:factory, a .pt2 or .onnx file, or a built-in name."
@@ -327,15 +328,13 @@ def demo(
 @app.command()
 def models() -> None:
     """List the built-in architectures."""
-    from edgemeter.models.registry import ARCHITECTURES
+    from edgemeter.models.registry import ARCHITECTURES, count_parameters
 
-    table = Table(
-        "Name", "Family", "Size", "Input", Column("Parameters", justify="right"), box=None
-    )
+    table = Table("Name", "Task", "Input", Column("Parameters", justify="right"), box=None)
     for each in ARCHITECTURES.values():
-        parameters = sum(tensor.numel() for tensor in each.build().parameters())
+        parameters = count_parameters(each.config)
         shape = "x".join(map(str, each.input_shape))
-        table.add_row(each.name, each.family, each.size, shape, f"{parameters:,}")
+        table.add_row(each.name, each.task.name, shape, f"{parameters:,}")
     Console().print(table)
 
 
@@ -351,3 +350,4 @@ def _command_line() -> str:
 
 app.command()(compare)
 app.command()(train)
+app.command()(search)

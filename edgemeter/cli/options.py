@@ -66,7 +66,9 @@ Seed = Annotated[
 EdgeTpuCompiler = Annotated[
     Text, _int8("--edgetpu-compiler", "CMD", "In place of edgetpu_compiler on PATH.")
 ]
-Task = Annotated[Text, _export("--task", "NAME", "What the model does: depth or classification.")]
+Task = Annotated[
+    Text, _export("--task", "NAME", "What the model does: depth, classification or segmentation.")
+]
 OutputUnit = Annotated[Text, _export("--output-unit", "m|cm|mm", "The unit of predicted depth.")]
 Mean = Annotated[Text, _export("--mean", "R,G,B", "Subtracted from 0..1 RGB. Default: ImageNet's.")]
 Std = Annotated[Text, _export("--std", "R,G,B", "Divides RGB after that. Default: ImageNet's.")]

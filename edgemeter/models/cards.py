@@ -1,6 +1,5 @@
 """Checkpoints that `train` writes: safetensors, with a card that says what they are."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import safetensors.torch
@@ -9,33 +8,23 @@ from torch import nn
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.files import write_whole
+from edgemeter.models.blueprints import Blueprint
 from edgemeter.models.layer_widths import take_tensors
-from edgemeter.models.registry import ARCHITECTURES, Architecture
-from edgemeter.records import StoredRecord
 from edgemeter.tasks.spec import TaskSpec
 
 BEST = "best.safetensors"
 _KEY = "edgemeter"  # in the file's metadata
 
 
-class Card(StoredRecord):
+class Card(Blueprint):
     KIND = "checkpoint"
 
-    architecture: str | None = None  # a built-in name
-    factory: str | None = None
+    factory: str | None = None  # in place of an architecture
     task: TaskSpec
     input_shape: tuple[int, ...]
     pruned: bool = False  # then the tensors' shapes give each layer's width
     epoch: int = 0
     validation: dict[str, float] = Field(default_factory=dict)
-
-    def built_in(self, path: Path) -> Architecture:
-        if self.architecture not in ARCHITECTURES:
-            raise EdgemeterError(
-                f"{path} is a {self.architecture}, which this edgemeter lacks. Upgrade edgemeter."
-            )
-        known = ARCHITECTURES[self.architecture]
-        return replace(known, task=self.task, input_shape=self.input_shape)
 
 
 def write_weights(network: nn.Module, path: Path, card: Card) -> None:

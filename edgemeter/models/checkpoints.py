@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.models.checkpoint_files import PICKLE_ADVICE, SAVE_ADVICE, Unopened, read_checkpoint
 from edgemeter.models.fitting import Fit, fits
-from edgemeter.models.registry import ARCHITECTURES, Architecture
+from edgemeter.models.registry import ARCHITECTURES, Architecture, skeleton_of
 from edgemeter.progress import Progress
 
 TOP = "."  # the name of weights that lie under no key
@@ -67,8 +67,7 @@ class Checkpoint:
         """The built-in architecture that most of the tensors fit."""
 
         def likeness(architecture: Architecture) -> float:
-            with torch.device("meta"):
-                found = fits(architecture.build(), self.groups, architecture.released_key)
+            found = fits(skeleton_of(architecture.config), self.groups, architecture.released_key)
             return max((each.likeness for each in found), default=0)
 
         scores = {name: likeness(architecture) for name, architecture in ARCHITECTURES.items()}

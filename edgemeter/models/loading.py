@@ -10,6 +10,7 @@ from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.export.bundle import ModelInfo
 from edgemeter.export.capture import first_line, quietly
 from edgemeter.files import sha256_of
+from edgemeter.models.blueprints import Blueprint
 from edgemeter.models.cards import BEST, Card, load_weights, read_card
 from edgemeter.models.checkpoint_files import check_model_file
 from edgemeter.models.checkpoints import Checkpoint
@@ -77,6 +78,8 @@ def _from_file(
     match path.suffix.lower():
         case ".py":
             raise UsageError(f"Name the function that builds the model, as in {path}:make.")
+        case ".json":
+            return _from_genome(path, info)
         case ".onnx":
             return LoadedModel(info, None)
         case ".pt2":
@@ -109,6 +112,17 @@ def _from_file(
     )
 
 
+def _from_genome(path: Path, info: ModelInfo) -> LoadedModel:
+    genome = Blueprint.load(path)
+    architecture = genome.built_in(path)
+    info.family, info.size, info.trained = (
+        architecture.family,
+        genome.size_label(architecture),
+        False,
+    )
+    return LoadedModel(info, architecture.build(), architecture)
+
+
 def _trained_here(
     path: Path, card: Card, factory: Factory | None, arch: str | None, info: ModelInfo
 ) -> LoadedModel:
@@ -126,7 +140,8 @@ def _trained_here(
         architecture = card.built_in(path)
         module = architecture.build()
         info.arch, info.family = architecture.name, architecture.family
-        info.size = f"{architecture.size} pruned" if card.pruned else architecture.size
+        labels = [card.size_label(architecture), "pruned" if card.pruned else None]
+        info.size = " ".join(filter(None, labels)) or None
     load_weights(module, path, card)
     if path.name == BEST:
         info.name = path.absolute().parent.name or info.name
@@ -152,7 +167,8 @@ def _built_in(
 ) -> LoadedModel:
     module = architecture.build()
     checkpoint.load_into(module, architecture.name, progress, architecture.released_key)
-    progress.note(f"{checkpoint.path.name} is {architecture.family} {architecture.size}.")
+    title = " ".join(filter(None, (architecture.family, architecture.size)))
+    progress.note(f"{checkpoint.path.name} is {title}.")
     info.arch, info.family, info.size = architecture.name, architecture.family, architecture.size
     info.source = str(checkpoint.path.resolve())
     return LoadedModel(info, module, architecture)

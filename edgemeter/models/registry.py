@@ -1,41 +1,66 @@
 """The built-in architectures, by name."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import nn
 
 from edgemeter.errors import UsageError
+from edgemeter.models.asb import config as asb
+from edgemeter.models.asb.lvt import Lvt
+from edgemeter.models.asb.parts import initialise
+from edgemeter.models.asb.vit import Vit
 from edgemeter.models.meter.config import FAMILIES, SIZES, MeterConfig
 from edgemeter.models.meter.network import Meter
 from edgemeter.models.meter.released import released_key
-from edgemeter.tasks.spec import TaskSpec
+from edgemeter.tasks.spec import IMAGENET_CROP, TaskSpec
+
+Config = MeterConfig | asb.VitConfig | asb.LvtConfig
+
+
+def network_of(config: Config) -> nn.Module:
+    """With PyTorch's default weights."""
+    if isinstance(config, MeterConfig):
+        return Meter(config)
+    return Vit(config) if isinstance(config, asb.VitConfig) else Lvt(config)
+
+
+def skeleton_of(config: Config) -> nn.Module:
+    """With tensors that have shapes and no values."""
+    with torch.device("meta"):
+        return network_of(config)
+
+
+def count_parameters(config: Config) -> int:
+    return sum(each.numel() for each in skeleton_of(config).parameters())
 
 
 @dataclass(frozen=True)
 class Architecture:
     family: str
-    size: str
-    config: MeterConfig
-    input_shape: tuple[int, ...] = (1, 3, 192, 256)
-    blocks: tuple[str, ...] = ("encoder.mvit.*.transformer",)
-    # Modules whose outputs a student learns from its teacher's, beside the final output.
-    hints: tuple[str, ...] = ("encoder.mv2.[34]", "encoder.mvit.?", "encoder.head", "decoder.up.?")
-    task: TaskSpec = field(default_factory=lambda: TaskSpec(name="depth", output_unit="cm"))
-    recipe: str = "meter"
+    size: str | None
+    config: Config
+    task: TaskSpec
+    input_shape: tuple[int, ...]
+    recipe: str
+    blocks: tuple[str, ...]  # the modules to time
+    hints: tuple[str, ...]  # those whose outputs a student learns from its teacher's
 
     @property
     def name(self) -> str:
-        return f"{self.family}-{self.size}".lower()
+        return "-".join(filter(None, (self.family, self.size))).lower()
 
     def build(self, seed: int = 0) -> nn.Module:
         """The network in eval mode, with seeded weights."""
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            return Meter(self.config).eval()
+            network = network_of(self.config)
+            if not isinstance(self.config, MeterConfig):
+                initialise(network)
+            return network.eval()
 
     def released_key(self, key: str) -> str:
-        return released_key(key, self.config.mixer)
+        return released_key(key, self.config.mixer) if isinstance(self.config, MeterConfig) else key
 
     def check_input(self, shapes: list[tuple[int, ...]]) -> None:
         given = " and ".join("x".join(map(str, shape)) for shape in shapes)
@@ -51,9 +76,40 @@ class Architecture:
             )
 
 
+def _meter(family: str, size: str, config: MeterConfig) -> Architecture:
+    task, blocks = TaskSpec(name="depth", output_unit="cm"), ("encoder.mvit.*.transformer",)
+    hints = ("encoder.mv2.[34]", "encoder.mvit.?", "encoder.head", "decoder.up.?")
+    return Architecture(family, size, config, task, (1, 3, 192, 256), "meter", blocks, hints)
+
+
+def _vit(family: str, size: str | None, config: asb.VitConfig) -> Architecture:
+    task = TaskSpec(name="classification", crop=IMAGENET_CROP, interpolation="bicubic")
+    blocks, hints = ("blocks.*",), ("blocks.[258]",)
+    return Architecture(family, size, config, task, (1, 3, 224, 224), "asb-vit", blocks, hints)
+
+
+def _lvt(family: str, config: asb.LvtConfig) -> Architecture:
+    task = TaskSpec(name="classification", crop=0.96, interpolation="bicubic")
+    stages = ("stages.?",)
+    return Architecture(family, None, config, task, (1, 3, 224, 224), "asb-lvt", stages, stages)
+
+
 _ALL = [
-    Architecture(family, size, replace(config, mixer=mixer))
-    for size, config in SIZES.items()
-    for family, mixer in FAMILIES.items()
+    *(
+        _meter(family, size, replace(config, mixer=mixer))
+        for size, config in SIZES.items()
+        for family, mixer in FAMILIES.items()
+    ),
+    _vit("DeiT", "Ti", asb.DEIT_TI),
+    _vit("BViT", "5M", asb.BVIT_5M),
+    _vit("ASB-ViT", None, asb.ASB_VIT),
+    _lvt("LVT", asb.LVT),
+    _lvt("ASB-LVT", asb.ASB_LVT),
+    replace(
+        _lvt("ASB-LVT-SegFormer", asb.ASB_LVT_SEGFORMER),
+        task=TaskSpec(name="segmentation"),
+        input_shape=(1, 3, 512, 512),
+        recipe="segmentation",
+    ),
 ]
 ARCHITECTURES = {architecture.name: architecture for architecture in _ALL}

@@ -21,7 +21,7 @@ from edgemeter.reports.loading import REFERENCE_RUNTIME, variant_of
 from edgemeter.reports.ratios import speed_cell, speed_up
 from edgemeter.reports.results import SCORING, Result
 
-DECIDING_METRICS = {"rmse_cm": 1, "top1": -1}  # the sign that makes lower better
+DECIDING_METRICS = {"rmse_cm": 1, "top1": -1, "miou": -1}  # the sign that makes lower better
 SCORE_TOLERANCE = 0.02  # of the best score
 PARITY_LIMIT = 0.01  # of the output's range, for a float file without a score
 

@@ -37,6 +37,7 @@ METRICS = {
     "delta3": Metric("δ3"),
     "top1": Metric("Top-1"),
     "top5": Metric("Top-5"),
+    "miou": Metric("mIoU"),
 }
 
 

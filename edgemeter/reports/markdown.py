@@ -25,10 +25,10 @@ def render_markdown(document: Document, pictures: Mapping[str, Picture]) -> str:
         f"# {TITLE}",
         f"## {ANSWER_TITLE}",
         _list(document.answer),
-        _text(document.answer_note),
+        escape(document.answer_note),
         *map(_table, document.study_tables),
         *(
-            f"## {each.title}\n\n![{each.title}]({quote(name)})\n\n{_text(each.caption)}"
+            f"## {each.title}\n\n![{each.title}]({quote(name)})\n\n{escape(each.caption)}"
             for name, each in pictures.items()
         ),
         *map(_table, [*document.paper_tables, *document.detail_tables]),
@@ -47,10 +47,10 @@ def opening(markdown: str) -> str:
 
 
 def _list(lines: Sequence[str]) -> str:
-    return "\n".join(f"- {_text(line)}" for line in lines)
+    return "\n".join(f"- {escape(line)}" for line in lines)
 
 
-def _text(text: str) -> str:
+def escape(text: str) -> str:
     return MARKUP.sub(r"\\\g<0>", CONTROL.sub(" ", text))
 
 
@@ -63,7 +63,7 @@ def _code(lines: Sequence[str]) -> str:
 def _table(table: Table) -> str:
     # Markdown has one line of headings, so each takes its group's name.
     headings = [" ".join(filter(None, x)) for x in zip_longest(table.groups, table.headings)]
-    rows = [[_text(cell) for cell in row] for row in (headings, *table.rows)]
+    rows = [[escape(cell) for cell in row] for row in (headings, *table.rows)]
     columns = []
     for index, cells in enumerate(zip(*rows, strict=True)):
         width = max(3, *map(len, cells))
@@ -71,4 +71,4 @@ def _table(table: Table) -> str:
         heading, *body = (cell.ljust(width) if is_text else cell.rjust(width) for cell in cells)
         columns.append([heading, "-" * (width - 1) + ("-" if is_text else ":"), *body])
     grid = "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
-    return f"## {_text(table.title)}\n\n{grid}\n\n{_text(table.note)}"
+    return f"## {escape(table.title)}\n\n{grid}\n\n{escape(table.note)}"

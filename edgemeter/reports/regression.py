@@ -8,7 +8,12 @@ from edgemeter.export.bundle import WHOLE_MODEL
 from edgemeter.reports.results import Result, Timing
 from edgemeter.reports.statistics import ratio
 
-_WORSE_WHEN = {"rmse_cm": 1, "delta1": -1, "top1": -1}  # the sign of a change for the worse
+_WORSE_WHEN = {
+    "rmse_cm": 1,
+    "delta1": -1,
+    "top1": -1,
+    "miou": -1,
+}  # the sign of a change for the worse
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ class Label:
 @dataclass(frozen=True)
 class Frame:
     photo: np.ndarray  # (H, W, 3) uint8 RGB
-    truth: np.ndarray | Label  # depth: (h, w) float32 in cm, 0 at a hole
+    # Depth: (h, w) float32 in cm, 0 at a hole. Segmentation: (h, w) int32 classes, -1 for none.
+    truth: np.ndarray | Label
 
 
 @dataclass(frozen=True)

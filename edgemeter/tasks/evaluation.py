@@ -11,7 +11,9 @@ from edgemeter.tasks.classification import ClassScorer, find_class_frames
 from edgemeter.tasks.dataset import Dataset, Split
 from edgemeter.tasks.depth import DepthScorer
 from edgemeter.tasks.depth_data import find_depth_frames
+from edgemeter.tasks.idx_files import find_idx_frames
 from edgemeter.tasks.images import resize, resize_and_crop
+from edgemeter.tasks.segmentation import SegmentationScorer, find_segmented_frames
 from edgemeter.tasks.spec import TaskSpec
 
 
@@ -26,6 +28,7 @@ class Scorer(Protocol):
 TASKS: dict[str, Callable[[TaskSpec], Scorer]] = {
     "depth": DepthScorer,
     "classification": ClassScorer,
+    "segmentation": SegmentationScorer,
 }
 
 
@@ -44,6 +47,10 @@ def open_dataset(
         raise UsageError(f"--max-frames is {max_frames}, but it must be at least 1.")
     if task.name == "depth":
         readers, part = find_depth_frames(Path(path), depth_scale, split)
+    elif task.name == "segmentation":
+        readers, part = find_segmented_frames(Path(path), split)
+    elif packed := find_idx_frames(Path(path), split):
+        readers, part = packed, split
     else:
         readers, part = find_class_frames(Path(path)), ""
     readers[0]()  # data in the wrong encoding fails now, not after the timing

@@ -18,7 +18,7 @@ from edgemeter.mistaken_files import mistaken_for
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".ppm", ".pgm", ".tif", ".tiff")
 DEPTH_MAP_NAME = re.compile(r"(^|_)depth(_?\d+)?\.(png|pgm|tiff?)$", re.IGNORECASE)
 MOST_PIXELS = 64_000_000
-MOST_FILES = 200_000
+MOST_FILES = 1_500_000  # ImageNet has 1.28 million
 
 
 def check_pixels(where: object, shape: Sequence[int]) -> None:

@@ -13,7 +13,7 @@ IMAGENET_CROP = 0.875
 
 
 class TaskSpec(Record):
-    name: Literal["depth", "classification"]
+    name: Literal["depth", "classification", "segmentation"]
     # Applied to RGB in 0..1, after resizing to the model's input.
     mean: tuple[float, float, float] = IMAGENET_MEAN
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = IMAGENET_STD
@@ -55,8 +55,8 @@ def settle_task(assumed: TaskSpec | None, **options: Any) -> TaskSpec | None:
         raise UsageError(f"--{option} is wrong: {first['msg']}.") from error
     if spec.name == "depth" and spec.output_unit is None:
         raise UsageError("The unit of the model's depth is unknown. Add --output-unit m, cm or mm.")
-    if spec.name == "depth" and spec.crop:
-        raise UsageError("Depth is scored on the whole photo. Leave out --crop.")
+    if spec.name != "classification" and spec.crop:
+        raise UsageError(f"{spec.name.title()} is scored on the whole photo. Leave out --crop.")
     if spec.name != "depth" and spec.output_unit:
         raise UsageError(f"--output-unit is for depth, not for {spec.name}. Leave it out.")
     return spec

@@ -7,11 +7,13 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from edgemeter.tasks.dataset import Frame
+from edgemeter.training.rand_augment import rand_augment
 from edgemeter.training.recipes import Augmentations
 
 Random = np.random.Generator
 COLOUR_RANGE = (0.9, 1.1)
 MIXUP_ALPHA = 0.8
+ERASED_AREA = (0.02, 1 / 3)
 
 
 def random_view(
@@ -32,7 +34,13 @@ def random_view(
     if random.random() < wanted.mirror:
         image = ImageOps.mirror(image)
         truth = np.fliplr(truth) if isinstance(truth, np.ndarray) else truth
-    return _recolour(np.asarray(image, np.float32) / 255, wanted, random), truth
+    if wanted.rand_augment:
+        image = rand_augment(image, wanted.rand_augment / 10, random)
+    photo = _recolour(np.asarray(image, np.float32) / 255, wanted, random)
+    if wanted.erase and random.random() < wanted.erase:
+        patch = _random_patch(photo, random.uniform(*ERASED_AREA), random)
+        photo[patch] = random.random(photo[patch].shape)
+    return photo, truth
 
 
 def _random_box(wanted: Augmentations, random: Random) -> np.ndarray:

@@ -30,10 +30,11 @@ class Split:
     training: Sequence[Reader]
     validation: Sequence[Reader]
 
-    def classes(self) -> list[str]:
-        """The class folders, if the frames lie in any."""
-        truth = self.training[0]().truth
-        return list(truth.among) if isinstance(truth, Label) else []
+
+def class_folders(frames: Sequence[Reader]) -> list[str]:
+    """Empty for frames of another task."""
+    truth = frames[0]().truth
+    return list(truth.among) if isinstance(truth, Label) else []
 
 
 def open_split(

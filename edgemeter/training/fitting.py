@@ -14,7 +14,14 @@ from edgemeter.models.cards import BEST
 from edgemeter.models.layer_widths import take_tensors
 from edgemeter.models.loading import load_model
 from edgemeter.progress import Progress
-from edgemeter.training.data import Split, Views, normalised, open_split, plain_batches
+from edgemeter.training.data import (
+    Split,
+    Views,
+    class_folders,
+    normalised,
+    open_split,
+    plain_batches,
+)
 from edgemeter.training.goals import GOALS
 from edgemeter.training.learner import Learner
 from edgemeter.training.loop import Loop
@@ -123,7 +130,9 @@ def _prepare(student: Student, job: Job, split: Split, progress: Progress) -> Te
     if job.teacher:
         loaded = load_model(job.teacher, arch=job.teacher_arch, progress=progress)
         teacher = teacher_of(loaded, student.card)
-    if names := teacher.task.classes if teacher else split.classes():
+    if names := teacher.task.classes if teacher else class_folders(split.training):
+        if len(names) < 2:
+            raise UsageError(f"{job.data} has the one class {names[0]}. Give two or more.")
         student.name_classes(names, job.seed)
     if job.init:
         student.start_from(job.init, progress)

@@ -12,6 +12,7 @@ from edgemeter.errors import EdgemeterError
 from edgemeter.tasks.classification import count_classes, match_classes
 from edgemeter.tasks.dataset import Label
 from edgemeter.tasks.depth import CM_PER_UNIT, resize_depth
+from edgemeter.tasks.segmentation import NO_CLASS, check_labels, check_logits, resize_labels
 from edgemeter.tasks.spec import TaskSpec
 from edgemeter.training.depth_loss import depth_loss
 from edgemeter.training.recipes import Recipe
@@ -94,11 +95,7 @@ class ClassGoal(Goal):
         return chances
 
     def taught(self, output: Tensor, teachers_task: TaskSpec) -> Tensor:
-        if output[0].numel() != self._count:
-            raise EdgemeterError(
-                f"The teacher has {output[0].numel()} classes and the model has {self._count}. "
-                "Choose a teacher with the same classes."
-            )
+        _check_same_classes(output[0].numel(), self._count)
         return output.flatten(1).softmax(1)
 
     def as_truth(self, target: np.ndarray) -> Label:
@@ -108,7 +105,44 @@ class ClassGoal(Goal):
         return functional.cross_entropy(output.flatten(1), target)
 
 
-GOALS: dict[str, type[Goal]] = {"depth": DepthGoal, "classification": ClassGoal}
+class SegmentationGoal(Goal):
+    SCORE, SIGN = "miou", 1
+
+    def __init__(self, task: TaskSpec, recipe: Recipe, output_shape: tuple[int, ...]) -> None:
+        super().__init__(task, recipe, output_shape)
+        check_logits(output_shape)
+
+    def target(self, truth: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        check_labels(truth, self.output_shape[1])
+        return resize_labels(truth, *self.output_shape[2:]).astype(np.int64)
+
+    def taught(self, output: Tensor, teachers_task: TaskSpec) -> Tensor:
+        _check_same_classes(output.shape[1], self.output_shape[1])
+        return functional.interpolate(output, self.output_shape[2:], mode="bilinear").softmax(1)
+
+    def as_truth(self, target: np.ndarray) -> np.ndarray:
+        return target.argmax(0)
+
+    def loss(self, output: Tensor, target: Tensor) -> Tensor:
+        # Over all pixels, labelled or not, so that every frame of a batch weighs the same.
+        return functional.cross_entropy(
+            output, target, ignore_index=NO_CLASS, reduction="none"
+        ).mean()
+
+
+def _check_same_classes(teachers: int, students: int) -> None:
+    if teachers != students:
+        raise EdgemeterError(
+            f"The teacher has {teachers} classes and the model has {students}. "
+            "Choose a teacher with the same classes."
+        )
+
+
+GOALS: dict[str, type[Goal]] = {
+    "depth": DepthGoal,
+    "classification": ClassGoal,
+    "segmentation": SegmentationGoal,
+}
 
 
 def first_output(outputs: Any) -> Tensor:

@@ -1,11 +1,14 @@
 """A network with all that it learns from: one call gives a batch's loss."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from edgemeter.models.asb.parts import Backbone
 from edgemeter.tasks.evaluation import scorer_for
 from edgemeter.training.data import UNLABELLED, normalised
 from edgemeter.training.goals import Goal, first_output
@@ -21,6 +24,8 @@ class Learner(nn.Module):
         self.network, self.goal, self.world, self.teacher = network, goal, world, teacher
         self.hints = nn.ModuleList()
         self._hinted: list[str] = []
+        if isinstance(network, Backbone):
+            network.drop_path = goal.recipe.drop_path
         for each in [network, *([teacher.network] if teacher else [])]:
             each.to(world.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -43,9 +48,21 @@ class Learner(nn.Module):
                 layer.train(mode and not frozen and not self.goal.recipe.frozen_statistics)
         return self
 
+    # A supernet changes these three.
+
+    def begin_step(self, random: np.random.Generator) -> None:
+        """`random` is the same in every process."""
+
+    def compute(self, inputs: Tensor) -> Tensor:
+        return first_output(self.network(inputs))
+
+    def updating(self) -> AbstractContextManager[None]:
+        """Surrounds the optimizer's step."""
+        return nullcontext()
+
     def predict(self, photos: Tensor) -> Tensor:
         with self.world.autocast():
-            return first_output(self.network(normalised(photos, self.goal.task))).float()
+            return self.compute(normalised(photos, self.goal.task)).float()
 
     def forward(self, photos: Tensor, targets: Tensor) -> Tensor:
         if self.teacher is None:

@@ -21,6 +21,7 @@ from edgemeter.training.run_folder import Epoch, Standing, State, write_history
 from edgemeter.training.schedule import has_stalled, learning_rate
 
 SAVE_EVERY_SECONDS = 60
+_SHARED_STREAM = 2**31  # neither a rank nor a frame's index
 
 
 @dataclass
@@ -87,6 +88,7 @@ class Loop:
 
     def _step(self, model: nn.Module, step: int, photos: Tensor, targets: Tensor) -> float:
         torch.manual_seed(np.random.default_rng([self.seed, step, self.world.rank]).integers(2**63))
+        self.learner.begin_step(np.random.default_rng([self.seed, step, _SHARED_STREAM]))
         for group in self.optimizer.param_groups:
             group["lr"] = self._rate(step)
         photos = photos.to(self.world.device, memory_format=torch.channels_last)
@@ -103,7 +105,8 @@ class Loop:
         if self.recipe.most_gradient_norm:
             self.scaler.unscale_(self.optimizer)
             nn.utils.clip_grad_norm_(model.parameters(), self.recipe.most_gradient_norm)
-        self.scaler.step(self.optimizer)
+        with self.learner.updating():
+            self.scaler.step(self.optimizer)
         self.scaler.update()
         return whole_loss
 

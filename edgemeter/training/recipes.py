@@ -14,7 +14,6 @@ class Augmentations:
     crop: float = 0.0
     least_area: float = 1.0  # of a crop, as a share of the photo
     most_stretch: float = 1.0  # of a crop's aspect ratio
-    shift: float = 0.0  # the furthest move, as a share of the side
     colour: float = 0.0  # gamma, brightness and each channel's gain, in 0.9 to 1.1
     redraw_channels: float = 0.0
     depth_shift: float = 0.0  # by up to 10 cm
@@ -38,6 +37,7 @@ class Recipe:
     rate_follows_batch: bool = False
     decay_matrices_only: bool = True
     label_smoothing: float = 0.0
+    drop_path: float = 0.0  # for the built-in transformers
     most_gradient_norm: float | None = None
     frozen_statistics: bool = False  # of BatchNorm
     hint_weight: float = 0.0  # of a teacher's inner features, against the task's loss
@@ -57,6 +57,22 @@ _METER_VIEWS = Augmentations(
     crop=0.5, least_area=0.6, colour=0.5, redraw_channels=0.5, depth_shift=0.5
 )
 _PHOTO_VIEWS = Augmentations(crop=1, least_area=0.35, most_stretch=4 / 3, colour=0.5)
+_DEIT_VIEWS = Augmentations(
+    crop=1, least_area=0.08, most_stretch=4 / 3, rand_augment=9, erase=0.25, mixup=0.5, cutmix=0.5
+)
+_ASB = Recipe(
+    "classification",
+    300,
+    1024,
+    1e-3,
+    0.05,
+    _DEIT_VIEWS,
+    warm_up=5 / 300,
+    rate_follows_batch=True,
+    label_smoothing=0.1,
+    drop_path=0.1,
+    hint_weight=1,
+)
 
 RECIPES = {
     "meter": Recipe(
@@ -109,6 +125,31 @@ RECIPES = {
         _PHOTO_VIEWS,
         warm_up=0.05,
         label_smoothing=0.1,
+        hint_weight=1,
+    ),
+    "asb-vit": _ASB,
+    "asb-lvt": replace(_ASB, learning_rate=1.6e-3),
+    "small-images": Recipe(
+        "classification",
+        10,
+        128,
+        4e-3,
+        0.05,
+        Augmentations(),
+        warm_up=0.05,
+        label_smoothing=0.1,
+        most_gradient_norm=1,
+        hint_weight=1,
+    ),
+    "segmentation": Recipe(
+        "segmentation",
+        125,
+        16,
+        1e-4,
+        0.01,
+        _PHOTO_VIEWS,
+        warm_up=0.01,
+        drop_path=0.1,
         hint_weight=1,
     ),
 }

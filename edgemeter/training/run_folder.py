@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from pydantic import Field
 
 from edgemeter.errors import EdgemeterError, UsageError
-from edgemeter.files import write_whole
+from edgemeter.files import write_figure, write_whole
 from edgemeter.records import Record, StoredRecord
 
 STATE = "state.pt"
@@ -92,6 +92,4 @@ def write_history(folder: Path, history: list[Epoch], score: str) -> None:
         axes.plot([row["epoch"] for row in rows], [row[column] for row in rows], marker=".")
         axes.set(title=title, xlabel="Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png")
-    write_whole(folder / "curves.png", picture.getvalue())
+    write_figure(folder / "curves.png", figure)

@@ -3,7 +3,7 @@
 import copy
 import fnmatch
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from torch import nn
 
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.export.capture import first_line
+from edgemeter.models.asb.config import Genes
 from edgemeter.models.cards import Card
 from edgemeter.models.checkpoint_files import check_model_file
 from edgemeter.models.checkpoints import Checkpoint
@@ -49,6 +50,8 @@ class Student:
         if architecture:
             architecture.check_input([shape])
             card.architecture = architecture.name
+            if isinstance(architecture.config, Genes):
+                card.genes = architecture.config.model_dump()
             network = network if loaded.info.trained else architecture.build(seed)
         elif loaded.info.source_sha256 and not loaded.info.arch:
             raise UsageError(
@@ -73,8 +76,13 @@ class Student:
         return Teacher(copy.deepcopy(self.network), self.card.task, self.card.input_shape)
 
     def name_classes(self, names: list[str], seed: int) -> None:
-        """Trained outputs keep their names, and others get these if they are as many."""
-        if not self.card.task.classes and self.output_shape()[1:] == (len(names),):
+        """An untrained built-in gets one output for each. Trained outputs keep their names."""
+        architecture = self.loaded.architecture
+        if architecture and isinstance(architecture.config, Genes) and not self.loaded.info.trained:
+            config = architecture.config.model_copy(update={"classes": len(names)})
+            self.network = replace(architecture, config=config).build(seed)
+            self.card.genes, self.card.task.classes = config.model_dump(), names
+        elif not self.card.task.classes and self.output_shape()[1:] == (len(names),):
             self.card.task.classes = names
 
     def freeze(self, globs: Sequence[str]) -> None:

@@ -1,0 +1,1 @@
+"""The networks of ASB (adaptive search for broad-attention vision transformers)."""

@@ -1,0 +1,94 @@
+"""The Lite Vision Transformer: a pyramid of four stages, with broad attention across them."""
+
+import itertools
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from edgemeter.models.asb.config import LvtConfig
+from edgemeter.models.asb.heads import HEADS
+from edgemeter.models.asb.lvt_attention import ConvolutionalAttention, RecursiveAtrousAttention
+from edgemeter.models.asb.parts import (
+    Backbone,
+    Mlp,
+    Qkv,
+    broad_attention,
+    dropped,
+    on_map,
+    pool_features,
+)
+
+KEY_REDUCTIONS = (None, 4, 2, 1)  # by stage; the first has no keys
+
+
+class MapBlock(nn.Module):
+    def __init__(self, config: LvtConfig, stage: int) -> None:
+        super().__init__()
+        genes, reduction = config.stages[stage], KEY_REDUCTIONS[stage]
+        sizes = genes.width, genes.heads, config.head_width
+        self.attention_norm = nn.LayerNorm(genes.width)
+        self.attention = (
+            RecursiveAtrousAttention(*sizes, reduction)
+            if reduction
+            else ConvolutionalAttention(*sizes)
+        )
+        self.mlp_norm = nn.LayerNorm(genes.width)
+        self.mlp = Mlp(genes.width, genes.mlp_ratio, depthwise=stage > 0)
+
+    def forward(self, x: Tensor, drop_rate: float) -> tuple[Tensor, Qkv]:
+        attended, parts = self.attention(self.attention_norm(x))
+        x = x + dropped(attended, drop_rate)
+        return x + dropped(self.mlp(self.mlp_norm(x)), drop_rate), parts
+
+
+class Stage(nn.Module):
+    def __init__(self, config: LvtConfig, index: int) -> None:
+        super().__init__()
+        genes = config.stages[index]
+        inputs, kernel, stride = (config.stages[index - 1].width, 3, 2) if index else (3, 7, 4)
+        self.embedding = nn.Conv2d(inputs, genes.width, kernel, stride, kernel // 2)
+        self.embedding_norm = nn.LayerNorm(genes.width)
+        self.blocks = nn.ModuleList(MapBlock(config, index) for _ in range(genes.blocks))
+
+    def forward(self, x: Tensor, drop_rates: list[float]) -> tuple[Tensor, Qkv]:
+        x = self.embedding_norm(on_map(self.embedding, x))
+        for block, rate in zip(self.blocks, drop_rates, strict=True):
+            x, parts = block(x, rate)
+        return x, parts
+
+
+class Lvt(Backbone):
+    def __init__(self, config: LvtConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.stages = nn.ModuleList(Stage(config, index) for index in range(4))
+        self.head = HEADS[config.head](config)
+
+    def features(self, photo: Tensor) -> list[Tensor]:
+        """The four (B, C, H, W) maps, at strides 4, 8, 16 and 32, for a dense head."""
+        config, x = self.config, photo.permute(0, 2, 3, 1)
+        rates = iter(self.drop_rates(sum(genes.blocks for genes in config.stages)))
+        maps, joined = [], []
+        for stage, genes in zip(self.stages, config.stages, strict=True):
+            x, parts = stage(x, list(itertools.islice(rates, genes.blocks)))
+            maps.append(x)
+            joined += [parts] if genes.broad else []
+        if joined:
+            last = config.stages[-1]
+            inner = last.heads * config.head_width
+            pooled = [Qkv(*(repool(y, x.shape[1:3], inner) for y in each)) for each in joined]
+            broad = broad_attention(pooled, last.heads, config.head_width, last.width)
+            maps[-1] = x + broad.reshape(x.shape)
+        return [each.permute(0, 3, 1, 2) for each in maps]
+
+    def forward(self, photo: Tensor) -> Tensor:
+        return self.head(self.features(photo))
+
+
+def repool(x: Tensor, grid: torch.Size, width: int) -> Tensor:
+    """A (B, H, W, C) map as (B, tokens of `grid`, width), by averaging."""
+    if x.shape[1:3] != grid:
+        pooled = functional.adaptive_avg_pool2d(x.permute(0, 3, 1, 2), (grid[0], grid[1]))
+        x = pooled.permute(0, 2, 3, 1)
+    return pool_features(x.flatten(1, 2), width)

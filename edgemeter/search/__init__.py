@@ -1,0 +1,1 @@
+"""Searching for a network: supernets, adaptive evolution, and limits on measured time."""

@@ -1,0 +1,82 @@
+"""A limit on time: predicted while the search runs, measured before a winner is named."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgemeter.errors import EdgemeterError
+from edgemeter.search.evolution import TRIES, Scored
+from edgemeter.search.measuring import Latency
+from edgemeter.search.predictor import Predictor
+from edgemeter.search.spaces import Genome, Space
+
+UNSEEN_SHARE = 1 / 3  # of the sample, to judge the predictor by
+FINALISTS = 5  # in each round
+MOST_ROUNDS = 4
+FRONT_POINTS = 6
+
+
+@dataclass(frozen=True)
+class Timed:
+    genome: Genome
+    accuracy: float
+    time: Latency
+
+
+def draw_sample(space: Space, count: int, admits: Callable[[Genome], bool]) -> list[Genome]:
+    """The same for every seed, so that searches in one folder share their measurements."""
+    random, sample = np.random.default_rng([0, 1]), {}
+    for _ in range(TRIES * count):
+        if admits(genome := space.draw(random)):
+            sample[space.key(genome)] = genome
+        if len(sample) == count:
+            return list(sample.values())
+    raise EdgemeterError(
+        f"Found only {len(sample)} of {count} candidates to time within the limits on parameters. "
+        "Widen --min-parameters and --max-parameters."
+    )
+
+
+def fit_predictor(
+    space: Space, sample: Sequence[Genome], times: Sequence[Latency]
+) -> tuple[Predictor, list[float]]:
+    """The predictor, and its relative errors on the part of the sample that it has not seen."""
+    seen, medians = round(len(sample) * (1 - UNSEEN_SHARE)), [each.median_ms for each in times]
+    predictor = Predictor(space, sample[:seen], medians[:seen])
+    return predictor, predictor.errors(sample[seen:], medians[seen:])
+
+
+def measure_finalists(
+    ranking: Sequence[Scored],
+    predictor: Predictor,
+    limit_ms: float,
+    measure: Callable[[list[Genome]], list[Latency]],
+) -> list[Timed]:
+    """The most accurate, until one is within the limit; and some along the predicted front."""
+    front = [ranking[at] for at in front_of([(predictor(x), score) for x, score in ranking])]
+    chosen, timed = front[:: max(1, -(-len(front) // FRONT_POINTS))], {}
+    for round_number in range(MOST_ROUNDS):
+        best = ranking[round_number * FINALISTS :][:FINALISTS]
+        finalists = dict([*best, *chosen])
+        for genome, time in zip(finalists, measure(list(finalists)), strict=True):
+            timed[genome] = Timed(genome, finalists[genome], time)
+        if any(timed[genome].time.high_ms <= limit_ms for genome, _ in best):
+            break
+        chosen = []
+    return list(timed.values())
+
+
+def front_of(points: Sequence[tuple[float, float]]) -> list[int]:
+    """Of (time, accuracy) points, those that beat all faster ones; the fastest first."""
+    front: list[int] = []
+    for at in sorted(range(len(points)), key=lambda at: (points[at][0], -points[at][1])):
+        if not front or points[at][1] > points[front[-1]][1]:
+            front.append(at)
+    return front
+
+
+def best_within(timed: Sequence[Timed], limit_ms: float) -> Timed | None:
+    """The whole 95% interval must be within the limit."""
+    within = [each for each in timed if each.time.high_ms <= limit_ms]
+    return max(within, key=lambda each: (each.accuracy, -each.time.median_ms), default=None)

@@ -1,0 +1,34 @@
+"""A candidate's time, as a sum of costs for each kind of work that it does."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import nnls
+
+from edgemeter.search.spaces import Genome, Space
+
+CLOSE_ENOUGH = 0.1
+
+
+class Predictor:
+    def __init__(self, space: Space, genomes: Sequence[Genome], times_ms: Sequence[float]) -> None:
+        """Least squares on relative errors. No cost may be negative, which curbs overfitting."""
+        self._space = space
+        shares = np.array([space.work(each) for each in genomes]) / np.array(times_ms)[:, None]
+        scales = shares.max(axis=0).clip(min=1e-12)
+        self._costs = nnls(shares / scales, np.ones(len(shares)), maxiter=10_000)[0] / scales
+
+    def __call__(self, genome: Genome) -> float:
+        return float(self._costs @ self._space.work(genome))
+
+    def errors(self, genomes: Sequence[Genome], times_ms: Sequence[float]) -> list[float]:
+        return [abs(self(x) / time - 1) for x, time in zip(genomes, times_ms, strict=True)]
+
+
+def describe_errors(errors: Sequence[float]) -> str:
+    close = sum(each <= CLOSE_ENOUGH for each in errors)
+    return (
+        f"On {len(errors)} candidates that it was not fitted to, the latency predictor's median "
+        f"error is {np.median(errors):.1%} and its worst {max(errors):.1%}; {close} are within "
+        f"{CLOSE_ENOUGH:.0%}."
+    )

@@ -1,0 +1,161 @@
+"""One search on a trained supernet. Every process runs it; only the first writes and measures."""
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+
+from edgemeter.errors import EdgemeterError
+from edgemeter.files import whole_folder
+from edgemeter.models.blueprints import Blueprint
+from edgemeter.models.cards import Card, write_weights
+from edgemeter.progress import Progress
+from edgemeter.search.evolution import Strategy, evolve, ranked
+from edgemeter.search.ledger import LEDGER, Ledger
+from edgemeter.search.limit import (
+    FINALISTS,
+    Timed,
+    best_within,
+    draw_sample,
+    fit_predictor,
+    front_of,
+    measure_finalists,
+)
+from edgemeter.search.measuring import Latency, Meter, Setting
+from edgemeter.search.predictor import describe_errors
+from edgemeter.search.report import Entry, Findings, summary, write_report
+from edgemeter.search.scoring import CandidateScorer
+from edgemeter.search.spaces import Genome
+from edgemeter.search.supernet import Supernet
+from edgemeter.training.data import Reader
+from edgemeter.training.world import World
+
+WINNER = "winner.safetensors"
+OTHERS = "finalists"
+SAVE_EVERY_SECONDS = 2
+CALIBRATION_FRAMES = 32
+
+
+class Searcher:
+    def __init__(
+        self,
+        supernet: Supernet,
+        card: Card,
+        frames: Sequence[Reader],
+        parameters: tuple[int, int],
+        ledger: Ledger,
+        folder: Path,
+        world: World,
+        progress: Progress,
+    ) -> None:
+        self._supernet, self._card, self._parameters = supernet, card, parameters
+        self._ledger, self._folder, self._world, self._progress = ledger, folder, world, progress
+        self._scorer = CandidateScorer(supernet, card, frames, world, ledger.scores)
+        self._space, self._frames, self._saved_at = supernet.space, len(frames), time.monotonic()
+
+    def by_accuracy(self, strategy: Strategy) -> str:
+        found = Findings(self._space, strategy, self._frames)
+        self._evolve(found, self._has_room)
+        best = ranked(found.generations)[:FINALISTS]
+        if not best:
+            raise self._nothing_admitted()
+        return self._finish(found, best[0][0], [genome for genome, _ in best[1:]])
+
+    def by_latency(
+        self, strategy: Strategy, setting: Setting, limit_ms: float, samples: int
+    ) -> str:
+        found = Findings(
+            self._space, strategy, self._frames, setting=str(setting), limit_ms=limit_ms
+        )
+        sample = draw_sample(self._space, samples, self._has_room)
+        times = self._measure(setting, sample)
+        predictor, found.predictor_errors = fit_predictor(self._space, sample, times)
+        self._progress.note(describe_errors(found.predictor_errors))
+        self._evolve(found, lambda genome: predictor(genome) <= limit_ms and self._has_room(genome))
+        finalists = measure_finalists(
+            ranked(found.generations), predictor, limit_ms, lambda x: self._measure(setting, x)
+        )
+        sampled = map(Timed, sample, self._score(sample), times)
+        found.timed = list({self._space.key(x.genome): x for x in [*sampled, *finalists]}.values())
+        front = front_of([(each.time.median_ms, each.accuracy) for each in found.timed])
+        winner = best_within(found.timed, limit_ms)
+        text = self._finish(
+            found, winner.genome if winner else None, [found.timed[at].genome for at in front]
+        )
+        if winner is None:
+            raise EdgemeterError(
+                f"No candidate met {limit_ms:g} ms as {setting}: the fastest of those measured "
+                f"took {found.timed[front[0]].time.median_ms:.3g} ms. Run again with a higher "
+                f"--max-latency; {self._folder} keeps the supernet, the scores and the times."
+            )
+        return text
+
+    def _has_room(self, genome: Genome) -> bool:
+        return self._parameters[0] <= self._supernet.count_parameters(genome) <= self._parameters[1]
+
+    def _evolve(self, found: Findings, admits: Callable[[Genome], bool]) -> None:
+        total = found.strategy.generations + 1
+        self._progress.step("Searching", 0, total)
+        for scored in evolve(self._space, found.strategy, admits, self._score):
+            found.generations.append(scored)
+            self._progress.step("Searching", len(found.generations), total)
+
+    def _score(self, genomes: list[Genome]) -> list[float]:
+        try:
+            return self._scorer(genomes, lambda: self._save(SAVE_EVERY_SECONDS))
+        finally:
+            self._save()
+
+    def _measure(self, setting: Setting, genomes: list[Genome]) -> list[Latency]:
+        def measure() -> list[Latency]:
+            times, key = self._ledger.times.setdefault(str(setting), {}), self._space.key
+            inputs = torch.cat([x for x, _ in self._scorer.batches[:CALIBRATION_FRAMES]])
+            inputs = inputs[:CALIBRATION_FRAMES].cpu().contiguous()
+            meter = Meter(self._supernet, setting, inputs.numpy(), self._progress)
+            for group in meter.measure([each for each in genomes if key(each) not in times]):
+                times.update(group)
+                self._save()
+            return [times[key(each)] for each in genomes]
+
+        return self._world.from_leader(measure)
+
+    def _save(self, after_seconds: float = 0) -> None:
+        if self._world.leads and time.monotonic() - self._saved_at >= after_seconds:
+            self._ledger.save(self._folder / LEDGER)
+            self._saved_at = time.monotonic()
+
+    def _finish(self, found: Findings, winner: Genome | None, others: list[Genome]) -> str:
+        if not self._world.leads:
+            return ""
+        timed = {self._space.key(each.genome): each for each in found.timed}
+
+        def write(genome: Genome, path: Path, shown: str) -> Entry:
+            key = self._space.key(genome)
+            accuracy, config = (
+                self._ledger.scores[key],
+                self._space.config(genome, self._supernet.classes),
+            )
+            changes = {"genes": config.model_dump(), "validation": {"top1": accuracy}}
+            card = self._card.model_copy(update=changes)
+            write_weights(self._supernet.take_out(genome), path, card)
+            Blueprint.model_validate(card.model_dump()).save(path.with_suffix(".json"))
+            return Entry(shown, accuracy, self._supernet.count_parameters(genome), timed.get(key))
+
+        with whole_folder(self._folder / OTHERS) as draft:
+            for number, genome in enumerate(others, start=1):
+                name = f"finalist-{number}.safetensors"
+                found.others.append(write(genome, draft / name, f"{OTHERS}/{name}"))
+        for stale in (self._folder / WINNER, (self._folder / WINNER).with_suffix(".json")):
+            stale.unlink(missing_ok=True)
+        if winner:
+            found.winner = write(winner, self._folder / WINNER, WINNER)
+        write_report(self._folder, found)
+        return summary(found)
+
+    def _nothing_admitted(self) -> EdgemeterError:
+        low, high = self._parameters
+        return EdgemeterError(
+            f"Found no candidate with {low:,} to {high:,} parameters. "
+            "Widen --min-parameters and --max-parameters."
+        )
