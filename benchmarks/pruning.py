@@ -1,0 +1,65 @@
+"""Pruned checkpoints, in float32 and int8, beside the plain float32 export of their original.
+
+    python benchmarks/pruning.py FOLDER CALIBRATION TEST_DATA ORIGINAL PRUNED...
+
+Bundles that FOLDER already holds are kept. Of each precision, the fastest file is scored.
+"""
+
+import logging
+import sys
+from pathlib import Path
+
+import torch
+from int8 import SHAPE, score
+from interleaved import onnx_runner, pin_to_one_core, print_header, print_row, race, tflite_runner
+
+from edgemeter import export_model
+from edgemeter.export.bundle import Bundle
+from edgemeter.models.loading import load_model
+from edgemeter.tasks.evaluation import open_dataset, preprocess
+
+KINDS = {"float32": ("fp32",), "quantized": ("int8", "mixed")}
+
+
+def bundle_of(checkpoint, folder, calibration):
+    folder = folder / load_model(checkpoint).info.name
+    if folder.exists():
+        return Bundle.open(folder)
+    options = {"blocks": ["none"], "precisions": ["fp32", "int8"], "calibration": calibration}
+    return export_model(checkpoint, folder, **options)
+
+
+def main(folder, calibration, test_data, original, *pruned):
+    logging.disable(logging.WARNING)
+    bundles = [bundle_of(each, Path(folder), calibration) for each in pruned]
+    model, plain = load_model(original), Path(folder, "plain.onnx")
+    torch.onnx.export(
+        model.module, (torch.zeros(SHAPE),), plain, external_data=False, verbose=False
+    )
+    frames = open_dataset(test_data, model.task)
+    photo = preprocess(frames[0].photo, model.task, SHAPE)
+
+    pin_to_one_core()
+    files = [plain, *(x.folder / file.path for x in bundles for file in x.manifest.files)]
+    runners = {".onnx": onnx_runner, ".tflite": tflite_runner}
+    times = race({file: runners[file.suffix](file, photo) for file in files})
+    macs = {plain: ""}
+    for bundle in bundles:
+        for precisions in KINDS.values():
+            own = [
+                bundle.folder / x.path for x in bundle.manifest.files if x.precision in precisions
+            ]
+            macs[min(own, key=times.get)] = bundle.manifest.model.macs / 1e6
+    scores = score(list(macs), frames, model.task)
+    print_header("File", "MMAC", "RMSE [cm]", "vs original", "δ1", "x86 [ms]", "vs plain")
+    for (file, work), metrics in zip(macs.items(), scores, strict=True):
+        change = f"{metrics['rmse_cm'] / scores[0]['rmse_cm'] - 1:+.1%}"
+        accuracy = metrics["rmse_cm"], change, f"{metrics['delta1']:.3f}"
+        print_row(
+            file.relative_to(folder), work, *accuracy, times[file], times[plain] / times[file]
+        )
+    print(", ".join(f"{file.relative_to(folder)} {time:.2f}" for file, time in times.items()))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
