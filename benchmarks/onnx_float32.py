@@ -38,6 +38,8 @@ def main():
     )
     ratios = []
     for name, architecture in ARCHITECTURES.items():
+        if architecture.task.name != "depth":
+            continue
         with tempfile.TemporaryDirectory() as folder:
             eager, plain, ours, jetson = compare(architecture, Path(folder))
         ratios.append((eager / ours, plain / ours, plain / jetson))

@@ -19,6 +19,7 @@ class StoredRecord(Record):
     """A record that is a file of its own."""
 
     KIND: ClassVar[str]
+    ADVICE: ClassVar[str] = "Write it again with edgemeter."
     NEWEST_VERSION: ClassVar[int] = 1
 
     format_version: int = 1
@@ -33,11 +34,10 @@ class StoredRecord(Record):
     @classmethod
     def parse(cls, text: str | bytes, path: Path) -> Self:
         """`path` is where the text was found."""
-        advice = "Write it again with edgemeter."
         try:
             fields = json.loads(text)
         except ValueError as error:
-            raise EdgemeterError(f"{path} is not a {cls.KIND}: {error}. {advice}") from error
+            raise EdgemeterError(f"{path} is not a {cls.KIND}: {error}. {cls.ADVICE}") from error
         version = fields.get("format_version") if isinstance(fields, dict) else None
         if isinstance(version, int) and version > cls.NEWEST_VERSION:
             raise EdgemeterError(
@@ -50,5 +50,5 @@ class StoredRecord(Record):
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"])) or "its content"
             raise EdgemeterError(
-                f"{path} is not a {cls.KIND} ({where}: {first['msg']}). {advice}"
+                f"{path} is not a {cls.KIND} ({where}: {first['msg']}). {cls.ADVICE}"
             ) from error

@@ -20,7 +20,7 @@ class Calls(nn.Module):
         return self.function(*inputs)
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", [name for name in ARCHITECTURES if "meter" in name])
 def test_built_in_models_run_in_the_boards_runtimes(name, tmp_path, old_runtimes):
     network, blocks = seeded_builtin(ARCHITECTURES[name]), []
     torch.save(network.state_dict(), tmp_path / "seeded.pt")

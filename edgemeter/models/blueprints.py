@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.models.asb.config import Genes, VitConfig
@@ -19,6 +19,8 @@ class Blueprint(StoredRecord):
     """What a file leaves out is as in the built-in architecture."""
 
     KIND = "genome"
+    ADVICE = 'Write it as {"architecture": "asb-vit", "genes": {"width": 216}}.'
+    model_config = ConfigDict(extra="forbid")  # people type these
 
     architecture: str | None = None  # a built-in name
     genes: dict[str, Any] = Field(default_factory=dict)  # fields of its config

@@ -3,13 +3,14 @@
 from pathlib import Path
 
 import safetensors.torch
-from pydantic import Field
+from pydantic import ConfigDict, Field
 from torch import nn
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.files import write_whole
 from edgemeter.models.blueprints import Blueprint
 from edgemeter.models.layer_widths import take_tensors
+from edgemeter.records import StoredRecord
 from edgemeter.tasks.spec import TaskSpec
 
 BEST = "best.safetensors"
@@ -18,6 +19,8 @@ _KEY = "edgemeter"  # in the file's metadata
 
 class Card(Blueprint):
     KIND = "checkpoint"
+    ADVICE = StoredRecord.ADVICE
+    model_config = ConfigDict(extra="ignore")
 
     factory: str | None = None  # in place of an architecture
     task: TaskSpec

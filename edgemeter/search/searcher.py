@@ -139,7 +139,9 @@ class Searcher:
             changes = {"genes": config.model_dump(), "validation": {"top1": accuracy}}
             card = self._card.model_copy(update=changes)
             write_weights(self._supernet.take_out(genome), path, card)
-            Blueprint.model_validate(card.model_dump()).save(path.with_suffix(".json"))
+            Blueprint.model_validate(card.model_dump(include=set(Blueprint.model_fields))).save(
+                path.with_suffix(".json")
+            )
             return Entry(shown, accuracy, self._supernet.count_parameters(genome), timed.get(key))
 
         with whole_folder(self._folder / OTHERS) as draft:

@@ -20,8 +20,8 @@ def test_help_and_report_import_no_torch(arguments, tmp_path):
 
 def test_models_lists_the_nine(capsys):
     rows = [line.split() for line in call(capsys, "models").out.splitlines()[1:]]
-    assert len(rows) == 9
-    assert ["meter-xxs", "METER", "XXS", "1x3x192x256", "713,464"] in rows
+    assert len(rows) == 15
+    assert ["meter-xxs", "depth", "1x3x192x256", "713,464"] in rows
 
 
 def test_report_prints_unless_it_writes(capsys, tmp_path):

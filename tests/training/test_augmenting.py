@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from edgemeter.tasks.dataset import Frame
 from edgemeter.training.augmenting import cutmix, random_view
-from edgemeter.training.recipes import Augmentations
+from edgemeter.training.recipes import RECIPES, Augmentations
 
 seeds = st.integers(0, 2**32).map(np.random.default_rng)
 
@@ -25,3 +25,12 @@ def test_a_photo_and_its_coarser_map_stay_aligned(random):
 def test_cutmix_tells_the_share_that_it_pasted(random):
     mixed, share = cutmix(np.zeros((9, 13, 3)), np.ones((9, 13, 3)), random)
     assert mixed.mean() == share
+
+
+@settings(max_examples=120)
+@given(seeds)
+def test_deits_views_are_photos_in_range(random):
+    photo = random.integers(0, 256, (30, 20, 3), np.uint8)
+    view, _ = random_view(Frame(photo, None), (16, 24), RECIPES["asb-vit"].augmentations, random)
+    assert (view.shape, view.dtype) == ((16, 24, 3), np.float32)
+    assert 0 <= view.min() <= view.max() <= 1

@@ -196,3 +196,13 @@ def test_slips_are_refused_before_anything_is_written(ramps, tmp_path, capsys, w
     assert outcome.status in (1, 2)
     assert said in outcome.err
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("name", ["asb-vit", "asb-lvt"])
+def test_asbs_models_train_by_its_recipe_with_one_output_for_each_class(name, tmp_path):
+    data, notes = tiny.write_colours(tmp_path / "colours", each=1), tiny.Notes()
+    best = edgemeter.train(name, data, tmp_path / "run", epochs=1, batch_size=2, progress=notes)
+    loaded = load_model(best)
+    assert f"rate {2 / 1024 * (1e-3 if name == 'asb-vit' else 1.6e-3):g}" in notes.text
+    assert loaded.module(torch.zeros(1, 3, 224, 224)).shape == (1, 3)
+    assert (loaded.info.size, loaded.task.classes) == (None, sorted(tiny.COLOURS))
