@@ -31,6 +31,13 @@ def skeleton_of(config: Config) -> nn.Module:
         return network_of(config)
 
 
+def fastest_layout(network: nn.Module) -> torch.memory_format:
+    """Channels last is quicker, but breaks the `.view` calls that users' models may have."""
+    return (
+        torch.channels_last if isinstance(network, Meter | Vit | Lvt) else torch.contiguous_format
+    )
+
+
 def count_parameters(config: Config) -> int:
     return sum(each.numel() for each in skeleton_of(config).parameters())
 

@@ -7,7 +7,6 @@ from pydantic import Field
 
 from edgemeter.records import StoredRecord
 from edgemeter.search.measuring import Latency
-from edgemeter.training.run_folder import check_same_settings
 
 LEDGER = "search.json"
 
@@ -15,7 +14,7 @@ LEDGER = "search.json"
 class Ledger(StoredRecord):
     KIND = "search"
 
-    settings: dict[str, Any]  # all that the scores and times depend on
+    settings: dict[str, Any]  # all that the scores depend on
     # By the genome's key.
     scores: dict[str, float] = Field(default_factory=dict)
     times: dict[str, dict[str, Latency]] = Field(default_factory=dict)  # first by the setting
@@ -25,5 +24,8 @@ class Ledger(StoredRecord):
         if fresh or not (folder / LEDGER).exists():
             return cls(settings=settings)
         earlier = cls.load(folder / LEDGER)
-        check_same_settings(folder, earlier.settings, settings)
-        return earlier
+        if earlier.settings == settings:
+            return earlier
+        # Times do not depend on the weights or the frames.
+        same_networks = earlier.settings.get("networks") == settings.get("networks")
+        return cls(settings=settings, times=earlier.times if same_networks else {})

@@ -8,7 +8,7 @@ from edgemeter.models.cards import Card
 from edgemeter.search.spaces import Genome
 from edgemeter.search.supernet import Supernet
 from edgemeter.tasks.classification import match_classes
-from edgemeter.training.data import Reader, class_folders, normalised, plain_batches
+from edgemeter.training.data import Reader, as_input, class_folders, plain_batches
 from edgemeter.training.world import World
 
 PIXELS_AT_ONCE = 2**19  # on a CPU, where a batch should stay in the cache
@@ -30,7 +30,7 @@ class CandidateScorer:
         at_once = max(PIXELS_AT_ONCE // (height * width), 4 if world.device.type == "cpu" else 128)
         self.batches = [
             (
-                normalised(photos, card.task).to(world.device, memory_format=torch.channels_last),
+                as_input(photos.to(world.device), card.task, supernet.largest),
                 torch.tensor([outputs[each.folder] for each in truths], device=world.device),
             )
             for photos, truths in plain_batches(frames, card.task, card.input_shape, at_once)

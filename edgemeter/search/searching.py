@@ -83,6 +83,7 @@ def search_models(
         split = open_split(job.data, job.validation, card.task, None, False, progress)
         frames = split.validation[:score_frames]
         settings = {
+            "networks": [space.lower(), weights.classes],
             "supernet": checksum,
             "data": job.data.resolve().name,
             "--score-frames": len(frames),

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.data import Dataset
 
 from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.models.registry import fastest_layout
 from edgemeter.progress import Progress
 from edgemeter.tasks.dataset import Frame, Label
 from edgemeter.tasks.depth_data import find_photos
@@ -29,6 +30,12 @@ MOST_HELD_OUT = 5000
 class Split:
     training: Sequence[Reader]
     validation: Sequence[Reader]
+
+    def without_labels(self) -> "Split":
+        def unlabelled(frames: Sequence[Reader]) -> list[Reader]:
+            return [partial(_without_label, read) for read in frames]
+
+        return Split(unlabelled(self.training), unlabelled(self.validation))
 
 
 def class_folders(frames: Sequence[Reader]) -> list[str]:
@@ -74,6 +81,10 @@ def _unlabelled(photo: Callable[[], np.ndarray]) -> Frame:
     return Frame(photo(), UNLABELLED)
 
 
+def _without_label(read: Reader) -> Frame:
+    return Frame(read().photo, UNLABELLED)
+
+
 class Views(Dataset[tuple[Tensor, Tensor]]):
     """Augmented frames by (epoch, index). A view depends on that key and the seed alone."""
 
@@ -116,6 +127,6 @@ def plain_batches(
         yield torch.from_numpy(photos), [each.truth for each in batch]
 
 
-def normalised(photos: Tensor, task: TaskSpec) -> Tensor:
+def as_input(photos: Tensor, task: TaskSpec, network: nn.Module) -> Tensor:
     mean, std = (photos.new_tensor(each)[:, None, None] for each in (task.mean, task.std))
-    return (photos - mean) / std
+    return ((photos - mean) / std).contiguous(memory_format=fastest_layout(network))

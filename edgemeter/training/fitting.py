@@ -8,17 +8,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edgemeter.errors import UsageError
+from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.files import sha256_of
 from edgemeter.models.cards import BEST
 from edgemeter.models.layer_widths import take_tensors
 from edgemeter.models.loading import load_model
 from edgemeter.progress import Progress
+from edgemeter.tasks.classification import count_classes, match_classes
 from edgemeter.training.data import (
     Split,
     Views,
+    as_input,
     class_folders,
-    normalised,
     open_split,
     plain_batches,
 )
@@ -74,6 +75,7 @@ def fit(
     task = student.card.task
     split = open_split(job.data, job.validation, task, job.depth_scale, job.distils, progress)
     teacher = _prepare(student, job, split, progress)
+    split = _with_usable_labels(student, job, split, progress)
     network, card = student.network, student.card
     goal = GOALS[task.name](card.task, recipe, student.output_shape())
     views = Views(split.training, card.input_shape, goal, not job.distils, job.seed)
@@ -86,7 +88,7 @@ def fit(
         progress.note(f"Resuming {job.folder} after {len(state.standing.history)} epochs.")
         take_tensors(network, state.tensors["network"])
     elif ratio := job.prune:
-        inputs = normalised(sample, task)
+        inputs = as_input(sample, task, network)
         narrower = world.from_leader(lambda: pruned_tensors(network, inputs, ratio, progress))
         take_tensors(network, narrower)
     card.pruned = card.pruned or bool(job.prune)
@@ -130,13 +132,33 @@ def _prepare(student: Student, job: Job, split: Split, progress: Progress) -> Te
     if job.teacher:
         loaded = load_model(job.teacher, arch=job.teacher_arch, progress=progress)
         teacher = teacher_of(loaded, student.card)
-    if names := teacher.task.classes if teacher else class_folders(split.training):
-        if len(names) < 2:
-            raise UsageError(f"{job.data} has the one class {names[0]}. Give two or more.")
+    names = teacher.task.classes if teacher else class_folders(split.training)
+    if names and len(names) > 1:
         student.name_classes(names, job.seed)
     if job.init:
         student.start_from(job.init, progress)
     return teacher or (student.as_teacher() if job.prune else None)
+
+
+def _with_usable_labels(student: Student, job: Job, split: Split, progress: Progress) -> Split:
+    """A teacher's photos may lie in folders that are no classes."""
+    for folders in filter(None, map(class_folders, (split.training, split.validation))):
+        count = count_classes(student.output_shape())
+        try:
+            match_classes(folders, student.card.task.classes, count)
+        except EdgemeterError as error:
+            found = (
+                f"The data's {len(folders)} folders ({', '.join(folders[:3])}, ...) are not the "
+                f"{count} classes of {student.loaded.info.name}"
+            )
+            if not job.distils:
+                raise UsageError(
+                    f"{found}. Train a model with one output for each folder, as a built-in name "
+                    "gets, and start it from your weights with --init."
+                ) from error
+            progress.note(f"{found}, so its photos are taken without labels.")
+            return split.without_labels()
+    return split
 
 
 def _settings(student: Student, job: Job, recipe: Recipe, split: Split) -> dict[str, Any]:

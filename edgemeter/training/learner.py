@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from edgemeter.models.asb.parts import Backbone
+from edgemeter.models.registry import fastest_layout
 from edgemeter.tasks.evaluation import scorer_for
-from edgemeter.training.data import UNLABELLED, normalised
+from edgemeter.training.data import UNLABELLED, as_input
 from edgemeter.training.goals import Goal, first_output
 from edgemeter.training.teacher import Hint, Teacher, recording, shared_modules
 from edgemeter.training.world import World
@@ -27,7 +28,7 @@ class Learner(nn.Module):
         if isinstance(network, Backbone):
             network.drop_path = goal.recipe.drop_path
         for each in [network, *([teacher.network] if teacher else [])]:
-            each.to(world.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            each.to(world.device, memory_format=fastest_layout(each))  # type: ignore[call-overload]
 
     @torch.no_grad()
     def take_hints(self, teacher: Teacher, globs: Sequence[str], photos: Tensor) -> None:
@@ -62,7 +63,7 @@ class Learner(nn.Module):
 
     def predict(self, photos: Tensor) -> Tensor:
         with self.world.autocast():
-            return self.compute(normalised(photos, self.goal.task)).float()
+            return self.compute(as_input(photos, self.goal.task, self.network)).float()
 
     def forward(self, photos: Tensor, targets: Tensor) -> Tensor:
         if self.teacher is None:

@@ -60,7 +60,13 @@ class Loop:
             model = nn.parallel.DistributedDataParallel(model, find_unused_parameters=True)
         self._save()
         while len(history) < self.recipe.epochs and not has_stalled(self.recipe, self._merits()):
-            self._train_epoch(model)
+            try:
+                self._train_epoch(model)
+            except torch.OutOfMemoryError as error:
+                raise EdgemeterError(
+                    f"A batch of {self.batch_size} does not fit in the GPU's memory. Train again "
+                    "with --fresh and a smaller --batch-size, or on more GPUs."
+                ) from error
             self._finish_epoch()
 
     def _train_epoch(self, model: nn.Module) -> None:
@@ -91,7 +97,7 @@ class Loop:
         self.learner.begin_step(np.random.default_rng([self.seed, step, _SHARED_STREAM]))
         for group in self.optimizer.param_groups:
             group["lr"] = self._rate(step)
-        photos = photos.to(self.world.device, memory_format=torch.channels_last)
+        photos = photos.to(self.world.device)
         share = len(photos) / self.batch_size
         loss = model(photos, targets.to(self.world.device)) * share
         self.optimizer.zero_grad()
@@ -121,7 +127,7 @@ class Loop:
         )
         standing.history.append(epoch)
         standing.steps, standing.loss_sum, standing.seconds = 0, 0, 0
-        is_best = self._merits()[-1] > best_before
+        is_best = number == 1 or self._merits()[-1] > best_before
         if self.world.leads:
             if is_best:
                 card = self.card.model_copy(
@@ -140,7 +146,8 @@ class Loop:
         return learning_rate(self.recipe, step, steps, self._merits())
 
     def _merits(self) -> list[float]:
-        return [self.goal.SIGN * each.validation[self.goal.SCORE] for each in self.standing.history]
+        scores = [each.validation[self.goal.SCORE] for each in self.standing.history]
+        return [-math.inf if math.isnan(each) else self.goal.SIGN * each for each in scores]
 
     def _parameter_groups(self) -> list[dict[str, Any]]:
         learned = [each for each in self.learner.parameters() if each.requires_grad]

@@ -63,16 +63,12 @@ def earlier_state(folder: Path, settings: dict[str, Any]) -> State | None:
             "Choose another folder, or start again with --fresh."
         ) from error
     standing = Standing.parse(text, path)
-    check_same_settings(folder, standing.settings, settings)
-    return State(standing, tensors)
-
-
-def check_same_settings(folder: Path, earlier: dict[str, Any], asked: dict[str, Any]) -> None:
-    if changed := [key for key in earlier if earlier[key] != asked.get(key)]:
+    if changed := [key for key, value in standing.settings.items() if value != settings.get(key)]:
         raise UsageError(
             f"{folder} holds a run that differs in: {', '.join(changed)}. Repeat its command to "
             "resume it, choose another folder, or start again with --fresh."
         )
+    return State(standing, tensors)
 
 
 def write_history(folder: Path, history: list[Epoch], score: str) -> None:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from edgemeter.tasks.spec import TaskSpec
-from edgemeter.training.data import normalised
+from edgemeter.training.data import as_input
 from edgemeter.training.goals import first_output
 
 _RIDGE = 1e-3
@@ -28,7 +28,7 @@ class Teacher:
         """`photos` are in 0..1, at the student's size."""
         if photos.shape[2:] != (size := self.input_shape[2:]):
             photos = functional.interpolate(photos, size, mode="bilinear", antialias=True)
-        return first_output(self.network(normalised(photos, self.task))).float()
+        return first_output(self.network(as_input(photos, self.task, self.network))).float()
 
 
 @contextmanager

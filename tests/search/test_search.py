@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -80,6 +81,12 @@ def test_an_interrupted_search_resumes_and_scores_nothing_twice(
     assert len(scored) - 1 == len(set(scored)) == 30
     assert ledger(tmp_path) == ledger(searched)
     assert (tmp_path / "winner.json").read_text() == (searched / "winner.json").read_text()
+
+
+def test_scores_on_other_frames_are_not_reused(data, searched, tmp_path, capsys):
+    shutil.copy(searched / "search.json", tmp_path)
+    call(capsys, *again(data, searched), *SHORT, "--score-frames", 1, "-o", tmp_path)
+    assert set(ledger(tmp_path)["scores"].values()) <= {0, 1}
 
 
 def test_two_processes_find_what_one_finds(data, searched, tmp_path):

@@ -63,8 +63,9 @@ def test_a_classifier_learns_and_teaches_from_photos_alone(tmp_path):
     assert read_card(teacher).task.classes == sorted(tiny.COLOURS)
 
     (photos := tmp_path / "photos").mkdir()
-    for photo in data.glob("*/*.png"):
-        photo.rename(photos / f"{photo.parent.name}{photo.name}")
+    data.rename(photos / "holiday")
+    with pytest.raises(EdgemeterError, match=r"folders \(holiday, ...\) are not the 3 classes"):
+        edgemeter.train(teacher, photos, tmp_path / "b", arch=tiny.CLASSIFIER, **options)
     taught = {"teacher": teacher, "teacher_arch": tiny.CLASSIFIER}
     student = edgemeter.train(tiny.CLASSIFIER, photos, tmp_path / "b", **taught, **options)
     assert read_card(student).validation["top1"] == 1

@@ -30,9 +30,14 @@ def dropping():
     return network.insert(1, nn.Dropout(0.2)), example
 
 
+class Viewing(nn.Module):
+    def forward(self, x):
+        return x.view(len(x), -1)  # fails on a channels-last tensor
+
+
 def classifier():
-    pool = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
-    return nn.Sequential(layer(3, 16, 2), pool, nn.Linear(16, 3)), torch.zeros(1, 3, 16, 16)
+    network = nn.Sequential(layer(3, 16, 2), nn.AvgPool2d(4), Viewing(), nn.Linear(64, 3))
+    return network, torch.zeros(1, 3, 16, 16)
 
 
 def write_ramps(folder, count=20, labelled=True):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import onnx_ir as ir
@@ -10,6 +11,7 @@ from edgemeter.export.graph.access import (
     attribute,
     operand,
     operands,
+    optional_operand,
     private_producer,
     producer,
     rank_of,
@@ -104,4 +106,40 @@ def split_sliced_layer(node: ir.Node, build: Builder) -> Replacement:
     return layer_like(build, layer, operand(layer), part)
 
 
-RULES = [merge_consecutive_layers, pool_minus_input_as_conv, split_sliced_layer]
+@rule("Conv")
+def mix_channels_before_enlarging(node: ir.Node, build: Builder) -> Replacement:
+    """A 1x1 convolution of enlarged, concatenated maps is a sum of ones on the small maps."""
+    joined = private_producer(operand(node), "Concat")
+    if joined is None or attribute(joined, "axis") % rank_of(result(joined)) != 1:
+        return None
+    if not is_layer(node) or not is_pointwise(node) or (weights := Weights.of(node)).groups > 1:
+        return None
+    parts = [(x, _enlarging(x, len(weights.bias))) for x in operands(joined)]
+    if len(parts) < 2 or sum(resize is None for _, resize in parts) > 1:
+        return None
+    terms: list[ir.Value] = []
+    start = 0
+    for x, resize in parts:
+        kernel, start = weights.kernel[:, start : start + shape_of(x)[1]], start + shape_of(x)[1]
+        own = Weights(kernel, np.zeros_like(weights.bias) if terms else weights.bias)
+        y = layer_like(build, node, operand(resize) if resize else x, own)
+        terms.append(build.again(resize, y, None, None, shape_of(result(node))) if resize else y)
+    return reduce(build.add, terms)
+
+
+def _enlarging(x: ir.Value, least_channels: int) -> ir.Node | None:
+    """The Resize that makes `x`, if it interpolates the same channels onto more pixels."""
+    resize = private_producer(x, "Resize")
+    if resize is None or optional_operand(resize, 1) or optional_operand(resize, 2):
+        return None
+    small = operand(resize)
+    fits = shape_of(small)[:2] == shape_of(x)[:2] and shape_of(x)[1] >= least_channels
+    return resize if fits and size_of(small) < size_of(x) else None
+
+
+RULES = [
+    merge_consecutive_layers,
+    pool_minus_input_as_conv,
+    split_sliced_layer,
+    mix_channels_before_enlarging,
+]

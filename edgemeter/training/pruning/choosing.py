@@ -38,7 +38,6 @@ def pruned_tensors(
 ) -> dict[str, Tensor]:
     """Tensors for `network` that do without `ratio` of its multiply-accumulates."""
     progress.step("Pruning")
-    inputs = inputs.contiguous(memory_format=torch.channels_last)
     groups = find_groups(network, inputs[:1])
     narrower, network = Narrower(network, groups, inputs), copy.deepcopy(network)
     judged = inputs[:: max(1, len(inputs) // JUDGED_FRAMES)]

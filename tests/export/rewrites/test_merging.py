@@ -68,3 +68,16 @@ def test_a_single_output_channel(window, strides, pads):
     case = Case()
     case.check(case.random_conv(case.input(2, 8, 6, 7), 1, window, strides=strides, pads=pads))
     assert len(onnx.load_from_string(case.files["host", "onnx"]).graph.node) == 2
+
+
+@settings(max_examples=20)
+@given(st.permutations([8, 4, 2]), st.sampled_from(["linear", "nearest"]), st.integers(2, 5))
+def test_channels_are_mixed_before_maps_are_enlarged(map_sides, mode, outputs):
+    case = Case()
+    maps = [case.input(1, 4, side, side) for side in map_sides]
+    parts = [
+        x if side == 8 else case.op("Resize", x, None, None, [1, 4, 8, 8], mode=mode)
+        for x, side in zip(maps, map_sides, strict=True)
+    ]
+    left = case.check(case.random_conv(case.concat(parts, 1), outputs))
+    assert left["Conv"] == (3 if outputs <= 4 else 1)
