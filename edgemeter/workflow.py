@@ -84,14 +84,16 @@ def run(
     )
     choose_baseline([model.info for model in loaded], baseline)
     if data is not None:
-        for spec in _tasks_of(loaded, task):
-            open_dataset(data, spec, max_frames, depth_scale)
         calibration = export_options.get("calibration")
-        if calibration and Path(calibration).resolve() == Path(data).resolve():
-            progress.warn(
-                "--calibration and --data are the same frames, so the int8 scores will be too "
-                "good. Calibrate on training frames."
-            )
+        is_shared = calibration and Path(calibration).resolve() == Path(data).resolve()
+        for spec in _tasks_of(loaded, task):
+            scored = open_dataset(data, spec, max_frames, depth_scale).name
+            # A data set with two splits names the one that was taken.
+            if is_shared and scored == open_dataset(data, spec, 1, depth_scale, "train").name:
+                progress.warn(
+                    "--calibration and --data are the same frames, so the int8 scores will be too "
+                    "good. Calibrate on training frames."
+                )
     modules = {model.info.name: model.module for model in loaded if model.module is not None}
     connections = connections_for(resolve_devices(devices, python, ssh_config, inventory), runtimes)
     required = {runtime for each in connections for runtime in each.required}

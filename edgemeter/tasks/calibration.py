@@ -7,10 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.tasks.dataset import Frame
 from edgemeter.tasks.depth_arrays import HDF5_SUFFIXES
 from edgemeter.tasks.depth_data import find_photos
 from edgemeter.tasks.depth_lists import LIST_SUFFIXES
 from edgemeter.tasks.evaluation import preprocess
+from edgemeter.tasks.idx_files import find_idx_frames
+from edgemeter.tasks.segmentation import find_segmented_frames, has_segmented_layout
 from edgemeter.tasks.spec import TaskSpec
 
 LEAST_FRAMES = 2  # one to calibrate on, and one to judge the result by
@@ -27,7 +30,9 @@ def open_calibration(
     path: Path, task: TaskSpec | None, examples: Sequence[np.ndarray]
 ) -> CalibrationData:
     """`examples` are the model's example inputs, whose shapes and types the frames must have."""
-    if path.is_dir() or path.suffix.lower() in (*LIST_SUFFIXES, *HDF5_SUFFIXES, ".mat"):
+    if frames := _training_frames(path):
+        data = _from_photos(len(frames), lambda index: frames[index]().photo, task, examples)
+    elif path.is_dir() or path.suffix.lower() in (*LIST_SUFFIXES, *HDF5_SUFFIXES, ".mat"):
         photos = find_photos(path)
         data = _from_photos(len(photos), lambda index: photos[index](), task, examples)
     else:
@@ -38,6 +43,13 @@ def open_calibration(
             f"Give at least {LEAST_FRAMES}, better a few hundred, like those the model will see."
         )
     return data
+
+
+def _training_frames(path: Path) -> list[Callable[[], Frame]] | None:
+    """Of the layouts whose photos cannot be told by their names."""
+    if has_segmented_layout(path):
+        return find_segmented_frames(path, "train")[0]
+    return find_idx_frames(path, "train")
 
 
 def _from_photos(

@@ -17,7 +17,15 @@ LAYOUT = (
     "Give ADE20K's layout: images/validation/NAME.jpg and annotations/validation/NAME.png "
     "(and the same under training/)."
 )
+_ADE_FOLDER = "adechallengedata2016"
 _FOLDERS = {"test": ("validation", "val"), "train": ("training", "train")}
+
+
+def has_segmented_layout(path: Path) -> bool:
+    """Whether `path` holds label maps, which must not be taken for photos."""
+    root = path.is_dir() and (_child(path, _ADE_FOLDER) or path)
+    images = root and _child(root, "annotations") and _child(root, "images")
+    return bool(images and _child(images, *_FOLDERS["train"], *_FOLDERS["test"]))
 
 
 def find_segmented_frames(path: Path, split: Split) -> tuple[list[Callable[[], Frame]], str]:
@@ -26,7 +34,7 @@ def find_segmented_frames(path: Path, split: Split) -> tuple[list[Callable[[], F
         found = "it is a file" if path.exists() else "there is no such folder"
         raise EdgemeterError(f"Cannot read data from {path}: {found}. {LAYOUT}")
     path = path.absolute()
-    root = _child(path, "adechallengedata2016") or path
+    root = _child(path, _ADE_FOLDER) or path
     if path.parent.name.lower() in ("images", "annotations"):
         root, names = path.parents[1], [path.name.lower()]
     else:

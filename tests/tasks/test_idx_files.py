@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
 from edgemeter.errors import EdgemeterError
+from edgemeter.tasks.calibration import open_calibration
 from edgemeter.tasks.evaluation import open_dataset
 from edgemeter.tasks.spec import TaskSpec
 from tests.tasks.frames import write_idx
@@ -28,3 +30,8 @@ def test_a_cut_file_is_named(tmp_path, packed, kept):
 def test_training_never_falls_back_on_the_test_files(tmp_path):
     with pytest.raises(EdgemeterError, match="lacks train-images"):
         open_dataset(write_idx(tmp_path, "t10k", 4), TASK, split="train")
+
+
+def test_calibration_takes_the_training_images(tmp_path):
+    write_idx(write_idx(tmp_path, "train", 7), "t10k", 4)
+    assert open_calibration(tmp_path, TASK, [np.zeros((1, 3, 8, 8), np.float32)]).count == 7

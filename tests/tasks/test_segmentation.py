@@ -9,6 +9,7 @@ from torch import nn
 import edgemeter
 from edgemeter.errors import EdgemeterError
 from edgemeter.models.cards import read_card
+from edgemeter.tasks.calibration import open_calibration
 from edgemeter.tasks.evaluation import open_dataset, scorer_for
 from edgemeter.tasks.spec import TaskSpec
 
@@ -85,3 +86,8 @@ def test_it_trains_and_is_scored_on_the_device(tmp_path):
     rows = list(csv.DictReader((tmp_path / "out/report.csv").open(encoding="utf-8-sig")))
     assert [float(row["miou"]) > 0.9 for row in rows] == [True, True]
     assert "mIoU" in (tmp_path / "out/report.md").read_text()
+
+
+def test_calibration_takes_the_training_photos_and_no_label_map(tmp_path):
+    root = write_ade(tmp_path, {"training": 3, "validation": 2})
+    assert open_calibration(root, TASK, [np.zeros((1, 3, 8, 8), np.float32)]).count == 3
