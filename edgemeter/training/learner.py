@@ -13,7 +13,7 @@ from edgemeter.models.registry import fastest_layout
 from edgemeter.tasks.evaluation import scorer_for
 from edgemeter.training.data import UNLABELLED, as_input
 from edgemeter.training.goals import Goal, first_output
-from edgemeter.training.teacher import Hint, Teacher, recording, shared_modules
+from edgemeter.training.teacher import Hint, Teacher, can_pair, recording, shared_modules
 from edgemeter.training.world import World
 
 
@@ -32,13 +32,13 @@ class Learner(nn.Module):
 
     @torch.no_grad()
     def take_hints(self, teacher: Teacher, globs: Sequence[str], photos: Tensor) -> None:
-        """From the modules that both networks have, where their maps are of one size."""
+        """From the modules that both networks have."""
         paths = shared_modules(self.network, teacher.network, globs)
         with recording(self.network.eval(), paths) as own:
             self.predict(photos)
         with recording(teacher.network, paths) as taught:
             teacher(photos)
-        self._hinted = [path for path in paths if own[path].shape[:-1] == taught[path].shape[:-1]]
+        self._hinted = [path for path in paths if can_pair(own[path], taught[path])]
         self.hints.extend(Hint(own[path], taught[path]) for path in self._hinted)
 
     def train(self, mode: bool = True) -> "Learner":

@@ -33,12 +33,11 @@ class Teacher:
 
 @contextmanager
 def recording(network: nn.Module, paths: Sequence[str]) -> Iterator[dict[str, Tensor]]:
-    """Fills a dictionary with those modules' outputs, as (B, positions, channels)."""
+    """Fills a dictionary with those modules' outputs."""
     features: dict[str, Tensor] = {}
 
     def keep(path: str, module: nn.Module, inputs: object, outputs: object) -> None:
-        x = first_output(outputs).float()
-        features[path] = x.flatten(2).mT if x.ndim == 4 else x
+        features[path] = first_output(outputs).float()
 
     with ExitStack() as hooks:
         for path in paths:
@@ -53,6 +52,19 @@ def shared_modules(student: nn.Module, teacher: nn.Module, globs: Sequence[str])
     return [path for path in paths if any(fnmatchcase(path, glob) for glob in globs)]
 
 
+def can_pair(student: Tensor, teacher: Tensor) -> bool:
+    return student.ndim == teacher.ndim == 4 or student.shape[:-1] == teacher.shape[:-1]
+
+
+def _paired(student: Tensor, teacher: Tensor) -> tuple[Tensor, Tensor]:
+    """Maps or tokens as (B, positions, channels), at the student's positions."""
+    if student.ndim != 4:
+        return student, teacher
+    if teacher.shape[2:] != (size := student.shape[2:]):
+        teacher = functional.interpolate(teacher, size, mode="bilinear")
+    return student.flatten(2).mT, teacher.flatten(2).mT
+
+
 class Hint(nn.Linear):
     """Predicts a teacher's features from a student's, which may have other channels."""
 
@@ -60,6 +72,7 @@ class Hint(nn.Linear):
 
     def __init__(self, student: Tensor, teacher: Tensor) -> None:
         """Starts as the least-squares fit on these features."""
+        student, teacher = _paired(student, teacher)
         super().__init__(student.shape[-1], teacher.shape[-1])
         x, y = student.flatten(0, -2).double(), teacher.flatten(0, -2).double()
         # Both sides in units of their spread, so that one rate and one weight suit every hint.
@@ -74,4 +87,5 @@ class Hint(nn.Linear):
 
     def unexplained(self, student: Tensor, teacher: Tensor) -> Tensor:
         """About the share of the teacher's variance that is missed."""
+        student, teacher = _paired(student, teacher)
         return functional.mse_loss(self(student / self.scale[0]), teacher / self.scale[1])

@@ -153,10 +153,10 @@ def test_the_pyramid_gives_four_maps_and_the_last_has_the_broad_term():
     assert [x.shape[1:] for x in maps] == [(5, 16, 24), (6, 8, 12), (7, 4, 6), (8, 2, 3)]
 
     def repooled(x):
-        return functional.adaptive_avg_pool3d(x, (2, 3, 12))[0].flatten(0, 1)
+        return functional.adaptive_avg_pool3d(x, (12, 2, 3))[0].flatten(1).T
 
     joined = [[repooled(x) for x in seen[at][1]] for at in (0, 2, 3)]
-    expected = seen[3][0][0].flatten(0, 1) + slow_broad(joined, 3, 4, 8)
+    expected = seen[3][0][0].flatten(1).T + slow_broad(joined, 3, 4, 8)
     torch.testing.assert_close(maps[3][0].flatten(1).T, expected)
 
 

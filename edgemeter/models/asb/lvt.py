@@ -15,7 +15,6 @@ from edgemeter.models.asb.parts import (
     Qkv,
     broad_attention,
     dropped,
-    on_map,
     pool_features,
 )
 
@@ -52,10 +51,11 @@ class Stage(nn.Module):
         self.blocks = nn.ModuleList(MapBlock(config, index) for _ in range(genes.blocks))
 
     def forward(self, x: Tensor, drop_rates: list[float]) -> tuple[Tensor, Qkv]:
-        x = self.embedding_norm(on_map(self.embedding, x))
+        """Maps come and go as (B, C, H, W), like any other model's."""
+        x = self.embedding_norm(self.embedding(x).permute(0, 2, 3, 1))
         for block, rate in zip(self.blocks, drop_rates, strict=True):
             x, parts = block(x, rate)
-        return x, parts
+        return x.permute(0, 3, 1, 2), Qkv(*(each.permute(0, 3, 1, 2) for each in parts))
 
 
 class Lvt(Backbone):
@@ -67,7 +67,7 @@ class Lvt(Backbone):
 
     def features(self, photo: Tensor) -> list[Tensor]:
         """The four (B, C, H, W) maps, at strides 4, 8, 16 and 32, for a dense head."""
-        config, x = self.config, photo.permute(0, 2, 3, 1)
+        config, x = self.config, photo
         rates = iter(self.drop_rates(sum(genes.blocks for genes in config.stages)))
         maps, joined = [], []
         for stage, genes in zip(self.stages, config.stages, strict=True):
@@ -77,18 +77,17 @@ class Lvt(Backbone):
         if joined:
             last = config.stages[-1]
             inner = last.heads * config.head_width
-            pooled = [Qkv(*(repool(y, x.shape[1:3], inner) for y in each)) for each in joined]
+            pooled = [Qkv(*(repool(y, x.shape[2:], inner) for y in each)) for each in joined]
             broad = broad_attention(pooled, last.heads, config.head_width, last.width)
-            maps[-1] = x + broad.reshape(x.shape)
-        return [each.permute(0, 3, 1, 2) for each in maps]
+            maps[-1] = x + broad.mT.reshape(x.shape)
+        return maps
 
     def forward(self, photo: Tensor) -> Tensor:
         return self.head(self.features(photo))
 
 
 def repool(x: Tensor, grid: torch.Size, width: int) -> Tensor:
-    """A (B, H, W, C) map as (B, tokens of `grid`, width), by averaging."""
-    if x.shape[1:3] != grid:
-        pooled = functional.adaptive_avg_pool2d(x.permute(0, 3, 1, 2), (grid[0], grid[1]))
-        x = pooled.permute(0, 2, 3, 1)
-    return pool_features(x.flatten(1, 2), width)
+    """A (B, C, H, W) map as (B, tokens of `grid`, width), by averaging."""
+    if x.shape[2:] != grid:
+        x = functional.adaptive_avg_pool2d(x, (grid[0], grid[1]))
+    return pool_features(x.flatten(2).mT, width)
