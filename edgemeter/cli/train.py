@@ -43,7 +43,7 @@ def train(
     teacher_arch: Annotated[options.Text, _option("--teacher-arch", "ARCH", "Its --arch.")] = None,
     prune: Annotated[
         options.Text,
-        _option("--prune", "RATIO", "Remove channels worth this share of the MACs, then distil."),
+        _option("--prune", "RATIO", "Remove channels worth this share of the time, then distil."),
     ] = None,
     recipe: Annotated[options.Text, _option("--recipe", "NAME", "Default: the model's.")] = None,
     epochs: Epochs = None,

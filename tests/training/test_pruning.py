@@ -11,6 +11,7 @@ from edgemeter.models.loading import load_model
 from edgemeter.models.registry import ARCHITECTURES
 from edgemeter.progress import SILENT
 from edgemeter.training.pruning.choosing import pruned_tensors
+from edgemeter.training.pruning.work import counting
 from tests.training import tiny
 from tests.weights import seed_weights, seeded_builtin
 
@@ -39,6 +40,34 @@ def pruned(network, inputs, ratio):
     return narrower
 
 
+def cost_of(network, inputs=INPUTS[:1]):
+    with counting(network) as works:
+        network(inputs)
+    return sum(each.cost for each in works)
+
+
+@pytest.mark.parametrize(
+    ("layers", "each_pixel"),
+    [
+        ([nn.Conv2d(3, 24, 1)], 32 * (3 + 40)),
+        ([nn.Conv2d(3, 3, 3, padding=1, groups=3)], 16 * (9 + 110)),
+        # Export merges these, so narrowing their middle would save nothing.
+        ([nn.Conv2d(3, 32, 3, padding=1), nn.Conv2d(32, 16, 1)], 16 * (27 + 40)),
+        ([nn.Conv2d(3, 16, 3, padding=1), nn.Conv2d(16, 16, 1)], 16 * (27 + 40)),
+        ([nn.Conv2d(3, 16, 1), nn.ReLU(inplace=True), nn.Conv2d(16, 16, 1)], 16 * (43 + 56)),
+    ],
+)
+def test_costs_worked_by_hand(layers, each_pixel):
+    assert cost_of(nn.Sequential(*layers)) == 16 * 16 * each_pixel
+
+
+def test_few_weights_on_a_large_map_go_before_many_on_a_small_one():
+    early, late = tiny.layer(3, 32), tiny.layer(8, 32)
+    layers = early, nn.Conv2d(32, 8, 1), nn.AvgPool2d(4), late, nn.Conv2d(32, 8, 1)
+    pruned_layers = pruned(seed_weights(nn.Sequential(*layers)), INPUTS, 0.01)
+    assert (pruned_layers[0][0].out_channels, pruned_layers[3][0].out_channels) == (16, 32)
+
+
 def test_channels_that_repeat_others_go_first_and_at_no_cost():
     network = seed_weights(Skipping())
     for tensor in network.side.state_dict().values():
@@ -50,7 +79,7 @@ def test_channels_that_repeat_others_go_first_and_at_no_cost():
 
 
 def test_coupled_layers_narrow_together():
-    narrower = pruned(seed_weights(Skipping()), INPUTS, 0.55)
+    narrower = pruned(seed_weights(Skipping()), INPUTS, 0.4)
     assert (narrower.down.groups, narrower.up.in_channels, narrower.up.out_channels) == (8, 8, 8)
     assert narrower(INPUTS).shape == (8, 2, 14, 14)
 
@@ -79,5 +108,7 @@ def test_a_pruned_checkpoint_exports_with_no_flag(tmp_path, old_runtimes):
     bundle = edgemeter.export_model(best, tmp_path / "bundle", target="coral")
     model = bundle.manifest.model
     assert (model.name, model.size) == ("half", "XXS pruned")
-    assert 0.3 < model.macs / (204e6 * 64 * 64 / (192 * 256)) < 0.51
+    assert 0.3 < model.macs / (204e6 * 64 * 64 / (192 * 256)) < 0.6
+    photo = torch.zeros(small["input_shape"])
+    assert 0.4 < cost_of(load_model(best).module, photo) / cost_of(network, photo) <= 0.5
     assert max(old_runtimes.errors(bundle).values()) < 1e-4
