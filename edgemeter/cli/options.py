@@ -11,22 +11,23 @@ import typer
 from edgemeter.errors import UsageError
 
 
-def _option(flag: str, metavar: str | None, help: str, panel: str, **settings: Any) -> Any:
-    return typer.Option(
-        flag, metavar=metavar, help=help, rich_help_panel=panel, show_default=False, **settings
-    )
+def option(
+    flag: str, metavar: str | None, help: str, panel: str | None = None, **settings: Any
+) -> Any:
+    settings.setdefault("show_default", False)
+    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=panel, **settings)
 
 
 def _export(flag: str, metavar: str, help: str) -> Any:
-    return _option(flag, metavar, help, "Export")
+    return option(flag, metavar, help, "Export")
 
 
 def _int8(flag: str, metavar: str | None, help: str, **settings: Any) -> Any:
-    return _option(flag, metavar, help, "int8", **settings)
+    return option(flag, metavar, help, "int8", **settings)
 
 
 def _bench(flag: str, metavar: str, help: str, **settings: Any) -> Any:
-    return _option(flag, metavar, help, "Measure", **settings)
+    return option(flag, metavar, help, "Measure", **settings)
 
 
 Text = str | None
@@ -37,10 +38,10 @@ WeightsKey = Annotated[
     Text, _export("--weights-key", "KEY", "Which of a checkpoint's sets of weights, such as ema.")
 ]
 AllowPickle = Annotated[
-    bool, _option("--allow-pickle", None, "Load a pickled whole model. Runs its code.", "Export")
+    bool, option("--allow-pickle", None, "Load a pickled whole model. Runs its code.", "Export")
 ]
 Pretrained = Annotated[
-    bool, _option("--pretrained", None, "Fetch METER's NYU weights for built-in names.", "Export")
+    bool, option("--pretrained", None, "Fetch METER's NYU weights for built-in names.", "Export")
 ]
 InputShapes = Annotated[Texts, _export("--input-shape", "SHAPE", "As 1x3x192x256. Once per input.")]
 Blocks = Annotated[Texts, _export("--blocks", "GLOB", "Modules to time, or none. Repeatable.")]
@@ -101,13 +102,13 @@ SaveEngines = Annotated[Path | None, _bench("--save-engines", "DIR", "For Tensor
 SshConfig = Annotated[Path | None, _bench("--ssh-config", "FILE", "In place of ~/.ssh/config.")]
 Inventory = Annotated[Path | None, _bench("--inventory", "FILE", "In place of ./devices.toml.")]
 LockClocks = Annotated[
-    bool, _option("--lock-clocks", None, "Hold the highest clocks. Needs sudo.", "Measure")
+    bool, option("--lock-clocks", None, "Hold the highest clocks. Needs sudo.", "Measure")
 ]
-Fresh = Annotated[bool, _option("--fresh", None, "Redo what an earlier run finished.", "Measure")]
+Fresh = Annotated[bool, option("--fresh", None, "Redo what an earlier run finished.", "Measure")]
 
 Baseline = Annotated[
     Text,
-    _option("--baseline", "MODEL", "The model or family to compare the others with.", "Report"),
+    option("--baseline", "MODEL", "The model or family to compare the others with.", "Report"),
 ]
 
 

@@ -1,8 +1,9 @@
 """`edgemeter search`."""
 
 import re
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -13,10 +14,8 @@ from edgemeter.cli.train import BatchSize, Epochs, Fresh, LearningRate, Seed
 from edgemeter.errors import UsageError
 
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6}
-
-
-def _option(flag: str, metavar: str, help: str, panel: str = "Search", **settings: Any) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=panel, **settings)
+_search = partial(options.option, panel="Search", show_default=True)
+_measure = partial(options.option, panel="Measure", show_default=True)
 
 
 def search(
@@ -35,32 +34,32 @@ def search(
     learning_rate: LearningRate = None,
     seed: Seed = 0,
     fresh: Fresh = False,
-    method: Annotated[str, _option("--method", "NAME", "adaptive, plain or random.")] = "adaptive",
+    method: Annotated[str, _search("--method", "NAME", "adaptive, plain or random.")] = "adaptive",
     population: Annotated[
-        int, _option("--population", "N", "New candidates in a generation.", min=2, max=10_000)
+        int, _search("--population", "N", "New candidates in a generation.", min=2, max=10_000)
     ] = 50,
     generations: Annotated[
-        int, _option("--generations", "N", "After the random one.", min=0, max=1000)
+        int, _search("--generations", "N", "After the random one.", min=0, max=1000)
     ] = 20,
     score_frames: Annotated[
-        int, _option("--score-frames", "N", "Validation frames for each candidate.", min=1)
+        int, _search("--score-frames", "N", "Validation frames for each candidate.", min=1)
     ] = 1000,
-    min_parameters: Annotated[options.Text, _option("--min-parameters", "N", "As 3M.")] = None,
-    max_parameters: Annotated[options.Text, _option("--max-parameters", "N", "As 6.5M.")] = None,
+    min_parameters: Annotated[options.Text, _search("--min-parameters", "N", "As 3M.")] = None,
+    max_parameters: Annotated[options.Text, _search("--max-parameters", "N", "As 6.5M.")] = None,
     device: Annotated[
-        options.Text, _option("--device", "DEVICE", "Where to time candidates.", "Measure")
+        options.Text, _measure("--device", "DEVICE", "Where to time candidates.")
     ] = None,
     max_latency: Annotated[
-        float | None, _option("--max-latency", "MS", "The winner's longest time there.", "Measure")
+        float | None, _measure("--max-latency", "MS", "The winner's longest time there.")
     ] = None,
     runtime: Annotated[
-        options.Text, _option("--runtime", "NAME", "Default: the device's first.", "Measure")
+        options.Text, _measure("--runtime", "NAME", "Default: the device's first.")
     ] = None,
     precision: Annotated[
-        options.Text, _option("--precision", "NAME", "fp32 (default), fp16 or int8.", "Measure")
+        options.Text, _measure("--precision", "NAME", "fp32 (default), fp16 or int8.")
     ] = None,
     samples: Annotated[
-        int, _option("--samples", "N", "Candidates to time for the predictor.", "Measure", max=1000)
+        int, _measure("--samples", "N", "Candidates to time for the predictor.", max=1000)
     ] = 60,
     python: options.Python = None,
     ssh_config: options.SshConfig = None,

@@ -2,68 +2,64 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import edgemeter
 from edgemeter.cli import options
 from edgemeter.cli.display import is_first_process, shown_progress
+from edgemeter.cli.options import option
 
-
-def _option(flag: str, metavar: str | None, help: str, **settings: Any) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, show_default=False, **settings)
-
-
-Epochs = Annotated[int | None, _option("--epochs", "N", "Default: the recipe's.", min=1)]
+Epochs = Annotated[int | None, option("--epochs", "N", "Default: the recipe's.", min=1)]
 BatchSize = Annotated[
-    int | None, _option("--batch-size", "N", "Over all processes. Default: the recipe's.", min=1)
+    int | None, option("--batch-size", "N", "Over all processes. Default: the recipe's.", min=1)
 ]
 LearningRate = Annotated[
-    float | None, _option("--learning-rate", "RATE", "Default: the recipe's.", min=1e-12, max=10)
+    float | None, option("--learning-rate", "RATE", "Default: the recipe's.", min=1e-12, max=10)
 ]
-Seed = Annotated[int, _option("--seed", "N", "The same seed gives the same run.", min=0, max=2**62)]
-Fresh = Annotated[bool, _option("--fresh", None, "Start again, in place of resuming.")]
+Seed = Annotated[int, option("--seed", "N", "The same seed gives the same run.", min=0, max=2**62)]
+Fresh = Annotated[bool, option("--fresh", None, "Start again, in place of resuming.")]
 
 
 def train(
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A built-in name, checkpoint or file.py:factory.")
     ],
-    data: Annotated[Path, _option("--data", "DATA", "Labelled frames, or photos to distil on.")],
+    data: Annotated[Path, option("--data", "DATA", "Labelled frames, or photos to distil on.")],
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="DIR", help="For checkpoints and curves.")
     ],
     init: Annotated[
-        Path | None, _option("--init", "CHECKPOINT", "Start from each of its tensors that fits.")
+        Path | None, option("--init", "CHECKPOINT", "Start from each of its tensors that fits.")
     ] = None,
     teacher: Annotated[
-        options.Text, _option("--teacher", "CHECKPOINT", "Learn its outputs, in place of labels.")
+        options.Text, option("--teacher", "CHECKPOINT", "Learn its outputs, in place of labels.")
     ] = None,
-    teacher_arch: Annotated[options.Text, _option("--teacher-arch", "ARCH", "Its --arch.")] = None,
+    teacher_arch: Annotated[options.Text, option("--teacher-arch", "ARCH", "Its --arch.")] = None,
     prune: Annotated[
         options.Text,
-        _option("--prune", "RATIO", "Remove channels worth this share of the time, then distil."),
+        option("--prune", "RATIO", "Remove channels worth this share of the time, then distil."),
     ] = None,
-    recipe: Annotated[options.Text, _option("--recipe", "NAME", "Default: the model's.")] = None,
+    recipe: Annotated[options.Text, option("--recipe", "NAME", "Default: the model's.")] = None,
     epochs: Epochs = None,
     batch_size: BatchSize = None,
     learning_rate: LearningRate = None,
     freeze: Annotated[
-        options.Texts, _option("--freeze", "GLOB", "Modules to leave as they are. Repeatable.")
+        options.Texts, option("--freeze", "GLOB", "Modules to leave as they are. Repeatable.")
     ] = None,
     freeze_statistics: Annotated[
-        bool, _option("--freeze-statistics", None, "Keep BatchNorm's means and variances.")
+        bool, option("--freeze-statistics", None, "Keep BatchNorm's means and variances.")
     ] = False,
     validation: Annotated[
-        str, _option("--validation", "SHARE|DATA", "Held out of DATA (10%), or other frames.")
+        str, option("--validation", "SHARE|DATA", "Held out of DATA (10%), or other frames.")
     ] = "0.1",
     seed: Seed = 0,
     fresh: Fresh = False,
     depth_scale: options.DepthScale = None,
     arch: options.Arch = None,
     input_shape: Annotated[
-        options.Text, _option("--input-shape", "SHAPE", "As 1x3x192x256.")
+        options.Text, option("--input-shape", "SHAPE", "As 1x3x192x256.")
     ] = None,
     task: options.Task = None,
     output_unit: options.OutputUnit = None,
