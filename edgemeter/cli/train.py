@@ -18,7 +18,7 @@ BatchSize = Annotated[
 LearningRate = Annotated[
     float | None, option("--learning-rate", "RATE", "Default: the recipe's.", min=1e-12, max=10)
 ]
-Seed = Annotated[int, option("--seed", "N", "The same seed gives the same run.", min=0, max=2**62)]
+Seed = Annotated[int, option("--seed", "N", "The same seed gives the same run.", min=0, max=2**32)]
 Fresh = Annotated[bool, option("--fresh", None, "Start again, in place of resuming.")]
 
 
