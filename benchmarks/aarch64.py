@@ -16,8 +16,11 @@ from pathlib import Path
 import numpy as np
 
 import edgemeter
-from edgemeter.devices.agent import start_agent
-from edgemeter.export.bundle import Bundle
+from edgemeter.backends.tflite import Tflite
+from edgemeter.devices.board.probe import read_facts
+from edgemeter.devices.link.agent import start_agent
+from edgemeter.devices.link.inventory import DeviceSpec
+from edgemeter.schemas.bundle import Bundle
 from edgemeter.tasks.calibration import open_calibration
 
 HOME = Path(__file__).resolve().parents[1] / ".standins" / "aarch64"
@@ -26,7 +29,7 @@ WHEELS = ("tflite-runtime", "numpy<2")
 LIMITS = {"fp32": 1e-4, "int8": 0.05, "mixed": 0.05}
 # In a whole quantized model those roundings grow until two runtimes differ as much as each does
 # from float32, on x86 too. So it is held to its loss against float32, on photos.
-MOST_LOSS_RATIO = 1.5
+MAX_LOSS_RATIO = 1.5
 PHOTOS = 4
 
 
@@ -73,10 +76,7 @@ def emulated_python():
 
 
 def outputs_of(agent, path, inputs):
-    handle = agent.ask("open", "open it", runtime="tflite", path=agent.upload(path)).fields[
-        "handle"
-    ]
-    return agent.ask("infer", "run it", inputs, handle=handle).arrays
+    return agent.infer(agent.load(Tflite.runner, agent.upload(path), path.name), inputs)[0]
 
 
 def share_of_range(found, expected):
@@ -95,7 +95,7 @@ def loses_no_more(bundle, file, photos, arm, host):
         np.linalg.norm(outputs(agent, file.path) - exact) / np.linalg.norm(exact)
         for agent in (arm, host)
     )
-    agrees = there <= MOST_LOSS_RATIO * here
+    agrees = there <= MAX_LOSS_RATIO * here
     print(f"{file.path:26} loses {there:.2%}, here {here:.2%}: {'ok' if agrees else 'WRONG'}")
     return agrees
 
@@ -103,10 +103,13 @@ def loses_no_more(bundle, file, photos, arm, host):
 def compare(bundle, python, photos):
     """float32 files against PyTorch, and quantized blocks against the same file on this machine."""
     agreed = []
-    with start_agent("local", str(python)) as arm, start_agent("local") as host:
-        facts = arm.ask("probe", "load TFLite", runtimes=["tflite"]).fields
-        print(facts["system"]["machine"], "Python", facts["system"]["python"], facts["versions"])
-        agreed.append(facts["system"]["machine"] == "aarch64")
+    with (
+        start_agent(DeviceSpec("arm", "local", str(python))) as arm,
+        start_agent(DeviceSpec("host", "local")) as host,
+    ):
+        facts = read_facts(arm, ["tflite"])
+        print(facts.machine, "Python", facts.python, facts.runtimes)
+        agreed.append(facts.machine == "aarch64")
         for file in bundle.manifest.files:
             if file.format != "tflite":
                 continue

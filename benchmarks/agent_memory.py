@@ -12,14 +12,14 @@ from threading import Event
 
 import numpy as np
 
-from edgemeter.devices.accuracy import Entrant, score
-from edgemeter.devices.candidates import Candidate
-from edgemeter.devices.connection import Connection
-from edgemeter.devices.inventory import DeviceSpec
-from edgemeter.devices.session import Session
-from edgemeter.devices.stage import Entry, Stage
-from edgemeter.export.bundle import WHOLE_MODEL, Bundle
+from edgemeter.backends.base import Runnable
+from edgemeter.backends.onnxruntime import OnnxRuntime
+from edgemeter.devices.benchmark.accuracy import score
+from edgemeter.devices.benchmark.measurement import Measurement
+from edgemeter.devices.benchmark.session import Session
+from edgemeter.devices.link.inventory import DeviceSpec
 from edgemeter.progress import SILENT
+from edgemeter.schemas.bundle import WHOLE_MODEL, Bundle
 from edgemeter.tasks.dataset import Dataset, Frame
 
 FRAME_COUNTS = (654, 6540)
@@ -41,14 +41,15 @@ def peak_mb(status: str) -> float:
 
 
 def agent_peak_mb(bundle: Bundle, model: Path, count: int) -> float:
-    """The peaks of the agent and of its warden, added, though they share some pages."""
+    """The peaks of the agent and of its watchdog, added, though they share some pages."""
     random = np.random.default_rng(0)
     frame = Frame(random.integers(0, 256, (480, 640, 3), np.uint8), np.full((480, 640), 300, "f"))
-    entry = Entry(Candidate(model.name, "onnxruntime", model, bundle.sample(WHOLE_MODEL)))
-    connection = Connection(DeviceSpec("local", "local"), ["onnxruntime"])
-    with closing(Session(connection.start, Event(), SILENT)) as session:
+    entry = Measurement(OnnxRuntime(), Runnable(model.name, model, bundle.sample(WHOLE_MODEL)))
+    with closing(
+        Session(DeviceSpec("local", "local"), ["onnxruntime"], Event(), SILENT)
+    ) as session:
         frames = Dataset("noise", [lambda: frame] * count)
-        score(Stage("local", session, SILENT), [Entrant(entry, bundle.manifest.task)], frames)
+        score(session, {entry: bundle.manifest.task}, frames)
         if entry.failure:
             sys.exit(entry.failure)
         pid = session.agent().pid

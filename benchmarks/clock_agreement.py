@@ -10,7 +10,7 @@ import onnxruntime
 from interleaved import onnx_runner, pin_to_one_core, print_header, print_row, race
 
 from edgemeter import bench, export_model
-from edgemeter.reports.statistics import time_of
+from edgemeter.statistics import time_of
 
 
 def profiled_ms(path, photo, folder):

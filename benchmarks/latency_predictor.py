@@ -11,9 +11,10 @@ import numpy as np
 from interleaved import print_header, print_row
 
 from edgemeter.models.registry import network_of
+from edgemeter.options.training import LatencyOptions
 from edgemeter.progress import SILENT
 from edgemeter.search.limit import draw_sample
-from edgemeter.search.measuring import Meter, find_setting
+from edgemeter.search.measuring import CandidateTimer, find_setting
 from edgemeter.search.predictor import CLOSE_ENOUGH, Predictor
 from edgemeter.search.spaces import space_named
 from edgemeter.search.supernet import Supernet
@@ -30,8 +31,8 @@ def main(name, runtime=None):
     sample = draw_sample(
         space, SEEN + UNSEEN, lambda x: low <= supernet.count_parameters(x) <= high
     )
-    setting, measured = find_setting("local", runtime, None), {}
-    for group in Meter(supernet, setting, inputs, SILENT).measure(sample):
+    setting, measured = find_setting(LatencyOptions(runtime=runtime)), {}
+    for group in CandidateTimer(supernet, setting, inputs, SILENT).measure(sample):
         measured |= group
     times = np.array([measured[space.key(each)].median_ms for each in sample])
 

@@ -14,9 +14,10 @@ from int8 import SHAPE, score
 from interleaved import onnx_runner, pin_to_one_core, print_header, print_row, race, tflite_runner
 
 from edgemeter import export_model
-from edgemeter.export.bundle import Bundle
 from edgemeter.models.loading import load_model
-from edgemeter.tasks.evaluation import open_dataset, preprocess
+from edgemeter.schemas.bundle import Bundle
+from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.registry import open_dataset
 
 KINDS = {"float32": ("fp32",), "quantized": ("int8", "mixed")}
 

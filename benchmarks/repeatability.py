@@ -14,7 +14,7 @@ from pathlib import Path
 from torch import nn
 
 from edgemeter import bench, export_model
-from edgemeter.reports.statistics import ratio
+from edgemeter.statistics import ratio
 
 TRIALS = 20
 

@@ -14,21 +14,22 @@ import torch
 from interleaved import print_header, print_row
 from matplotlib.figure import Figure
 
+from edgemeter.options.training import TrainOptions
 from edgemeter.progress import SILENT
+from edgemeter.schemas.search import LEDGER, Ledger
 from edgemeter.search.evolution import METHODS, Strategy, evolve, ranked
-from edgemeter.search.ledger import LEDGER, Ledger
 from edgemeter.search.scoring import CandidateScorer
 from edgemeter.search.searching import open_supernet
 from edgemeter.search.spaces import space_named
 from edgemeter.training.data import open_split
-from edgemeter.training.world import World
+from edgemeter.training.distributed import DistributedContext
 
 SEEDS = (0, 901, 3407, 1, 2)  # the paper's three, then two more
 OTHER_FRAMES = 4000  # of the validation split, which no search sees
 
 
-def evaluations_to(curve, goal):
-    return int(np.argmax(curve >= goal)) + 1 if curve[-1] >= goal else None
+def evaluations_to(curve, objective):
+    return int(np.argmax(curve >= objective)) + 1 if curve[-1] >= objective else None
 
 
 def draw(curves, title, path):
@@ -46,12 +47,12 @@ def draw(curves, title, path):
 
 def main(name, checkpoint, data, folder, frames="1000"):
     space, folder, frames = space_named(name), Path(folder), int(frames)
-    supernet, card, checksum = open_supernet(space, Path(checkpoint))
-    held_out = open_split(Path(data), 0.1, card.task, None, False, SILENT).validation
+    supernet, metadata, checksum = open_supernet(space, Path(checkpoint))
+    held_out = open_split(Path(data), metadata.task, TrainOptions(), SILENT).validation
     ledger = Ledger.open(folder, {"supernet": checksum, "--score-frames": frames}, fresh=False)
-    cpu = World(torch.device("cpu"))
-    score = CandidateScorer(supernet, card, held_out[:frames], cpu, ledger.scores)
-    score_again = CandidateScorer(supernet, card, held_out[frames:][:OTHER_FRAMES], cpu, {})
+    cpu = DistributedContext(torch.device("cpu"))
+    score = CandidateScorer(supernet, metadata, held_out[:frames], cpu, ledger.scores)
+    score_again = CandidateScorer(supernet, metadata, held_out[frames:][:OTHER_FRAMES], cpu, {})
 
     @functools.cache
     def admits(genome):

@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING, Any
 from edgemeter.errors import EdgemeterError
 
 if TYPE_CHECKING:
-    from edgemeter.devices.bench import bench
-    from edgemeter.exporting import export_model
-    from edgemeter.reports.report import report
     from edgemeter.search.searching import search_models
-    from edgemeter.training.train import train
-    from edgemeter.workflow import run
+    from edgemeter.workflows.bench import bench
+    from edgemeter.workflows.export import export_model
+    from edgemeter.workflows.report import report
+    from edgemeter.workflows.run import run
+    from edgemeter.workflows.train import train
 
 __all__ = ["EdgemeterError", "bench", "export_model", "report", "run", "search_models", "train"]
 
 # Imported on first use, so that only the steps that need torch pay for it.
 _MODULES = {
-    "bench": "edgemeter.devices.bench",
-    "export_model": "edgemeter.exporting",
-    "report": "edgemeter.reports.report",
-    "run": "edgemeter.workflow",
+    "bench": "edgemeter.workflows.bench",
+    "export_model": "edgemeter.workflows.export",
+    "report": "edgemeter.workflows.report",
+    "run": "edgemeter.workflows.run",
     "search_models": "edgemeter.search.searching",
-    "train": "edgemeter.training.train",
+    "train": "edgemeter.workflows.train",
 }
 
 

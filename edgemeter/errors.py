@@ -7,3 +7,12 @@ class EdgemeterError(Exception):
 
 class UsageError(EdgemeterError):
     """The call itself was wrong: an unknown name, or options that contradict each other."""
+
+
+class DeviceFault(EdgemeterError):
+    """A request failed on the device. The agent may have gone with it: see `Agent.lost`."""
+
+
+def first_line(error: BaseException) -> str:
+    """The first line of another library's error, as a sentence to quote in one of ours."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".") + "."

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from edgemeter.devices import rounds
 from tests.export.old_runtimes import OldRuntimes
 from tests.standins.programs import standin_program
 from tests.standins.sshd import running_sshd
@@ -42,15 +41,6 @@ def away_from_the_users_cache_and_keys(tmp_path_factory):
         patch.setenv("EDGEMETER_LOCK", str(tmp_path_factory.mktemp("agent-lock") / "lock"))
         patch.delenv("SSH_AUTH_SOCK", raising=False)
         yield
-
-
-@pytest.fixture(autouse=True)
-def quick_rounds(request, monkeypatch):
-    """One process and the fewest rounds, for all tests but those of the sampling itself."""
-    if not request.node.path.match("test_rounds.py"):
-        monkeypatch.setattr(rounds, "ROUNDS_PER_PROCESS", 1000)
-        monkeypatch.setattr(rounds, "MOST_ROUNDS", 0)
-        monkeypatch.setattr(rounds, "MOST_WARM_UPS", 1)
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
 
 import edgemeter
-from edgemeter.tasks.spec import IMAGENET_MEAN, IMAGENET_STD
+from edgemeter.schemas.task import IMAGENET_MEAN, IMAGENET_STD
 from tests.standins.edgetpu import compiler
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "coral_depth.py"

@@ -47,6 +47,7 @@ def test_the_main_job(package, tmp_path):
         "1x3x64x64",
         "--runtime",
         "tflite",
+        "--time-budget=0.1",
         "-o",
         "out",
     ]

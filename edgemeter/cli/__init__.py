@@ -8,9 +8,10 @@ from edgemeter.errors import EdgemeterError, UsageError
 INTERRUPTED = 130
 
 
-def main() -> None:
+def main(**internal: object) -> None:
+    """Run the command in sys.argv. `internal` gives values to options that have no flag."""
     try:
-        app(prog_name="edgemeter")
+        app(prog_name="edgemeter", obj=internal)
     except Exception as error:
         if _follows_ctrl_c(error):
             sys.exit(INTERRUPTED)

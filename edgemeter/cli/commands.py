@@ -1,23 +1,28 @@
 """The commands. Each imports its work late, so that `--help` is quick and needs no torch."""
 
 import shlex
-import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 from rich.table import Column, Table
+from typer import Argument, Option
 
 import edgemeter
-from edgemeter.cli import options
-from edgemeter.cli.compare import compare
-from edgemeter.cli.display import file_line, shown_progress
+from edgemeter.backends.edgetpu import EDGE_TPU, EdgeTpu, cannot_compile, compile_bundle
+from edgemeter.backends.targets import target_named
+from edgemeter.cli.display import file_line, is_first_process, shown_progress
 from edgemeter.cli.doctor import doctor
-from edgemeter.cli.search import search
-from edgemeter.cli.train import train
+from edgemeter.cli.flags import command_line, help_text, with_flags
+from edgemeter.options.bench import BenchOptions, ExternalFileOptions, MeasureOptions, TimingOptions
+from edgemeter.options.export import CompileOptions, ExportOptions, LoadOptions
+from edgemeter.options.report import CompareOptions, ReportOptions
+from edgemeter.options.training import SearchOptions, TrainOptions
+from edgemeter.schemas.bundle import Bundle
 
 MODEL_HELP = "A checkpoint, file.py:factory, a .pt2 or .onnx file, or a built-in name."
+
 
 app = typer.Typer(
     help="Take a PyTorch model to a small board and come back with a table.",
@@ -28,301 +33,132 @@ app = typer.Typer(
 )
 
 
+RunFolder = Annotated[
+    Path, Option("-o", "--output", metavar="DIR", help="For bundles, results and report.")
+]
+
+
+def _output(metavar: str, help: str) -> Any:
+    return Option("-o", "--output", metavar=metavar, help=help)
+
+
 @app.command()
+@with_flags
 def run(
-    models: Annotated[list[str], typer.Argument(metavar="MODEL", help=MODEL_HELP)],
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="DIR", help="For bundles, results and report.")
-    ],
-    arch: options.Arch = None,
-    weights_key: options.WeightsKey = None,
-    allow_pickle: options.AllowPickle = False,
-    pretrained: options.Pretrained = False,
-    input_shapes: options.InputShapes = None,
-    blocks: options.Blocks = None,
-    target: options.Target = None,
-    formats: options.Formats = None,
-    precisions: options.Precisions = None,
-    task: options.Task = None,
-    output_unit: options.OutputUnit = None,
-    mean: options.Mean = None,
-    std: options.Std = None,
-    crop: options.Crop = None,
-    interpolation: options.Interpolation = None,
-    classes: options.Classes = None,
-    calibration: options.Calibration = None,
-    quick: options.Quick = False,
-    max_loss: options.MaxLoss = None,
-    seed: options.Seed = 0,
-    edgetpu_compiler: options.EdgeTpuCompiler = None,
-    devices: options.Devices = None,
-    runtimes: options.Runtimes = None,
-    data: options.Data = None,
-    max_frames: options.MaxFrames = None,
-    depth_scale: options.DepthScale = None,
-    python: options.Python = None,
-    ssh_config: options.SshConfig = None,
-    inventory: options.Inventory = None,
-    lock_clocks: options.LockClocks = False,
-    fresh: options.Fresh = False,
-    runtime_wheels: options.RuntimeWheels = None,
-    save_engines: options.SaveEngines = None,
-    baseline: options.Baseline = None,
+    models: Annotated[list[str], Argument(metavar="MODEL", help=MODEL_HELP)],
+    output: RunFolder,
+    loading: LoadOptions,
+    exporting: ExportOptions,
+    measuring: BenchOptions,
+    reporting: ReportOptions,
 ) -> None:
     """Export models, measure them on each device, and write DIR/report.md."""
-    settings = options.export_settings(
-        arch=arch,
-        weights_key=weights_key,
-        allow_pickle=allow_pickle,
-        pretrained=pretrained,
-        input_shapes=input_shapes,
-        blocks=blocks,
-        formats=formats,
-        precisions=precisions,
-        task=task,
-        output_unit=output_unit,
-        mean=mean,
-        std=std,
-        crop=crop,
-        interpolation=interpolation,
-        classes=classes,
-        calibration=calibration,
-        quick=quick,
-        max_loss=max_loss,
-        seed=seed,
-        edgetpu_compiler=edgetpu_compiler,
-    )
+    from edgemeter.reports.render.markdown import opening
+    from edgemeter.workflows.run import run_models
+
     with shown_progress() as progress:
-        markdown = edgemeter.run(
-            models,
-            output,
-            target=options.name(target),
-            devices=devices or ("local",),
-            runtimes=options.names(runtimes),
-            data=data,
-            max_frames=max_frames,
-            depth_scale=depth_scale,
-            python=python,
-            ssh_config=ssh_config,
-            inventory=inventory,
-            lock_clocks=lock_clocks,
-            fresh=fresh,
-            runtime_wheels=runtime_wheels,
-            save_engines=save_engines,
-            baseline=baseline,
-            command=_command_line(),
-            progress=progress,
-            **settings,
-        )
-    typer.echo(_opening(markdown), nl=False)
+        document = run_models(models, output, loading, exporting, measuring, reporting, progress)
+    typer.echo(opening(document), nl=False)
 
 
 @app.command()
+@with_flags
 def export(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help=MODEL_HELP)],
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="BUNDLE", help="The folder to write.")
-    ],
-    arch: options.Arch = None,
-    weights_key: options.WeightsKey = None,
-    allow_pickle: options.AllowPickle = False,
-    pretrained: options.Pretrained = False,
-    input_shapes: options.InputShapes = None,
-    blocks: options.Blocks = None,
-    target: options.Target = None,
-    formats: options.Formats = None,
-    precisions: options.Precisions = None,
-    task: options.Task = None,
-    output_unit: options.OutputUnit = None,
-    mean: options.Mean = None,
-    std: options.Std = None,
-    crop: options.Crop = None,
-    interpolation: options.Interpolation = None,
-    classes: options.Classes = None,
-    calibration: options.Calibration = None,
-    quick: options.Quick = False,
-    max_loss: options.MaxLoss = None,
-    seed: options.Seed = 0,
-    edgetpu_compiler: options.EdgeTpuCompiler = None,
+    model: Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)],
+    output: Annotated[Path, _output("BUNDLE", "The folder to write.")],
+    loading: LoadOptions,
+    options: ExportOptions,
 ) -> None:
-    """Write a model's files for one target, each checked against PyTorch."""
-    settings = options.export_settings(
-        arch=arch,
-        weights_key=weights_key,
-        allow_pickle=allow_pickle,
-        pretrained=pretrained,
-        input_shapes=input_shapes,
-        blocks=blocks,
-        formats=formats,
-        precisions=precisions,
-        task=task,
-        output_unit=output_unit,
-        mean=mean,
-        std=std,
-        crop=crop,
-        interpolation=interpolation,
-        classes=classes,
-        calibration=calibration,
-        quick=quick,
-        max_loss=max_loss,
-        seed=seed,
-        edgetpu_compiler=edgetpu_compiler,
-    )
+    """Write a model's files for one target (by default host), each checked against PyTorch."""
     with shown_progress() as progress:
         bundle = edgemeter.export_model(
-            model, output, target=options.name(target) or "host", progress=progress, **settings
+            model, output, loading=loading, options=options, progress=progress
         )
     for file in bundle.manifest.files:
         typer.echo(file_line(output, file, bundle.manifest.model.from_onnx))
 
 
 @app.command(name="compile")
-def compile_bundle(
+@with_flags
+def compile_files(
     folder: Annotated[
-        Path, typer.Argument(metavar="BUNDLE", help="Exported for coral, with int8 files.")
+        Path, Argument(metavar="BUNDLE", help="Exported for coral, with int8 files.")
     ],
-    edgetpu_compiler: options.EdgeTpuCompiler = None,
+    options: CompileOptions,
     timeout: Annotated[
-        int, typer.Option("--timeout", metavar="SECONDS", min=1, max=86_400, help="For each file.")
+        int, Option("--timeout", metavar="SECONDS", min=1, max=86_400, help="For each file.")
     ] = 180,
 ) -> None:
     """Compile a bundle's int8 files for the Edge TPU."""
-    from edgemeter.export.bundle import EDGE_TPU, Bundle
-    from edgemeter.export.edgetpu.compiling import finish_for_edgetpu
-
+    bundle = Bundle.open(folder)
+    if EDGE_TPU not in target_named(bundle.manifest.target).releases:
+        raise cannot_compile(bundle, f"is for {bundle.manifest.target}")
     with shown_progress() as progress:
-        bundle = finish_for_edgetpu(
-            Bundle.open(folder),
-            edgetpu_compiler,
-            required=True,
-            timeout_seconds=timeout,
-            progress=progress,
-        )
+        compile_bundle(bundle, options, progress=progress, timeout_seconds=timeout)
     for file in bundle.manifest.files:
-        if file.format == EDGE_TPU:
+        if file.format == EdgeTpu.format:
             typer.echo(file_line(folder, file))
 
 
 @app.command()
+@with_flags
 def bench(
     bundles: Annotated[
-        list[Path],
-        typer.Argument(metavar="BUNDLE_OR_FILE", help="Bundles, or .onnx and .tflite files."),
+        list[Path], Argument(metavar="BUNDLE_OR_FILE", help="Bundles, or .onnx and .tflite files.")
     ],
-    output: Annotated[
-        Path,
-        typer.Option("-o", "--output", metavar="RESULTS", help="The folder to add results to."),
-    ],
-    input_shapes: Annotated[
-        options.Texts,
-        typer.Option(
-            "--input-shape", metavar="SHAPE", help="For a file with dynamic inputs. Once per input."
-        ),
-    ] = None,
-    devices: options.Devices = None,
-    runtimes: options.Runtimes = None,
-    data: options.Data = None,
-    max_frames: options.MaxFrames = None,
-    depth_scale: options.DepthScale = None,
-    python: options.Python = None,
-    ssh_config: options.SshConfig = None,
-    inventory: options.Inventory = None,
-    lock_clocks: options.LockClocks = False,
-    fresh: options.Fresh = False,
-    runtime_wheels: options.RuntimeWheels = None,
-    save_engines: options.SaveEngines = None,
+    output: Annotated[Path, _output("RESULTS", "The folder to add results to.")],
+    external: ExternalFileOptions,
+    options: BenchOptions,
 ) -> None:
     """Time bundles or files on each device and, with --data, score them there."""
     with shown_progress() as progress:
-        edgemeter.bench(
-            bundles,
-            output,
-            input_shapes=[options.shape(text) for text in input_shapes or ()],
-            devices=devices or ("local",),
-            runtimes=options.names(runtimes),
-            data=data,
-            max_frames=max_frames,
-            depth_scale=depth_scale,
-            python=python,
-            ssh_config=ssh_config,
-            inventory=inventory,
-            lock_clocks=lock_clocks,
-            fresh=fresh,
-            runtime_wheels=runtime_wheels,
-            save_engines=save_engines,
-            command=_command_line(),
-            progress=progress,
-        )
+        edgemeter.bench(bundles, output, external=external, options=options, progress=progress)
         progress.note(f"Done. For the tables: edgemeter report {shlex.quote(str(output))}")
 
 
 @app.command()
+@with_flags
 def report(
-    results: Annotated[
-        list[Path], typer.Argument(metavar="RESULTS", help="Results folders or files.")
-    ],
+    results: Annotated[list[Path], Argument(metavar="RESULTS", help="Results folders or files.")],
+    options: ReportOptions,
     output: Annotated[
-        Path | None,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="FILE",
-            help="A .md, .html, .csv, .json or .tex. Default: print.",
-        ),
+        Path | None, _output("FILE", "A .md, .html, .csv, .json or .tex. Default: print.")
     ] = None,
-    baseline: options.Baseline = None,
 ) -> None:
     """Turn stored results into tables."""
-    text = edgemeter.report(results, output, baseline=baseline)
+    text = edgemeter.report(results, output, options=options)
     if output is None:
         typer.echo(text, nl=False)
 
 
 @app.command()
 def check(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Any .onnx or .tflite file.")],
-    target: Annotated[
-        str, typer.Option("--target", metavar="NAME", help="host, coral or jetson-tx1.")
-    ],
+    file: Annotated[Path, Argument(metavar="FILE", help="Any .onnx or .tflite file.")],
+    target: Annotated[str, Option("--target", metavar="NAME", help=help_text("One of {targets}."))],
 ) -> None:
     """Tell whether a file will load on a board, and list what will not."""
-    from edgemeter.export.foreign import open_foreign
-    from edgemeter.export.problems import grouped
-    from edgemeter.export.targets import target_named
+    from edgemeter.workflows.check import check_file
 
-    board = target_named(target.strip())
-    foreign = open_foreign(file)
-    problems = grouped(foreign.problems(board))
-    where = f"{board.name} ({foreign.runtime(board)})"
-    typer.echo(f"{file} will not work on {where}:" if problems else f"{file} will load on {where}.")
-    for problem in problems:
-        typer.echo(f"- {problem}")
-    for note in foreign.notes():
-        typer.echo(f"Note: {note}")
-    if foreign.FORMAT not in board.formats:
-        typer.echo(f"Note: {board.name} does not come with {foreign.runtime(board)}.")
-    if board.tflite.edge_tpu and (mapping := foreign.edge_tpu_estimate()):
-        typer.echo(f"On the Edge TPU, once compiled. {mapping.summary()}")
-        for line in mapping.details():
-            typer.echo(f"- {line}")
-    raise typer.Exit(1 if problems else 0)
+    loads, lines = check_file(file, target.strip())
+    typer.echo("\n".join(lines))
+    raise typer.Exit(0 if loads else 1)
 
 
-app.command()(doctor)
+app.command()(with_flags(doctor))
 
 
 @app.command()
-def demo(
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="DIR", help="For bundles, results and report.")
-    ] = Path("out/demo"),
-) -> None:
+@with_flags
+def demo(timing: TimingOptions, output: RunFolder = Path("out/demo")) -> None:
     """Time and score the three XXS models on synthetic rooms. Needs no board, data or network."""
     from edgemeter.demo.running import run_demo
+    from edgemeter.reports.render.markdown import opening
 
     with shown_progress() as progress:
-        markdown, caveat = run_demo(output, _command_line(), progress)
-    typer.echo(f"{_opening(markdown)}\n{caveat}")
+        document, caveat = run_demo(
+            output, BenchOptions(timing=timing, command=command_line()), progress
+        )
+    typer.echo(f"{opening(document)}\n{caveat}")
 
 
 @app.command()
@@ -338,16 +174,59 @@ def models() -> None:
     Console().print(table)
 
 
-def _opening(markdown: str) -> str:
-    from edgemeter.reports.markdown import opening
+@app.command()
+@with_flags
+def compare(
+    old: Annotated[Path, Argument(metavar="OLD", help="Results, or a bundle.")],
+    new: Annotated[Path, Argument(metavar="NEW", help="The same kind as OLD.")],
+    limits: CompareOptions,
+    options: MeasureOptions,
+) -> None:
+    """Exit 1 if NEW is really slower or less accurate than OLD."""
+    from edgemeter.workflows import compare as comparing
 
-    return opening(markdown)
+    with shown_progress() as progress:
+        verdicts = comparing.compare(old, new, limits, options, progress)
+    for each in verdicts:
+        typer.echo(f"{'REGRESSION' if each.regressed else 'ok':<10} {each.text}")
+    raise typer.Exit(int(any(each.regressed for each in verdicts)))
 
 
-def _command_line() -> str:
-    return shlex.join(["edgemeter", *sys.argv[1:]])
+@app.command()
+@with_flags
+def train(
+    model: Annotated[
+        str, Argument(metavar="MODEL", help="A built-in name, checkpoint or file.py:factory.")
+    ],
+    data: Annotated[
+        Path, Option("--data", metavar="DATA", help="Labelled frames, or photos to distil on.")
+    ],
+    output: Annotated[Path, _output("DIR", "For checkpoints and curves.")],
+    options: TrainOptions,
+) -> None:
+    """Train, distil or prune a model, and write DIR/best.safetensors. Run it again to resume."""
+    with shown_progress() as progress:
+        best = edgemeter.train(model, data, output, options=options, progress=progress)
+    if is_first_process():
+        typer.echo(best)
 
 
-app.command()(compare)
-app.command()(train)
-app.command()(search)
+@app.command()
+@with_flags
+def search(
+    space: Annotated[
+        str, Argument(metavar="SPACE", help="vit, lvt, or their copies vit-small, lvt-small.")
+    ],
+    data: Annotated[Path, Option("--data", metavar="DATA", help="Labelled training photos.")],
+    output: Annotated[Path, _output("DIR", "For the supernet and winners.")],
+    options: SearchOptions,
+) -> None:
+    """Train a supernet, search it, and write DIR/winner.safetensors. Run it again to resume."""
+    with shown_progress() as progress:
+        summary = edgemeter.search_models(
+            space.strip(), data, output, options=options, progress=progress
+        )
+        if is_first_process():
+            progress.note(f"Wrote the report with its plots to {output / 'report.md'}.")
+    if is_first_process():
+        typer.echo(summary)

@@ -13,9 +13,10 @@ from rich.console import Console
 
 from edgemeter.progress import Progress
 from edgemeter.prompts import Prompter, prompting
+from edgemeter.schemas.enums import Format, Precision
 
 if TYPE_CHECKING:
-    from edgemeter.export.bundle import ModelFile
+    from edgemeter.schemas.bundle import ModelFile
 
 LINES_PER_STEP = 4
 
@@ -27,12 +28,12 @@ def is_first_process() -> bool:
 
 def file_line(folder: Path, file: "ModelFile", from_onnx: bool = False) -> str:
     facts = [f"{file.size_bytes / 1000:,.0f} kB"]
-    if file.format == "edgetpu" and (mapping := file.edge_tpu):
+    if file.format == Format.EDGETPU and (mapping := file.edge_tpu):
         facts.append(f"{mapping.mapped} of {mapping.operators} operators on the Edge TPU")
     elif guard := file.quantization:
         verdict = "within" if guard.loss <= guard.limit else "PAST"
         facts.append(f"loss {guard.loss:.1%}, {verdict} the limit of {guard.limit:.1%}")
-    elif file.precision == "fp32":
+    elif file.precision == Precision.FP32:
         source = "the source file" if from_onnx else "PyTorch"
         facts.append(f"error against {source} {file.parity:.1e} of the output's range")
     return f"{folder / file.path}: {', '.join(facts)}"

@@ -4,18 +4,16 @@ from typing import Annotated
 
 import typer
 
-from edgemeter.cli import options
 from edgemeter.cli.display import shown_progress
 from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.options.bench import AccessOptions
 
 
 def doctor(
+    access: AccessOptions,
     device: Annotated[
         str, typer.Argument(metavar="DEVICE", help="As for --device, or all.")
     ] = "local",
-    python: options.Python = None,
-    ssh_config: options.SshConfig = None,
-    inventory: options.Inventory = None,
     accept_host_key: Annotated[
         str | None,
         typer.Option(
@@ -26,11 +24,11 @@ def doctor(
     ] = None,
 ) -> None:
     """Tell what a device is, what can run there, and what to do about the rest."""
-    from edgemeter.devices.doctor import diagnose
-    from edgemeter.devices.inventory import resolve_devices
+    from edgemeter.devices.board.doctor import diagnose
+    from edgemeter.devices.link.inventory import resolve_devices
 
     all_usable = True
-    for spec in resolve_devices([device], python, ssh_config, inventory):
+    for spec in resolve_devices([device], access):
         try:
             with shown_progress(accept_host_key) as progress:
                 progress.step(f"Examining {spec.name}")

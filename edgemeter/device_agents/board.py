@@ -12,7 +12,7 @@ __all__ = ["PowerSampler", "read_state"]
 
 HOT_MARGIN_C = 5  # this near to the temperature at which it slows down, a board is hot
 USUAL_LIMIT_C = 85  # where the kernel names none, and the Edge TPU's first step
-LOWEST_LIMIT_C = 50  # trip points below it guard against the cold
+MIN_LIMIT_C = 50  # trip points below it guard against the cold
 # Cooling devices that take speed away, unlike fans, alerts and voltage tables.
 SLOWING = re.compile(r"cpufreq|devfreq|balanced|^Processor$|powerclamp")
 GPU = re.compile(r"gpu|\.g[apv]1\db$")  # 57000000.gpu on a TX1, 17000000.ga10b on an Orin
@@ -70,7 +70,7 @@ def _slowing_temperature(zone: Path) -> float:
         trip = kind.name.split("_")[2]
         limit = number(zone / f"trip_point_{trip}_temp", 1000) or 0
         slows = any(map(SLOWING.search, coolers.get(trip, ["cpufreq"])))
-        if text(kind) == "passive" and slows and limit >= LOWEST_LIMIT_C:
+        if text(kind) == "passive" and slows and limit >= MIN_LIMIT_C:
             limits.append(limit)
     return min(limits, default=USUAL_LIMIT_C)
 

@@ -5,7 +5,7 @@ import platform
 import sys
 from pathlib import Path
 
-from .warden import Warden
+from .watchdog import Watchdog
 from .wheels import PACKAGES_VARIABLE
 
 THREAD_LIMITS = (
@@ -23,7 +23,7 @@ def main() -> None:
     if platform.machine() == "aarch64":
         # Without it numpy 1.19.5 dies on a Jetson with "Illegal instruction".
         os.environ.setdefault("OPENBLAS_CORETYPE", "ARMV8")
-    warden = Warden()
+    watchdog = Watchdog()
     # Whatever a runtime prints goes to stderr, and so cannot land inside a reply.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
@@ -36,4 +36,4 @@ def main() -> None:
     from .server import Server
 
     cache = FileCache(Path(sys.argv[0]).parent / "files")
-    Server(cache, core, warden).serve(sys.stdin.buffer, replies)
+    Server(cache, core, watchdog).serve(sys.stdin.buffer, replies)

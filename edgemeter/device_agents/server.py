@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
 from time import perf_counter
 from typing import IO, Any, Callable, Dict, List, Optional
@@ -9,8 +10,6 @@ from typing import IO, Any, Callable, Dict, List, Optional
 import numpy as np
 
 from ..runtimes.base import Runner
-from ..runtimes.registry import RUNNERS
-from ..runtimes.tensorrt_engines import load_engine
 from . import wheels
 from .board import PowerSampler, read_state
 from .cache import FileCache
@@ -19,7 +18,7 @@ from .lock import claim_board
 from .protocol import Message, receive, send
 from .timing import time_inferences
 from .usage import peak_mb, queued_seconds, restart_peak_mb
-from .warden import IDLE_SECONDS, Warden
+from .watchdog import IDLE_SECONDS, Watchdog
 
 Arrays = List[np.ndarray]
 
@@ -30,12 +29,12 @@ class Server:
     The agent is killed if that takes longer than the request's "deadline_seconds".
     """
 
-    def __init__(self, cache: FileCache, core: Optional[int], warden: Warden) -> None:
+    def __init__(self, cache: FileCache, core: Optional[int], watchdog: Watchdog) -> None:
         self._cache = cache
         self._core = core
         self._runners: List[Runner] = []  # a handle is an index into these
         self._frames: Arrays = []
-        self._warden = warden
+        self._watchdog = watchdog
         self._deadline_seconds = IDLE_SECONDS
         self._loading: Dict[str, Any] = {}  # of the model that was opened last
 
@@ -56,23 +55,23 @@ class Server:
         if request.arrays:
             arguments["arrays"] = request.arrays
         self._deadline_seconds = arguments.pop("deadline_seconds")
-        self._warden.allow(self._deadline_seconds)
+        self._watchdog.allow(self._deadline_seconds)
         try:
             handler: Callable[..., Message] = getattr(self, "do_" + arguments.pop("do"))
             return handler(**arguments)
         except Exception as error:  # runtimes raise all sorts, and the next request may be fine
             return _reply(error=_describe(error))
         finally:
-            self._warden.allow(IDLE_SECONDS)
+            self._watchdog.allow(IDLE_SECONDS)
 
     def do_claim(self, user: str, predecessor: Optional[int]) -> Message:
         return _reply(holder=claim_board(user, predecessor))
 
-    def do_probe(self, runtimes: List[str]) -> Message:
+    def do_probe(self, runners: Dict[str, str]) -> Message:
         versions, missing = {}, {}
-        for name in runtimes:
+        for name, runner in runners.items():
             try:
-                versions[name] = RUNNERS[name].version()
+                versions[name] = _runner_class(runner).version()._asdict()
             except Exception as error:  # a broken installation fails in more ways than ImportError
                 missing[name] = _describe(error)
         return _reply(system=system_facts(self._core), versions=versions, missing=missing)
@@ -100,18 +99,17 @@ class Server:
             wheels.unpack(paths, launcher.parent, python)
         return _reply(python=str(launcher) if launcher.exists() else None)
 
-    def do_build_engine(self, path: str, precision: str, float32_nodes: List[str]) -> Message:
-        _, engine_file = load_engine(Path(path), precision, float32_nodes)
-        return _reply(path=str(engine_file))
+    def do_prepare(self, runner: str, path: str, **options: Any) -> Message:
+        return _reply(path=_runner_class(runner).prepare(path, **options))
 
     def do_read_chunk(self, path: str, offset: int, size: int) -> Message:
         with open(path, "rb") as file:
             file.seek(offset)
             return Message({"total": os.path.getsize(path)}, [np.frombuffer(file.read(size), "u1")])
 
-    def do_open(self, runtime: str, path: str, **options: Any) -> Message:
+    def do_open(self, runner: str, path: str, **options: Any) -> Message:
         before_mb, start = restart_peak_mb(), perf_counter()
-        self._runners.append(RUNNERS[runtime](path, **options))
+        self._runners.append(_runner_class(runner)(path, **options))
         self._loading = {"before_mb": before_mb, "ms": (perf_counter() - start) * 1000}
         return _reply(handle=len(self._runners) - 1)
 
@@ -125,9 +123,9 @@ class Server:
         """Run once. These inputs stay in place for `do_time`."""
         return self._infer(handle, arrays)
 
-    def do_time(self, handle: int, fewest: int, most: int, seconds: float) -> Message:
+    def do_time(self, handle: int, min_runs: int, max_runs: int, seconds: float) -> Message:
         before, start = queued_seconds(), perf_counter()
-        turn = time_inferences(self._runners[handle], fewest, most, seconds)
+        turn = time_inferences(self._runners[handle], min_runs, max_runs, seconds)
         elapsed, after = perf_counter() - start, queued_seconds()
         queued = None if before is None or after is None else (after - before) / elapsed
         return _reply(queued=queued, state=read_state(), **turn)
@@ -157,11 +155,17 @@ class Server:
 
     def _infer(self, handle: int, inputs: Arrays) -> Message:
         runner = self._runners[handle]
-        self._warden.allow(self._deadline_seconds)  # for each frame of a batch
+        self._watchdog.allow(self._deadline_seconds)  # for each frame of a batch
         runner.set_inputs(inputs)
         start = perf_counter()
         runner.run()
         return Message({"ms": (perf_counter() - start) * 1000}, runner.get_outputs())
+
+
+def _runner_class(name: str) -> Any:
+    """The class that "module:Class" names in the package `runtimes`."""
+    module, _, kind = name.partition(":")
+    return getattr(import_module("..runtimes." + module, __package__), kind)
 
 
 def _reply(**fields: Any) -> Message:

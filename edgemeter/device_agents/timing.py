@@ -7,8 +7,8 @@ from typing import Any, Dict, List
 from ..runtimes.base import Runner
 
 
-def time_inferences(runner: Runner, fewest: int, most: int, seconds: float) -> Dict[str, Any]:
-    """Time single inferences for `seconds`, but at least `fewest` and at most `most` of them.
+def time_inferences(runner: Runner, min_runs: int, max_runs: int, seconds: float) -> Dict[str, Any]:
+    """Time single inferences for `seconds`, but at least `min_runs` and at most `max_runs` of them.
 
     Returns every sample: "ms" for the calls, and "blocks_ms" for the blocks seen inside them.
     """
@@ -20,7 +20,7 @@ def time_inferences(runner: Runner, fewest: int, most: int, seconds: float) -> D
         runner.restore_inputs()
         run()  # not timed: it wins back the caches from whichever model ran last
         deadline = perf_counter() + seconds
-        while len(samples) < most:
+        while len(samples) < max_runs:
             runner.restore_inputs()
             start = perf_counter()
             run()
@@ -28,7 +28,7 @@ def time_inferences(runner: Runner, fewest: int, most: int, seconds: float) -> D
             samples.append((stop - start) * 1000)
             for part, elapsed in runner.block_seconds().items():
                 blocks.setdefault(part, []).append(elapsed * 1000)
-            if len(samples) >= fewest and stop >= deadline:
+            if len(samples) >= min_runs and stop >= deadline:
                 break
     finally:
         gc.enable()

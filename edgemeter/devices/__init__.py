@@ -1,1 +1,1 @@
-"""The host's side of a benchmark: links to devices, the plan, and storing what was measured."""
+"""The host's side of a device: the link to it, what it is, and benchmarks on it."""

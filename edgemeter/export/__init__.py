@@ -1,0 +1,1 @@
+"""Turns a captured model into verified ONNX and TFLite files."""

@@ -10,18 +10,19 @@ import onnx
 import onnx_ir as ir
 
 from edgemeter.errors import EdgemeterError
-from edgemeter.export.bundle import (
-    ModelFile,
-)
-from edgemeter.export.formats import FORMATS, Runner
+from edgemeter.export.formats import FORMATS, Predict
 from edgemeter.export.graph.access import UnsupportedOperator
 from edgemeter.export.graph.editing import output_names
 from edgemeter.export.onnx.half import nodes_to_keep, to_half
 from edgemeter.export.parity import FLOAT16_TOLERANCE, FLOAT32_TOLERANCE, parity_error
 from edgemeter.export.pieces import Piece
-from edgemeter.export.quantize.simulation import Frame
+from edgemeter.export.quantize.simulation import Inputs
 from edgemeter.export.request import Request
 from edgemeter.progress import Progress
+from edgemeter.schemas.bundle import (
+    ModelFile,
+)
+from edgemeter.schemas.enums import Format, Precision
 
 
 class _Inexact(EdgemeterError):
@@ -35,8 +36,8 @@ class FileWriter:
         self.files: list[ModelFile] = []
 
     def write(
-        self, piece: Piece, graph: ir.Graph, precision: str
-    ) -> list[tuple[ModelFile, Runner]]:
+        self, piece: Piece, graph: ir.Graph, precision: Precision
+    ) -> list[tuple[ModelFile, Predict]]:
         """The piece in each format, verified, and each file as it runs when read back."""
         written = []
         for name in list(self.formats):
@@ -50,12 +51,12 @@ class FileWriter:
         self.files += [file for file, _ in written]
         return written
 
-    def write_half(self, piece: Piece, frames: Sequence[Frame]) -> None:
+    def write_half(self, piece: Piece, frames: Sequence[Inputs]) -> None:
         """From the float32 ONNX file, so that both have the same nodes by the same names."""
-        model = onnx.load(self.folder / _path_of(piece, "fp32", "onnx"))
+        model = onnx.load(self.folder / _path_of(piece, Precision.FP32, Format.ONNX))
         kept = nodes_to_keep(model, chain([piece.sample.inputs], frames))
         content = to_half(model, kept).SerializeToString()
-        file, _ = self._store(content, piece, piece.graph, "fp16", "onnx")
+        file, _ = self._store(content, piece, piece.graph, Precision.FP16, Format.ONNX)
         file.float32_nodes = kept
         self.files.append(file)
         if not file.parity <= FLOAT16_TOLERANCE:
@@ -65,33 +66,33 @@ class FileWriter:
             )
 
     def _write(
-        self, piece: Piece, graph: ir.Graph, precision: str, format_name: str
-    ) -> tuple[ModelFile, Runner]:
-        write, target = FORMATS[format_name].write, self.request.target
+        self, piece: Piece, graph: ir.Graph, precision: Precision, format_name: Format
+    ) -> tuple[ModelFile, Predict]:
+        write, limits = FORMATS[format_name].write, self.request.limits[format_name]
         try:
-            return self._store(write(graph, target), piece, graph, precision, format_name)
+            return self._store(write(graph, limits), piece, graph, precision, format_name)
         except _Inexact:  # Winograd rounds more than a plain convolution does
-            plain = replace(
-                target,
-                onnx=replace(target.onnx, for_cpu=False),
-                tflite=replace(target.tflite, for_cpu=False),
-            )
+            plain = replace(limits, for_cpu=False)
             return self._store(write(graph, plain), piece, graph, precision, format_name)
 
     def _store(
-        self, content: bytes, piece: Piece, graph: ir.Graph, precision: str, format_name: str
-    ) -> tuple[ModelFile, Runner]:
+        self,
+        content: bytes,
+        piece: Piece,
+        graph: ir.Graph,
+        precision: Precision,
+        format_name: Format,
+    ) -> tuple[ModelFile, Predict]:
         path, file_format = _path_of(piece, precision, format_name), FORMATS[format_name]
-        target = self.request.target
         (self.folder / path).parent.mkdir(exist_ok=True)
         (self.folder / path).write_bytes(content)
 
         content = (self.folder / path).read_bytes()
-        if problems := file_format.problems(content, target):
-            raise EdgemeterError(f"{path} would not load on {target.name}. {problems[0]}")
+        if problems := file_format.problems(content, self.request.limits[format_name]):
+            raise EdgemeterError(f"{path} would not load on {self.request.target}. {problems[0]}")
         runner = file_format.open(content)
         parity = parity_error(runner(piece.sample.inputs), piece.sample.outputs)
-        if precision == "fp32" and not parity <= FLOAT32_TOLERANCE:
+        if precision == Precision.FP32 and not parity <= FLOAT32_TOLERANCE:
             raise _Inexact(
                 f"{path} of {self.request.model.name} differs from the original by {parity:.2g} of "
                 f"the output's range, and the limit is {FLOAT32_TOLERANCE:g}. Check that the model "
@@ -111,6 +112,6 @@ class FileWriter:
         return file, runner
 
 
-def _path_of(piece: Piece, precision: str, format_name: str) -> str:
+def _path_of(piece: Piece, precision: Precision, format_name: Format) -> str:
     stem = "model" if piece.is_whole else f"blocks/{piece.part.name}"
     return f"{stem}.{precision}.{format_name}"

@@ -2,35 +2,38 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import onnx
 import onnx_ir as ir
 
-from edgemeter.export.bundle import TensorSpec
 from edgemeter.export.graph.access import dtype_of, shape_of
 from edgemeter.export.graph.evaluation import open_session, run_session
-from edgemeter.export.graph.grids import grid_of
+from edgemeter.export.graph.qparams import qparams_of
 from edgemeter.export.onnx.check import onnx_problems
 from edgemeter.export.onnx.writer import write_onnx
-from edgemeter.export.targets import Target
 from edgemeter.export.tflite.check import tflite_problems
 from edgemeter.export.tflite.emitter import stored_dtype
 from edgemeter.export.tflite.running import open_tflite
 from edgemeter.export.tflite.writer import write_tflite
+from edgemeter.schemas.bundle import TensorSpec
+from edgemeter.schemas.enums import Format
 
-Runner = Callable[[Sequence[np.ndarray]], list[np.ndarray]]  # float, in PyTorch's layout
+Predict = Callable[[Sequence[np.ndarray]], list[np.ndarray]]  # float, in PyTorch's layout
 
 
 @dataclass(frozen=True)
-class Format:
-    write: Callable[[ir.Graph, Target], bytes]
-    problems: Callable[[bytes, Target], list[str]]
-    open: Callable[[bytes], Runner]
+class FileFormat:
+    """How files of one format are made and checked, given that format's limits."""
+
+    write: Callable[[ir.Graph, Any], bytes]
+    problems: Callable[[bytes, Any], list[str]]
+    open: Callable[[bytes], Predict]
     describe: Callable[[ir.Value, str], TensorSpec]  # an input or output, as the file has it
 
 
-def _open_onnx(content: bytes) -> Runner:
+def _open_onnx(content: bytes) -> Predict:
     session = open_session(content)
     return lambda inputs: run_session(session, inputs)
 
@@ -40,22 +43,25 @@ def _as_in_pytorch(value: ir.Value, name: str) -> TensorSpec:
 
 
 def _as_in_tflite(value: ir.Value, name: str) -> TensorSpec:
-    shape, dtype = shape_of(value), "int8" if grid_of(value) else stored_dtype(dtype_of(value)).name
+    shape, dtype = (
+        shape_of(value),
+        "int8" if qparams_of(value) else stored_dtype(dtype_of(value)).name,
+    )
     if len(shape) != 4:
         return TensorSpec(name=name, shape=shape, dtype=dtype)
     return TensorSpec(name=name, shape=(shape[0], *shape[2:], shape[1]), dtype=dtype, layout="nhwc")
 
 
 FORMATS = {
-    "onnx": Format(
-        write=lambda graph, target: write_onnx(graph, target.onnx),
-        problems=lambda content, target: onnx_problems(onnx.load_from_string(content), target.onnx),
+    Format.ONNX: FileFormat(
+        write=write_onnx,
+        problems=lambda content, limits: onnx_problems(onnx.load_from_string(content), limits),
         open=_open_onnx,
         describe=_as_in_pytorch,
     ),
-    "tflite": Format(
-        write=lambda graph, target: write_tflite(graph, target.tflite),
-        problems=lambda content, target: tflite_problems(content, target.tflite),
+    Format.TFLITE: FileFormat(
+        write=write_tflite,
+        problems=tflite_problems,
         open=open_tflite,
         describe=_as_in_tflite,
     ),

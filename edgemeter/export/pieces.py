@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from edgemeter.export.blocks import Activations, cut_block
-from edgemeter.export.bundle import WHOLE_MODEL, Part, Sample
-from edgemeter.export.capture import Captured
+from edgemeter.export.capture.blocks import Activations, cut_block
+from edgemeter.export.capture.tracing import Captured
 from edgemeter.export.graph.editing import clone
-from edgemeter.export.quantize.simulation import Frame
+from edgemeter.export.quantize.simulation import Inputs
+from edgemeter.schemas.bundle import WHOLE_MODEL, Part, Sample
 
 
 @dataclass(frozen=True)
@@ -17,14 +17,14 @@ class Piece:
     part: Part
     graph: ir.Graph
     sample: Sample
-    frames: list[Frame]  # a block's inputs, to calibrate on
+    frames: list[Inputs]  # a block's inputs, to calibrate on
 
     @property
     def is_whole(self) -> bool:
         return self.part.name == WHOLE_MODEL
 
 
-def cut_pieces(captured: Captured, modules: Sequence[str], frames: Sequence[Frame]) -> list[Piece]:
+def cut_pieces(captured: Captured, modules: Sequence[str], frames: Sequence[Inputs]) -> list[Piece]:
     """The whole model first. Blocks are cut before rewriting, which may erase their borders."""
 
     def part(name: str, module: str) -> Part:
@@ -37,7 +37,7 @@ def cut_pieces(captured: Captured, modules: Sequence[str], frames: Sequence[Fram
     activations = Activations(captured.graph, blocks)
     samples, *seen = (activations.samples(each) for each in (captured.sample.inputs, *frames))
     for index, block in enumerate(blocks):
-        inputs: list[Frame] = [frame[index].inputs for frame in seen]
+        inputs: list[Inputs] = [frame[index].inputs for frame in seen]
         pieces.append(
             Piece(part(f"T{index + 1}", block.module), block.graph(), samples[index], inputs)
         )

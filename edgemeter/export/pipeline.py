@@ -5,12 +5,7 @@ from importlib import metadata
 from pathlib import Path
 
 from edgemeter.errors import EdgemeterError
-from edgemeter.export.bundle import (
-    MANIFEST,
-    Bundle,
-    Manifest,
-)
-from edgemeter.export.capture import Captured
+from edgemeter.export.capture.tracing import Captured
 from edgemeter.export.file_writer import FileWriter
 from edgemeter.export.graph.access import UnsupportedOperator
 from edgemeter.export.graph.layers import macs_of
@@ -18,11 +13,17 @@ from edgemeter.export.pieces import Piece, cut_pieces
 from edgemeter.export.quantize.frames import spaced
 from edgemeter.export.quantize.guard import describe_loss
 from edgemeter.export.quantize.quantizer import FOR_TIMING, Quantizer
-from edgemeter.export.quantize.variants import Int8Options, ModelQuantization
+from edgemeter.export.quantize.variants import ModelQuantization
 from edgemeter.export.request import Request
 from edgemeter.export.rewrites import simplify
 from edgemeter.files import whole_folder
 from edgemeter.progress import Progress
+from edgemeter.schemas.bundle import (
+    MANIFEST,
+    Bundle,
+    Manifest,
+)
+from edgemeter.schemas.enums import Format, Precision
 
 _PACKAGES = ("edgemeter", "torch", "onnx", "onnxruntime", "ai-edge-litert")
 _OVERFLOW_FRAMES = 32
@@ -48,13 +49,19 @@ def _is_bundle(folder: Path) -> bool:
 def write_bundle(
     captured: Captured, blocks: Sequence[str], request: Request, folder: Path, progress: Progress
 ) -> Bundle:
-    block_frames = spaced(request.int8.frames, FOR_TIMING.range_frames) if request.int8 else []
-    half_frames = spaced(request.frames, _OVERFLOW_FRAMES) if "fp16" in request.precisions else []
+    block_frames = (
+        spaced(request.frames, FOR_TIMING.range_frames)
+        if Precision.INT8 in request.precisions
+        else []
+    )
+    half_frames = (
+        spaced(request.frames, _OVERFLOW_FRAMES) if Precision.FP16 in request.precisions else []
+    )
     pieces = cut_pieces(captured, blocks, block_frames or half_frames)
     fired = [simplify(piece.graph) for piece in pieces]
     manifest = Manifest(
         model=request.model.model_copy(update={"macs": sum(map(macs_of, captured.graph))}),
-        target=request.target.name,
+        target=request.target,
         task=request.task,
         parts=[piece.part for piece in pieces],
         files=[],
@@ -66,34 +73,35 @@ def write_bundle(
         for piece in pieces:
             piece.sample.save(draft / piece.part.sample)
         writer = FileWriter(request, draft, progress)
-        if "fp32" in request.precisions:
+        if Precision.FP32 in request.precisions:
             for done, piece in enumerate(pieces):
                 progress.step(f"Writing {request.model.name}", done, len(pieces))
-                writer.write(piece, piece.graph, "fp32")
-                if "fp16" in request.precisions:
+                writer.write(piece, piece.graph, Precision.FP32)
+                if Precision.FP16 in request.precisions:
                     writer.write_half(piece, half_frames if piece.is_whole else piece.frames)
-        if request.int8:
-            _write_quantized(pieces, request.int8, writer)
+        if Precision.INT8 in request.precisions:
+            _write_quantized(pieces, request, writer)
         manifest.files = writer.files
         manifest.save(draft / MANIFEST)
     return Bundle(folder, manifest)
 
 
-def _write_quantized(pieces: list[Piece], options: Int8Options, writer: FileWriter) -> None:
+def _write_quantized(pieces: list[Piece], request: Request, writer: FileWriter) -> None:
     whole, *blocks = pieces
-    name, limits, progress = (
-        writer.request.model.name,
-        writer.request.target.tflite,
-        writer.progress,
+    name, options, progress = request.model.name, request.int8, writer.progress
+    limits = request.limits[
+        Format.TFLITE
+    ]  # whose int8 kernels are the fewest, so it sets the forms
+    quantization = ModelQuantization(
+        whole.graph, request.frames, options, limits, request.classifies, progress
     )
-    quantization = ModelQuantization(whole.graph, options, limits, progress)
     # A block's files are there to be timed, so a few frames are enough.
     quantizers = [Quantizer(block.graph, block.frames, limits, FOR_TIMING) for block in blocks]
-    for precision in ("int8", "mixed"):
+    for precision in (Precision.INT8, Precision.MIXED):
         try:
             graph = quantization.graph(precision)
         except UnsupportedOperator as error:
-            if precision == "mixed":
+            if precision == Precision.MIXED:
                 raise
             progress.warn(f"{name} gets `mixed` files but no `int8` ones. {error}.")
             continue
@@ -102,5 +110,5 @@ def _write_quantized(pieces: list[Piece], options: Int8Options, writer: FileWrit
             tell = progress.note if file.quantization.loss <= options.max_loss else progress.warn
             tell(f"{name}: {describe_loss(file.path, file.quantization, options.quick)}")
         for block, quantizer in zip(blocks, quantizers, strict=True):
-            quantized = quantizer.integer() if precision == "int8" else quantizer.mixed()
+            quantized = quantizer.integer() if precision == Precision.INT8 else quantizer.mixed()
             writer.write(block, quantized.graph, precision)

@@ -1,24 +1,27 @@
 """What an export is to write."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from edgemeter.export.bundle import (
-    ModelInfo,
-)
-from edgemeter.export.quantize.simulation import Frame
-from edgemeter.export.quantize.variants import Int8Options
-from edgemeter.export.targets import Target
-from edgemeter.tasks.spec import TaskSpec
+from edgemeter.export.quantize.simulation import Inputs
+from edgemeter.options.export import Int8Options
+from edgemeter.schemas.bundle import ModelInfo
+from edgemeter.schemas.enums import Format, Precision
+from edgemeter.schemas.task import TaskSpec
 
 
 @dataclass(frozen=True)
 class Request:
+    """The user's options, settled for one model and one target."""
+
     model: ModelInfo
     task: TaskSpec | None
-    target: Target
-    formats: Sequence[str]
-    precisions: Sequence[str]
-    optional_formats: Sequence[str] = ()  # of `formats`: left out, with a warning, if they fail
-    int8: Int8Options | None = None  # set when `precisions` has int8
-    frames: Sequence[Frame] = ()  # real inputs, on which to look for overflow in fp16
+    target: str
+    limits: Mapping[Format, Any]  # the target's, for each format
+    formats: Sequence[Format]
+    precisions: Sequence[Precision]
+    optional_formats: Sequence[Format]  # of `formats`: left out, with a warning, if they fail
+    frames: Sequence[Inputs]  # real inputs: to calibrate int8 on, and to find overflow in fp16
+    int8: Int8Options
+    classifies: bool  # the first output is a score for each class

@@ -1,0 +1,1 @@
+"""The built-in architectures, and loading a model from what the user names."""

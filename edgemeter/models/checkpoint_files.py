@@ -11,17 +11,16 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from edgemeter.errors import EdgemeterError
-from edgemeter.export.capture import first_line
+from edgemeter.errors import EdgemeterError, first_line
 from edgemeter.mistaken_files import mistaken_for
 
-MOST_BYTES = 8 * 2**30
+MAX_BYTES = 8 * 2**30
 SAVE_ADVICE = "Pass a file written by torch.save(model.state_dict(), path)."
 PICKLE_ADVICE = (
     "Loading it would run code from the file. If you trust it, add --allow-pickle. "
     "Or save only the weights: torch.save(model.state_dict(), path)."
 )
-_MOST_CLASSES = 200
+_MAX_CLASSES = 200
 _ZIP, _OLD_TORCH = b"PK\x03\x04", b"\x80\x02\x8a\x0a"
 
 
@@ -40,9 +39,9 @@ class Unopened:
 
 def check_model_file(path: Path) -> None:
     """Refuse, without reading it all, a file that cannot be a model of any kind."""
-    if (size := path.stat().st_size) > MOST_BYTES:
+    if (size := path.stat().st_size) > MAX_BYTES:
         raise EdgemeterError(
-            f"{path} has {size / 2**30:.1f} GiB, and the limit is {MOST_BYTES // 2**30} GiB. "
+            f"{path} has {size / 2**30:.1f} GiB, and the limit is {MAX_BYTES // 2**30} GiB. "
             "Save the weights alone, without the optimizer's state."
         )
     if found := mistaken_for(path):
@@ -95,7 +94,7 @@ def _read_inertly(path: Path) -> object:
                 return _load(path, weights_only=True)
         except pickle.UnpicklingError as error:
             refused = re.search(r"GLOBAL ([\w.]+)", str(error))
-            if refused and refused[1] not in names and len(names) < _MOST_CLASSES:
+            if refused and refused[1] not in names and len(names) < _MAX_CLASSES:
                 names.append(refused[1])
             elif names:
                 raise EdgemeterError(

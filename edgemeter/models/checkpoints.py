@@ -16,8 +16,8 @@ from edgemeter.models.registry import ARCHITECTURES, Architecture, skeleton_of
 from edgemeter.progress import Progress
 
 TOP = "."  # the name of weights that lie under no key
-_MOST_LISTED = 5
-_DEEPEST = 4
+_MAX_LISTED = 5
+_MAX_DEPTH = 4
 _AVERAGED = re.compile(r"(?<![a-z])(ema|swa|shadow|averaged?)(?![a-z])", re.IGNORECASE)
 _T = TypeVar("_T")
 
@@ -116,9 +116,9 @@ class Checkpoint:
 
     def _say_what_was_loaded(self, match: Fit, name: str, progress: Progress) -> None:
         self._say_ignored(match.place, match.ignored, progress)
-        if match.foreign_layers:
+        if match.extra_layers:
             progress.warn(
-                f"{self.path.name} has layers that {name} lacks: {_listed(match.foreign_layers)}. "
+                f"{self.path.name} has layers that {name} lacks: {_listed(match.extra_layers)}. "
                 "They were ignored, which is right only if they served training alone."
             )
         if halves := {x.dtype for x in match.usable.values()} & {torch.float16, torch.bfloat16}:
@@ -142,7 +142,7 @@ def _walk(
     value: object, keys: tuple[str, ...], seen: set[int]
 ) -> Iterator[tuple[str, nn.Module | Unopened | Mapping[object, object]]]:
     """The models and dictionaries in a checkpoint, but for an optimizer's."""
-    if id(value) in seen or len(keys) > _DEEPEST:
+    if id(value) in seen or len(keys) > _MAX_DEPTH:
         return
     seen.add(id(value))
     if isinstance(value, nn.Module) or (isinstance(value, Unopened) and value.is_model):
@@ -156,6 +156,6 @@ def _walk(
             yield from _walk(each, (str(index),), seen)
 
 
-def _listed(names: Sequence[str], between: str = ", ", most: int = _MOST_LISTED) -> str:
+def _listed(names: Sequence[str], between: str = ", ", most: int = _MAX_LISTED) -> str:
     rest = len(names) - most
     return between.join(names[:most]) + (f"{between}and {rest} more" if rest > 0 else "")

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from edgemeter.errors import UsageError
-from edgemeter.export.calling import host_tensor
+from edgemeter.export.capture.calling import host_tensor
 
 Shapes = Sequence[tuple[int, ...]]
 

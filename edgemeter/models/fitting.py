@@ -11,7 +11,7 @@ from torch import Tensor, nn
 _WRAPPER = re.compile(r"(?<![^.])(_orig_mod|_fsdp_wrapped_module|_checkpoint_wrapped_module)\.")
 # Buffers that no output depends on. MAC counters leave the first two in every layer.
 _IDLE = ("total_ops", "total_params", "num_batches_tracked", "position_ids")
-_MOST_PREFIXES = 8
+_MAX_PREFIXES = 8
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Fit:
     usable: dict[str, Tensor]  # by the network's names
     problems: list[str]
     ignored: list[str]
-    foreign_layers: list[str]  # ignored too, though they might have been part of the model
+    extra_layers: list[str]  # ignored too, though they might have been part of the model
 
     @property
     def likeness(self) -> float:
@@ -40,7 +40,7 @@ def fits(
         stored = {_WRAPPER.sub("", key): tensor for key, tensor in group.items()}
         votes = [(_prefixes(stored, naming), naming) for naming in namings]
         counts, naming = max(votes, key=lambda each: max(each[0].values(), default=0))
-        prefixes = [prefix for prefix, _ in counts.most_common(_MOST_PREFIXES)] or [""]
+        prefixes = [prefix for prefix, _ in counts.most_common(_MAX_PREFIXES)] or [""]
         found += [_fit(wanted, naming, stored, place, prefix, prefixes) for prefix in prefixes]
     return found
 
@@ -79,7 +79,7 @@ def _fit(
 
     children = {name.partition(".")[0] for name in naming}
     copies = tuple(each for each in prefixes if len(each) > len(prefix))
-    ignored, foreign = defaultdict(list), []
+    ignored, external = defaultdict(list), []
     for key in stored:
         inside, name = key.startswith(prefix), key.removeprefix(prefix)
         if inside and name in naming:
@@ -89,10 +89,10 @@ def _fit(
             if child in children or child.isdecimal():  # a deeper network than this one
                 problems.append(f"{key} has no place in it")
             elif key.endswith(("weight", "bias")) and not key.startswith(copies):
-                foreign.append(key)
+                external.append(key)
         ignored[prefix + child if inside else key.partition(".")[0]].append(key)
     brief = [
         keys[0] if len(keys) == 1 else f"{len(keys)} tensors in {top}"
         for top, keys in ignored.items()
     ]
-    return Fit(f"{place}.{prefix}".strip("."), usable, problems, brief, foreign)
+    return Fit(f"{place}.{prefix}".strip("."), usable, problems, brief, external)

@@ -6,21 +6,22 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from edgemeter.errors import EdgemeterError, UsageError
-from edgemeter.export.bundle import ModelInfo
-from edgemeter.export.capture import first_line, quietly
+from edgemeter.errors import EdgemeterError, UsageError, first_line
 from edgemeter.files import sha256_of
-from edgemeter.models.blueprints import Blueprint
-from edgemeter.models.cards import BEST, Card, load_weights, read_card
 from edgemeter.models.checkpoint_files import check_model_file
 from edgemeter.models.checkpoints import Checkpoint
 from edgemeter.models.examples import Examples
 from edgemeter.models.factories import Factory
+from edgemeter.models.genomes import architecture_from, size_label
 from edgemeter.models.pretrained import fetch_pretrained
 from edgemeter.models.programs import load_program
 from edgemeter.models.registry import ARCHITECTURES, Architecture
+from edgemeter.models.trained import BEST, load_weights, read_metadata
 from edgemeter.progress import SILENT, Progress
-from edgemeter.tasks.spec import TaskSpec
+from edgemeter.quiet import quietly
+from edgemeter.schemas.bundle import ModelInfo
+from edgemeter.schemas.checkpoint import ArchitectureSpec, CheckpointMetadata
+from edgemeter.schemas.task import TaskSpec
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,12 @@ class LoadedModel:
     module: nn.Module | None  # None for an ONNX file, which is at `info.source`
     architecture: Architecture | None = None
     examples: Examples | None = None  # the inputs that came with it
-    card: Card | None = None  # of a checkpoint that `train` wrote
+    metadata: CheckpointMetadata | None = None  # of a checkpoint that `train` wrote
 
     @property
     def task(self) -> TaskSpec | None:
-        if self.card:
-            return self.card.task
+        if self.metadata:
+            return self.metadata.task
         return self.architecture.task if self.architecture else None
 
 
@@ -91,8 +92,8 @@ def _from_file(
             f"There is no architecture {arch}. Give file.py:factory, or choose from "
             f"{', '.join(ARCHITECTURES)}."
         )
-    if card := read_card(path):
-        return _trained_here(path, card, factory, arch, info)
+    if metadata := read_metadata(path):
+        return _trained_here(path, metadata, factory, arch, info)
     checkpoint = Checkpoint.read(path, weights_key, allow_pickle)
     info.weights_key, info.allow_pickle = weights_key, allow_pickle
     if factory:
@@ -113,39 +114,47 @@ def _from_file(
 
 
 def _from_genome(path: Path, info: ModelInfo) -> LoadedModel:
-    genome = Blueprint.load(path)
-    architecture = genome.built_in(path)
+    genome = ArchitectureSpec.load(path)
+    architecture = architecture_from(genome, path)
     info.family, info.size, info.trained = (
         architecture.family,
-        genome.size_label(architecture),
+        size_label(genome, architecture),
         False,
     )
     return LoadedModel(info, architecture.build(), architecture)
 
 
 def _trained_here(
-    path: Path, card: Card, factory: Factory | None, arch: str | None, info: ModelInfo
+    path: Path,
+    metadata: CheckpointMetadata,
+    factory: Factory | None,
+    arch: str | None,
+    info: ModelInfo,
 ) -> LoadedModel:
     architecture = None
     if factory:
         module, info.arch = factory.build()[0], str(factory)
-    elif card.factory:
+    elif metadata.factory:
         raise UsageError(
-            f"{path} was trained from the factory {card.factory}. A checkpoint never makes "
-            f"edgemeter run code, so name it yourself: --arch {card.factory}."
+            f"{path} was trained from the factory {metadata.factory}. A checkpoint never makes "
+            f"edgemeter run code, so name it yourself: --arch {metadata.factory}."
         )
-    elif arch and arch.lower() != card.architecture:
-        raise UsageError(f"{path} says that it is {card.architecture}. Leave out --arch {arch}.")
+    elif arch and arch.lower() != metadata.architecture:
+        raise UsageError(
+            f"{path} says that it is {metadata.architecture}. Leave out --arch {arch}."
+        )
     else:
-        architecture = card.built_in(path)
+        architecture = architecture_from(metadata, path)
         module = architecture.build()
         info.arch, info.family = architecture.name, architecture.family
-        labels = [card.size_label(architecture), "pruned" if card.pruned else None]
+        labels = [size_label(metadata, architecture), "pruned" if metadata.pruned else None]
         info.size = " ".join(filter(None, labels)) or None
-    load_weights(module, path, card)
+    load_weights(module, path, metadata)
     if path.name == BEST:
         info.name = path.absolute().parent.name or info.name
-    return LoadedModel(info, module.eval(), architecture, Examples.seeded([card.input_shape]), card)
+    return LoadedModel(
+        info, module.eval(), architecture, Examples.seeded([metadata.input_shape]), metadata
+    )
 
 
 def _read_program(path: Path) -> tuple[nn.Module, Examples | None]:

@@ -13,7 +13,8 @@ from edgemeter.models.asb.vit import Vit
 from edgemeter.models.meter.config import FAMILIES, SIZES, MeterConfig
 from edgemeter.models.meter.network import Meter
 from edgemeter.models.meter.released import released_key
-from edgemeter.tasks.spec import IMAGENET_CROP, TaskSpec
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.classification import IMAGENET_CROP
 
 Config = MeterConfig | asb.VitConfig | asb.LvtConfig
 

@@ -1,0 +1,1 @@
+"""Turns stored results into reports. Nothing here measures."""

@@ -1,9 +1,25 @@
 """What the agent asks of every runtime."""
 
+import re
 from abc import ABC, abstractmethod
-from typing import Dict, List, Sequence
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
+
+WITHOUT_COPIES = "without copies"  # a GPU's share of an inference, reported like a block in it
+
+
+class Version(NamedTuple):
+    """A runtime's version: as text for people, and as numbers for the host to decide by."""
+
+    label: str
+    number: Tuple[int, ...]  # major and minor
+    compute_capability: Optional[Tuple[int, int]] = None  # of its GPU
+
+
+def version_number(text: str) -> Tuple[int, ...]:
+    """The major and minor numbers of a version such as "1.10.0rc1"."""
+    return tuple(map(int, re.findall(r"\d+", text)[:2]))
 
 
 class Runner(ABC):
@@ -12,13 +28,15 @@ class Runner(ABC):
     A subclass imports its runtime late, so that a board needs only the one in use.
     """
 
-    FORMAT = ""  # of the bundle's files that it opens
-    UPLOADS_WEIGHTS = False  # in its first inference, which is then reported apart
-
     @staticmethod
     @abstractmethod
-    def version() -> str:
+    def version() -> Version:
         """The runtime's version. Raises where the device lacks the runtime."""
+
+    @staticmethod
+    def prepare(path: str, **options: Any) -> str:
+        """Do slow work on a model ahead of its loading. Returns the path of what that made."""
+        return path
 
     @abstractmethod
     def __init__(self, path: str) -> None:

@@ -7,7 +7,7 @@ from ctypes.util import find_library
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple, Sequence
+from typing import Any, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
@@ -25,9 +25,14 @@ class Buffer(NamedTuple):
 class Gpu(ABC):
     """Copies only join the stream. They have happened once `wait` returns."""
 
-    name: str
+    model: str
+    capability: Tuple[int, int]
     library: str
     stream: int
+
+    @property
+    def name(self) -> str:
+        return "{}, compute {}.{}".format(self.model, *self.capability)
 
     @abstractmethod
     def allocate(self, shape: Sequence[int], dtype: np.dtype) -> Buffer: ...
@@ -59,7 +64,7 @@ class _Pycuda(Gpu):
     def __init__(self) -> None:
         self._driver = import_module("pycuda.driver")
         device = import_module("pycuda.autoinit").device
-        self.name = _named(device.name(), *device.compute_capability())
+        self.model, self.capability = device.name(), device.compute_capability()
         self._stream = self._driver.Stream()
         self.stream = self._stream.handle
 
@@ -93,7 +98,7 @@ class _Cudart(Gpu):
         self._call("cudaDeviceGetAttribute", ctypes.byref(major), CAPABILITY_MAJOR, 0)
         self._call("cudaDeviceGetAttribute", ctypes.byref(minor), CAPABILITY_MINOR, 0)
         self._call("cudaStreamCreate", ctypes.byref(self._stream))
-        self.name = _named(properties.value.decode(), major.value, minor.value)
+        self.model, self.capability = properties.value.decode(), (major.value, minor.value)
         self.stream = self._stream.value or 0
 
     def allocate(self, shape: Sequence[int], dtype: np.dtype) -> Buffer:
@@ -139,10 +144,6 @@ def _load_cudart() -> ctypes.CDLL:
         except OSError:
             continue
     raise ImportError("TensorRT is there, but neither pycuda nor CUDA's libcudart.so is")
-
-
-def _named(name: str, major: int, minor: int) -> str:
-    return f"{name}, compute {major}.{minor}"
 
 
 def _count(shape: Sequence[int]) -> int:

@@ -7,7 +7,7 @@ from typing import Any, Dict, List, Sequence
 
 import numpy as np
 
-from .base import Runner
+from .base import Runner, Version, version_number
 
 
 class TorchRunner(Runner):
@@ -17,10 +17,10 @@ class TorchRunner(Runner):
     """
 
     @staticmethod
-    def version() -> str:
+    def version() -> Version:
         import torch
 
-        return str(torch.__version__)
+        return Version(str(torch.__version__), version_number(torch.__version__))
 
     def __init__(self, path: str) -> None:
         import torch

@@ -4,20 +4,20 @@ from functools import lru_cache
 from importlib import import_module
 from typing import Any, Dict
 
+from .base import Version
 from .tflite import TfliteRunner, interpreter_module
 
 LIBRARY = "libedgetpu.so.1"
 
 
 class EdgeTpuRunner(TfliteRunner):
-    FORMAT = "edgetpu"
-    UPLOADS_WEIGHTS = True
-
     @staticmethod
-    def version() -> str:
+    def version() -> Version:
         """The delegate loads only where a chip answers."""
         _delegate()
-        return f"{_described_by_pycoral() or LIBRARY} with TFLite {TfliteRunner.version()}"
+        tflite = TfliteRunner.version()
+        label = f"{_described_by_pycoral() or LIBRARY} with TFLite {tflite.label}"
+        return Version(label, tflite.number)
 
     def _options(self) -> Dict[str, Any]:
         return {"experimental_delegates": [_delegate()]}

@@ -4,17 +4,15 @@ from typing import List, Sequence
 
 import numpy as np
 
-from .base import Runner
+from .base import Runner, Version, version_number
 
 
 class OnnxRunner(Runner):
-    FORMAT = "onnx"
-
     @staticmethod
-    def version() -> str:
+    def version() -> Version:
         import onnxruntime
 
-        return onnxruntime.__version__
+        return Version(onnxruntime.__version__, version_number(onnxruntime.__version__))
 
     def __init__(self, path: str) -> None:
         import onnxruntime

@@ -6,11 +6,10 @@ from typing import Any, Dict, List, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
-from .base import Runner
+from .base import WITHOUT_COPIES, Runner, Version, version_number
 from .cuda import Buffer, the_gpu
 from .tensorrt_engines import load_engine, tensorrt
 
-WITHOUT_COPIES = "without copies"  # reported like a block inside each inference
 # trt.nptype of version 8 fails under numpy 1.24.
 NUMPY_TYPES = {"FLOAT": "float32", "HALF": "float16"}
 
@@ -25,11 +24,16 @@ class _Tensor(NamedTuple):
 class TensorRtRunner(Runner):
     """An inference runs from inputs in the host's memory to outputs there."""
 
-    FORMAT = "onnx"
+    @staticmethod
+    def version() -> Version:
+        text, gpu = tensorrt().module.__version__, the_gpu()
+        label = f"{text} ({gpu.name}, through {gpu.library})"
+        return Version(label, version_number(text), gpu.capability)
 
     @staticmethod
-    def version() -> str:
-        return f"{tensorrt().module.__version__} ({the_gpu().name}, through {the_gpu().library})"
+    def prepare(path: str, **options: Any) -> str:
+        """Build the engine, unless the cache has it."""
+        return str(load_engine(Path(path), options["precision"], options["float32_nodes"])[1])
 
     def __init__(
         self,

@@ -13,7 +13,6 @@ from .cuda import the_gpu
 
 # A TX1 shares 4 GB with its GPU, and kills a build that takes too much of it.
 WORKSPACE_BYTES = 512 << 20
-FIRST_STRONGLY_TYPED = 11  # from this major version on, a file's own types set the precision
 
 
 class _TensorRt:

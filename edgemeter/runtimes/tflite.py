@@ -6,9 +6,10 @@ from typing import Any, Dict, List, Sequence
 
 import numpy as np
 
-from .base import Runner
+from .base import Runner, Version, version_number
 
 LITERT = "ai_edge_litert"
+LITERT_FOLLOWS = (2, 17)
 PACKAGES = (LITERT, "tflite_runtime", "tensorflow")  # in order of preference
 
 Details = Dict[str, Any]  # the interpreter's description of a tensor
@@ -17,13 +18,13 @@ Details = Dict[str, Any]  # the interpreter's description of a tensor
 class TfliteRunner(Runner):
     """Quantized inputs and outputs are floats to the caller. Layouts are the file's."""
 
-    FORMAT = "tflite"
-
     @staticmethod
-    def version() -> str:
-        """With the package's name, since LiteRT's numbers start again from 1."""
+    def version() -> Version:
+        """LiteRT's own numbers start again from 1, so it counts as the TFLite that it follows."""
         interpreter_module()  # the package alone may import where its binary does not
-        return f"{import_module(_package()).__version__} ({_package()})"
+        text = import_module(_package()).__version__
+        number = LITERT_FOLLOWS if _package() == LITERT else version_number(text)
+        return Version(f"{text} ({_package()})", number)
 
     def __init__(self, path: str) -> None:
         self._interpreter = interpreter_module().Interpreter(

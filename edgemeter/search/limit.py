@@ -1,20 +1,20 @@
 """A limit on time: predicted while the search runs, measured before a winner is named."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from edgemeter.errors import EdgemeterError
+from edgemeter.options.training import LatencyOptions
+from edgemeter.schemas.search import Latency
 from edgemeter.search.evolution import TRIES, Scored
-from edgemeter.search.measuring import Latency
 from edgemeter.search.predictor import Predictor
 from edgemeter.search.spaces import Genome, Space
 
 UNSEEN_SHARE = 1 / 3  # of the sample, to judge the predictor by
-FINALISTS = 5  # in each round
-MOST_ROUNDS = 4
-FRONT_POINTS = 6
+MAX_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,15 @@ def fit_predictor(
 def measure_finalists(
     ranking: Sequence[Scored],
     predictor: Predictor,
-    limit_ms: float,
+    options: LatencyOptions,
     measure: Callable[[list[Genome]], list[Latency]],
 ) -> list[Timed]:
     """The most accurate, until one is within the limit; and some along the predicted front."""
+    limit_ms, count = options.max_latency or math.inf, options.finalists
     front = [ranking[at] for at in front_of([(predictor(x), score) for x, score in ranking])]
-    chosen, timed = front[:: max(1, -(-len(front) // FRONT_POINTS))], {}
-    for round_number in range(MOST_ROUNDS):
-        best = ranking[round_number * FINALISTS :][:FINALISTS]
+    chosen, timed = front[:: max(1, -(-len(front) // options.front_points))], {}
+    for round_number in range(MAX_ROUNDS):
+        best = ranking[round_number * count :][:count]
         finalists = dict([*best, *chosen])
         for genome, time in zip(finalists, measure(list(finalists)), strict=True):
             timed[genome] = Timed(genome, finalists[genome], time)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from edgemeter.files import write_figure, write_whole
-from edgemeter.reports.markdown import escape
+from edgemeter.reports.render.markdown import escape
 from edgemeter.search.evolution import Scored, Strategy, frequencies, ranked
 from edgemeter.search.limit import Timed, front_of
 from edgemeter.search.predictor import describe_errors
@@ -20,7 +20,7 @@ GENES_ACROSS = 5
 
 
 @dataclass(frozen=True)
-class Entry:
+class SavedCandidate:
     """A candidate that has been written as a checkpoint."""
 
     file: str
@@ -35,8 +35,8 @@ class Findings:
     strategy: Strategy
     frames: int
     generations: list[list[Scored]] = field(default_factory=list)
-    winner: Entry | None = None
-    others: list[Entry] = field(default_factory=list)  # the runners-up, or the front
+    winner: SavedCandidate | None = None
+    others: list[SavedCandidate] = field(default_factory=list)  # the runners-up, or the front
     # Of a search that measures.
     setting: str = ""
     limit_ms: float = math.inf

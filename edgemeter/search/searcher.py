@@ -1,5 +1,6 @@
 """One search on a trained supernet. Every process runs it; only the first writes and measures."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,13 +9,12 @@ import torch
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.files import whole_folder
-from edgemeter.models.blueprints import Blueprint
-from edgemeter.models.cards import Card, write_weights
+from edgemeter.models.trained import write_weights
 from edgemeter.progress import Progress
+from edgemeter.schemas.checkpoint import ArchitectureSpec, CheckpointMetadata
+from edgemeter.schemas.search import LEDGER, Latency, Ledger
 from edgemeter.search.evolution import Strategy, evolve, ranked
-from edgemeter.search.ledger import LEDGER, Ledger
 from edgemeter.search.limit import (
-    FINALISTS,
     Timed,
     best_within,
     draw_sample,
@@ -22,17 +22,18 @@ from edgemeter.search.limit import (
     front_of,
     measure_finalists,
 )
-from edgemeter.search.measuring import Latency, Meter, Setting
+from edgemeter.search.measuring import CandidateTimer, Setting
 from edgemeter.search.predictor import describe_errors
-from edgemeter.search.report import Entry, Findings, summary, write_report
+from edgemeter.search.report import Findings, SavedCandidate, summary, write_report
 from edgemeter.search.scoring import CandidateScorer
 from edgemeter.search.spaces import Genome
 from edgemeter.search.supernet import Supernet
-from edgemeter.training.data import Reader
-from edgemeter.training.world import World
+from edgemeter.tasks.dataset import Reader
+from edgemeter.training.distributed import DistributedContext
 
 WINNER = "winner.safetensors"
 OTHERS = "finalists"
+FINALISTS = 5  # that a search by accuracy alone writes
 SAVE_EVERY_SECONDS = 2
 CALIBRATION_FRAMES = 32
 
@@ -41,17 +42,22 @@ class Searcher:
     def __init__(
         self,
         supernet: Supernet,
-        card: Card,
+        metadata: CheckpointMetadata,
         frames: Sequence[Reader],
         parameters: tuple[int, int],
         ledger: Ledger,
         folder: Path,
-        world: World,
+        context: DistributedContext,
         progress: Progress,
     ) -> None:
-        self._supernet, self._card, self._parameters = supernet, card, parameters
-        self._ledger, self._folder, self._world, self._progress = ledger, folder, world, progress
-        self._scorer = CandidateScorer(supernet, card, frames, world, ledger.scores)
+        self._supernet, self._metadata, self._parameters = supernet, metadata, parameters
+        self._ledger, self._folder, self._context, self._progress = (
+            ledger,
+            folder,
+            context,
+            progress,
+        )
+        self._scorer = CandidateScorer(supernet, metadata, frames, context, ledger.scores)
         self._space, self._frames, self._saved_at = supernet.space, len(frames), time.monotonic()
 
     def by_accuracy(self, strategy: Strategy) -> str:
@@ -62,9 +68,8 @@ class Searcher:
             raise self._nothing_admitted()
         return self._finish(found, best[0][0], [genome for genome, _ in best[1:]])
 
-    def by_latency(
-        self, strategy: Strategy, setting: Setting, limit_ms: float, samples: int
-    ) -> str:
+    def by_latency(self, strategy: Strategy, setting: Setting) -> str:
+        limit_ms, samples = setting.options.max_latency or math.inf, setting.options.samples
         found = Findings(
             self._space, strategy, self._frames, setting=str(setting), limit_ms=limit_ms
         )
@@ -74,7 +79,10 @@ class Searcher:
         self._progress.note(describe_errors(found.predictor_errors))
         self._evolve(found, lambda genome: predictor(genome) <= limit_ms and self._has_room(genome))
         finalists = measure_finalists(
-            ranked(found.generations), predictor, limit_ms, lambda x: self._measure(setting, x)
+            ranked(found.generations),
+            predictor,
+            setting.options,
+            lambda x: self._measure(setting, x),
         )
         sampled = map(Timed, sample, self._score(sample), times)
         found.timed = list({self._space.key(x.genome): x for x in [*sampled, *finalists]}.values())
@@ -112,37 +120,39 @@ class Searcher:
             times, key = self._ledger.times.setdefault(str(setting), {}), self._space.key
             inputs = torch.cat([x for x, _ in self._scorer.batches[:CALIBRATION_FRAMES]])
             inputs = inputs[:CALIBRATION_FRAMES].cpu().contiguous()
-            meter = Meter(self._supernet, setting, inputs.numpy(), self._progress)
-            for group in meter.measure([each for each in genomes if key(each) not in times]):
+            timer = CandidateTimer(self._supernet, setting, inputs.numpy(), self._progress)
+            for group in timer.measure([each for each in genomes if key(each) not in times]):
                 times.update(group)
                 self._save()
             return [times[key(each)] for each in genomes]
 
-        return self._world.from_leader(measure)
+        return self._context.from_leader(measure)
 
     def _save(self, after_seconds: float = 0) -> None:
-        if self._world.leads and time.monotonic() - self._saved_at >= after_seconds:
+        if self._context.leads and time.monotonic() - self._saved_at >= after_seconds:
             self._ledger.save(self._folder / LEDGER)
             self._saved_at = time.monotonic()
 
     def _finish(self, found: Findings, winner: Genome | None, others: list[Genome]) -> str:
-        if not self._world.leads:
+        if not self._context.leads:
             return ""
         timed = {self._space.key(each.genome): each for each in found.timed}
 
-        def write(genome: Genome, path: Path, shown: str) -> Entry:
+        def write(genome: Genome, path: Path, shown: str) -> SavedCandidate:
             key = self._space.key(genome)
             accuracy, config = (
                 self._ledger.scores[key],
                 self._space.config(genome, self._supernet.classes),
             )
             changes = {"genes": config.model_dump(), "validation": {"top1": accuracy}}
-            card = self._card.model_copy(update=changes)
-            write_weights(self._supernet.take_out(genome), path, card)
-            Blueprint.model_validate(card.model_dump(include=set(Blueprint.model_fields))).save(
-                path.with_suffix(".json")
+            metadata = self._metadata.model_copy(update=changes)
+            write_weights(self._supernet.take_out(genome), path, metadata)
+            ArchitectureSpec.model_validate(
+                metadata.model_dump(include=set(ArchitectureSpec.model_fields))
+            ).save(path.with_suffix(".json"))
+            return SavedCandidate(
+                shown, accuracy, self._supernet.count_parameters(genome), timed.get(key)
             )
-            return Entry(shown, accuracy, self._supernet.count_parameters(genome), timed.get(key))
 
         with whole_folder(self._folder / OTHERS) as draft:
             for number, genome in enumerate(others, start=1):

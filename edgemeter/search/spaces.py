@@ -8,7 +8,7 @@ import numpy as np
 
 from edgemeter.errors import UsageError
 from edgemeter.models.asb.config import LvtConfig, VitConfig
-from edgemeter.tasks.spec import TaskSpec
+from edgemeter.schemas.task import TaskSpec
 
 Genome = tuple[int, ...]
 Values = tuple[float, ...]

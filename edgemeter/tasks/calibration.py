@@ -7,16 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from edgemeter.errors import EdgemeterError, UsageError
-from edgemeter.tasks.dataset import Frame
-from edgemeter.tasks.depth_arrays import HDF5_SUFFIXES
-from edgemeter.tasks.depth_data import find_photos
-from edgemeter.tasks.depth_lists import LIST_SUFFIXES
-from edgemeter.tasks.evaluation import preprocess
-from edgemeter.tasks.idx_files import find_idx_frames
-from edgemeter.tasks.segmentation import find_segmented_frames, has_segmented_layout
-from edgemeter.tasks.spec import TaskSpec
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.registry import training_photos
 
-LEAST_FRAMES = 2  # one to calibrate on, and one to judge the result by
+MIN_FRAMES = 2  # one to calibrate on, and one to judge the result by
 ENOUGH_FRAMES = 32
 
 
@@ -30,26 +25,16 @@ def open_calibration(
     path: Path, task: TaskSpec | None, examples: Sequence[np.ndarray]
 ) -> CalibrationData:
     """`examples` are the model's example inputs, whose shapes and types the frames must have."""
-    if frames := _training_frames(path):
-        data = _from_photos(len(frames), lambda index: frames[index]().photo, task, examples)
-    elif path.is_dir() or path.suffix.lower() in (*LIST_SUFFIXES, *HDF5_SUFFIXES, ".mat"):
-        photos = find_photos(path)
+    if (photos := training_photos(path)) is not None:
         data = _from_photos(len(photos), lambda index: photos[index](), task, examples)
     else:
         data = _from_arrays(path, _load_arrays(path), task, examples)
-    if data.count < LEAST_FRAMES:
+    if data.count < MIN_FRAMES:
         raise EdgemeterError(
             f"Cannot calibrate on {path}: it has {data.count} frames. "
-            f"Give at least {LEAST_FRAMES}, better a few hundred, like those the model will see."
+            f"Give at least {MIN_FRAMES}, better a few hundred, like those the model will see."
         )
     return data
-
-
-def _training_frames(path: Path) -> list[Callable[[], Frame]] | None:
-    """Of the layouts whose photos cannot be told by their names."""
-    if has_segmented_layout(path):
-        return find_segmented_frames(path, "train")[0]
-    return find_idx_frames(path, "train")
 
 
 def _from_photos(

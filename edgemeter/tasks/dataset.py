@@ -24,21 +24,13 @@ class Frame:
     truth: np.ndarray | Label
 
 
-@dataclass(frozen=True)
-class StoredDepth:
-    """A depth frame as its files have it, in their own unit."""
-
-    where: str  # for messages
-    photo: Callable[[], np.ndarray]
-    depth: Callable[[], np.ndarray]
-    # The layout's values per metre, which hold only for its own kind of number.
-    usual: tuple[float, Literal["16-bit", "float"]] | None
+Reader = Callable[[], Frame]
 
 
 @dataclass(frozen=True)
 class Dataset:
     name: str
-    readers: Sequence[Callable[[], Frame]]
+    readers: Sequence[Reader]
 
     def __len__(self) -> int:
         return len(self.readers)

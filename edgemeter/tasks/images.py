@@ -17,15 +17,15 @@ from edgemeter.mistaken_files import mistaken_for
 
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".ppm", ".pgm", ".tif", ".tiff")
 DEPTH_MAP_NAME = re.compile(r"(^|_)depth(_?\d+)?\.(png|pgm|tiff?)$", re.IGNORECASE)
-MOST_PIXELS = 64_000_000
-MOST_FILES = 1_500_000  # ImageNet has 1.28 million
+MAX_PIXELS = 64_000_000
+MAX_FILES = 1_500_000  # ImageNet has 1.28 million
 
 
 def check_pixels(where: object, shape: Sequence[int]) -> None:
-    if math.prod(shape) > MOST_PIXELS:
+    if math.prod(shape) > MAX_PIXELS:
         raise EdgemeterError(
             f"{where} has {'x'.join(map(str, shape))} pixels, and the limit is "
-            f"{MOST_PIXELS // 10**6} million. Shrink it."
+            f"{MAX_PIXELS // 10**6} million. Shrink it."
         )
 
 
@@ -45,7 +45,7 @@ def open_image(path: Path) -> Iterator[Image.Image]:
             yield image
     except Image.DecompressionBombError as error:
         raise EdgemeterError(
-            f"{path} is far past the limit of {MOST_PIXELS // 10**6} million pixels. Shrink it."
+            f"{path} is far past the limit of {MAX_PIXELS // 10**6} million pixels. Shrink it."
         ) from error
     except (OSError, SyntaxError) as error:  # Pillow's word for a broken PNG
         raise unreadable(path, error) from error
@@ -116,9 +116,9 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def check_count(where: Path, files: int) -> None:
-    if files > MOST_FILES:
+    if files > MAX_FILES:
         raise EdgemeterError(
-            f"{where} holds more than {MOST_FILES:,} files, which is the limit. Give a part of it."
+            f"{where} holds more than {MAX_FILES:,} files, which is the limit. Give a part of it."
         )
 
 

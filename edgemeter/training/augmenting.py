@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from edgemeter.tasks.dataset import Frame
+from edgemeter.tasks.recipe import Augmentations
 from edgemeter.training.rand_augment import rand_augment
-from edgemeter.training.recipes import Augmentations
 
 Random = np.random.Generator
 COLOUR_RANGE = (0.9, 1.1)
@@ -44,8 +44,8 @@ def random_view(
 
 
 def _random_box(wanted: Augmentations, random: Random) -> np.ndarray:
-    area = random.uniform(wanted.least_area, 1)
-    stretch = wanted.most_stretch ** random.uniform(-1, 1)
+    area = random.uniform(wanted.min_area, 1)
+    stretch = wanted.max_stretch ** random.uniform(-1, 1)
     sides = np.sqrt([area * stretch, area / stretch]).clip(max=1)
     corner = random.random(2) * (1 - sides)
     return np.concatenate([corner, corner + sides]).clip(max=1)

@@ -13,29 +13,29 @@ from torch.utils.data import Dataset
 
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.models.registry import fastest_layout
+from edgemeter.options.training import TrainOptions
 from edgemeter.progress import Progress
-from edgemeter.tasks.dataset import Frame, Label
-from edgemeter.tasks.depth_data import find_photos
-from edgemeter.tasks.evaluation import open_dataset, preprocess
-from edgemeter.tasks.spec import TaskSpec
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.dataset import Frame, Label, Reader
+from edgemeter.tasks.objective import Objective
+from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.registry import open_dataset, training_photos
 from edgemeter.training.augmenting import cutmix, mixup, random_view
-from edgemeter.training.goals import Goal
 
-Reader = Callable[[], Frame]
 UNLABELLED = Label("", ())
-MOST_HELD_OUT = 5000
+MAX_HELD_OUT = 5000
 
 
 @dataclass(frozen=True)
-class Split:
+class DataSplit:
     training: Sequence[Reader]
     validation: Sequence[Reader]
 
-    def without_labels(self) -> "Split":
+    def without_labels(self) -> "DataSplit":
         def unlabelled(frames: Sequence[Reader]) -> list[Reader]:
             return [partial(_without_label, read) for read in frames]
 
-        return Split(unlabelled(self.training), unlabelled(self.validation))
+        return DataSplit(unlabelled(self.training), unlabelled(self.validation))
 
 
 def class_folders(frames: Sequence[Reader]) -> list[str]:
@@ -44,29 +44,27 @@ def class_folders(frames: Sequence[Reader]) -> list[str]:
     return list(truth.among) if isinstance(truth, Label) else []
 
 
-def open_split(
-    data: Path,
-    validation: float | Path,
-    task: TaskSpec,
-    depth_scale: float | None,
-    distilling: bool,
-    progress: Progress,
-) -> Split:
-    """`validation` is other data, or the share of `data` to hold out."""
+def open_split(data: Path, task: TaskSpec, options: TrainOptions, progress: Progress) -> DataSplit:
+    """The frames to train on, and those to validate on: other data, or a share held out."""
+    validation = options.validation
 
     def read(path: Path) -> Sequence[Reader]:
         try:
-            return open_dataset(path, task, depth_scale=depth_scale, split="train").readers
+            return open_dataset(path, task, options=options.reading, split="train").readers
         except EdgemeterError as error:
-            if not distilling or isinstance(error, UsageError) or not (photos := find_photos(path)):
+            if (
+                not options.distils
+                or isinstance(error, UsageError)
+                or not (photos := training_photos(path))
+            ):
                 raise
             progress.note(f"Taking {path} as photos without labels. As labelled data: {error}")
             return [partial(_unlabelled, each) for each in photos]
 
     frames = read(data)
-    if isinstance(validation, Path):
-        return Split(frames, read(validation))
-    count = min(max(1, round(len(frames) * validation)), MOST_HELD_OUT)
+    if isinstance(validation, str | Path):
+        return DataSplit(frames, read(Path(validation)))
+    count = min(max(1, round(len(frames) * validation)), MAX_HELD_OUT)
     if count >= len(frames):
         raise EdgemeterError(
             f"{data} has {len(frames)} frames, and holding out {count} leaves none to train on. "
@@ -74,7 +72,9 @@ def open_split(
         )
     # Not by --seed, so that runs on the same data are judged on the same frames.
     order = np.random.default_rng(0).permutation(len(frames))
-    return Split([frames[at] for at in sorted(order[count:])], [frames[at] for at in order[:count]])
+    return DataSplit(
+        [frames[at] for at in sorted(order[count:])], [frames[at] for at in order[:count]]
+    )
 
 
 def _unlabelled(photo: Callable[[], np.ndarray]) -> Frame:
@@ -89,9 +89,14 @@ class Views(Dataset[tuple[Tensor, Tensor]]):
     """Augmented frames by (epoch, index). A view depends on that key and the seed alone."""
 
     def __init__(
-        self, frames: Sequence[Reader], shape: Sequence[int], goal: Goal, labelled: bool, seed: int
+        self,
+        frames: Sequence[Reader],
+        shape: Sequence[int],
+        objective: Objective,
+        labelled: bool,
+        seed: int,
     ) -> None:
-        self._frames, self._size, self._goal = frames, (shape[2], shape[3]), goal
+        self._frames, self._size, self._objective = frames, (shape[2], shape[3]), objective
         self._labelled, self._seed = labelled, seed
 
     def __len__(self) -> int:
@@ -99,7 +104,10 @@ class Views(Dataset[tuple[Tensor, Tensor]]):
 
     def __getitem__(self, key: Any) -> tuple[Tensor, Tensor]:
         """A (3, H, W) photo in 0..1, and its target."""
-        random, wanted = np.random.default_rng([self._seed, *key]), self._goal.recipe.augmentations
+        random, wanted = (
+            np.random.default_rng([self._seed, *key]),
+            self._objective.recipe.augmentations,
+        )
         photo, target = self._view(key[1], random)
         draw = random.random()
         # Two depth or label maps do not blend into a true one.
@@ -110,9 +118,11 @@ class Views(Dataset[tuple[Tensor, Tensor]]):
         return torch.from_numpy(photo).permute(2, 0, 1), torch.from_numpy(target)
 
     def _view(self, index: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        wanted = self._goal.recipe.augmentations
+        wanted = self._objective.recipe.augmentations
         photo, truth = random_view(self._frames[index](), self._size, wanted, random)
-        target = self._goal.target(truth, random) if self._labelled else np.zeros(0, np.float32)
+        target = (
+            self._objective.target(truth, random) if self._labelled else np.zeros(0, np.float32)
+        )
         return photo, target
 
 

@@ -10,25 +10,34 @@ from torch import Tensor, nn
 
 from edgemeter.models.asb.parts import Backbone
 from edgemeter.models.registry import fastest_layout
-from edgemeter.tasks.evaluation import scorer_for
+from edgemeter.tasks.objective import Objective, first_output
+from edgemeter.tasks.registry import scorer_for
 from edgemeter.training.data import UNLABELLED, as_input
-from edgemeter.training.goals import Goal, first_output
+from edgemeter.training.distributed import DistributedContext
 from edgemeter.training.teacher import Hint, Teacher, can_pair, recording, shared_modules
-from edgemeter.training.world import World
 
 
 class Learner(nn.Module):
     def __init__(
-        self, network: nn.Module, goal: Goal, world: World, teacher: Teacher | None = None
+        self,
+        network: nn.Module,
+        objective: Objective,
+        context: DistributedContext,
+        teacher: Teacher | None = None,
     ) -> None:
         super().__init__()
-        self.network, self.goal, self.world, self.teacher = network, goal, world, teacher
+        self.network, self.objective, self.context, self.teacher = (
+            network,
+            objective,
+            context,
+            teacher,
+        )
         self.hints = nn.ModuleList()
         self._hinted: list[str] = []
         if isinstance(network, Backbone):
-            network.drop_path = goal.recipe.drop_path
+            network.drop_path = objective.recipe.drop_path
         for each in [network, *([teacher.network] if teacher else [])]:
-            each.to(world.device, memory_format=fastest_layout(each))  # type: ignore[call-overload]
+            each.to(context.device, memory_format=fastest_layout(each))  # type: ignore[call-overload]
 
     @torch.no_grad()
     def take_hints(self, teacher: Teacher, globs: Sequence[str], photos: Tensor) -> None:
@@ -46,7 +55,7 @@ class Learner(nn.Module):
         for layer in self.modules():
             if isinstance(layer, nn.modules.batchnorm._BatchNorm):
                 frozen = layer.affine and not layer.weight.requires_grad
-                layer.train(mode and not frozen and not self.goal.recipe.frozen_statistics)
+                layer.train(mode and not frozen and not self.objective.recipe.frozen_statistics)
         return self
 
     # A supernet changes these three.
@@ -62,19 +71,19 @@ class Learner(nn.Module):
         return nullcontext()
 
     def predict(self, photos: Tensor) -> Tensor:
-        with self.world.autocast():
-            return self.compute(as_input(photos, self.goal.task, self.network)).float()
+        with self.context.autocast():
+            return self.compute(as_input(photos, self.objective.task, self.network)).float()
 
     def forward(self, photos: Tensor, targets: Tensor) -> Tensor:
         if self.teacher is None:
-            return self.goal.loss(self.predict(photos), targets)
-        with recording(self.teacher.network, self._hinted) as taught, self.world.autocast():
-            targets = self.goal.taught(self.teacher(photos), self.teacher.task)
+            return self.objective.loss(self.predict(photos), targets)
+        with recording(self.teacher.network, self._hinted) as taught, self.context.autocast():
+            targets = self.objective.taught(self.teacher(photos), self.teacher.task)
         with recording(self.network, self._hinted) as own:
-            loss = self.goal.loss(self.predict(photos), targets)
+            loss = self.objective.loss(self.predict(photos), targets)
         for path, hint in zip(self._hinted, self.hints, strict=True):
             assert isinstance(hint, Hint)
-            weight = self.goal.recipe.hint_weight / len(self.hints)
+            weight = self.objective.recipe.hint_weight / len(self.hints)
             loss = loss + weight * hint.unexplained(own[path], taught[path])
         return loss
 
@@ -82,12 +91,12 @@ class Learner(nn.Module):
     def score(self, batches: Iterable[tuple[Tensor, list[Any]]]) -> dict[str, float]:
         """The task's metrics. Frames without labels are scored against the teacher."""
         self.eval()
-        scorer = scorer_for(self.goal.task)
+        scorer = scorer_for(self.objective.task)
         for photos, truths in batches:
-            photos = photos.to(self.world.device)
+            photos = photos.to(self.context.device)
             if self.teacher and truths[0] is UNLABELLED:
-                taught = self.goal.taught(self.teacher(photos), self.teacher.task)
-                truths = [self.goal.as_truth(each) for each in taught.cpu().numpy()]
+                taught = self.objective.taught(self.teacher(photos), self.teacher.task)
+                truths = [self.objective.as_truth(each) for each in taught.cpu().numpy()]
             for output, truth in zip(self.predict(photos).cpu().numpy(), truths, strict=True):
                 scorer.add(output[None], truth)
         return scorer.metrics()

@@ -9,47 +9,26 @@ from typing import Any
 import torch
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from pydantic import Field
 
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.files import write_figure, write_whole
-from edgemeter.records import Record, StoredRecord
+from edgemeter.schemas.training import Epoch, TrainingState
 
 STATE = "state.pt"
 
 
-class Epoch(Record):
-    loss: float
-    learning_rate: float  # at its last step
-    seconds: float
-    validation: dict[str, float]
-
-
-class Standing(StoredRecord):
-    """How far a run has come."""
-
-    KIND = "training state"
-
-    settings: dict[str, Any]  # all that a resumed run must share with this one
-    history: list[Epoch] = Field(default_factory=list)
-    # Of the epoch under way.
-    steps: int = 0
-    loss_sum: float = 0
-    seconds: float = 0
-
-
 @dataclass(frozen=True)
-class State:
-    standing: Standing
+class Snapshot:
+    state: TrainingState
     tensors: dict[str, Any]  # state dictionaries, by their owners
 
     def save(self, folder: Path) -> None:
         content = io.BytesIO()
-        torch.save({"standing": self.standing.model_dump_json(), **self.tensors}, content)
+        torch.save({"standing": self.state.model_dump_json(), **self.tensors}, content)
         write_whole(folder / STATE, content.getvalue())
 
 
-def earlier_state(folder: Path, settings: dict[str, Any]) -> State | None:
+def earlier_snapshot(folder: Path, settings: dict[str, Any]) -> Snapshot | None:
     if folder.exists() and not folder.is_dir():
         raise EdgemeterError(f"Cannot write into {folder}: it is a file. Name a folder.")
     if not (path := folder / STATE).exists():
@@ -62,13 +41,13 @@ def earlier_state(folder: Path, settings: dict[str, Any]) -> State | None:
             f"Cannot resume from {path}: it is damaged, or another program's. "
             "Choose another folder, or start again with --fresh."
         ) from error
-    standing = Standing.parse(text, path)
-    if changed := [key for key, value in standing.settings.items() if value != settings.get(key)]:
+    state = TrainingState.parse(text, path)
+    if changed := [key for key, value in state.settings.items() if value != settings.get(key)]:
         raise UsageError(
             f"{folder} holds a run that differs in: {', '.join(changed)}. Repeat its command to "
             "resume it, choose another folder, or start again with --fresh."
         )
-    return State(standing, tensors)
+    return Snapshot(state, tensors)
 
 
 def write_history(folder: Path, history: list[Epoch], score: str) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from edgemeter.training.recipes import Recipe
+from edgemeter.tasks.recipe import Recipe
 
 PLATEAU_FACTOR = 0.1
 

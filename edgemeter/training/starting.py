@@ -5,75 +5,75 @@ import fnmatch
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import nn
 
-from edgemeter.errors import EdgemeterError, UsageError
-from edgemeter.export.capture import first_line
+from edgemeter.errors import EdgemeterError, UsageError, first_line
 from edgemeter.models.asb.config import Genes
-from edgemeter.models.cards import Card
 from edgemeter.models.checkpoint_files import check_model_file
 from edgemeter.models.checkpoints import Checkpoint
 from edgemeter.models.fitting import fits
 from edgemeter.models.loading import LoadedModel
+from edgemeter.options.training import TrainOptions
 from edgemeter.progress import Progress
-from edgemeter.tasks.spec import settle_task
-from edgemeter.training.goals import first_output
+from edgemeter.schemas.checkpoint import CheckpointMetadata
+from edgemeter.tasks.objective import first_output
+from edgemeter.tasks.registry import settle_task
 from edgemeter.training.teacher import Teacher
 
 
 @dataclass
 class Student:
     network: nn.Module
-    card: Card
+    metadata: CheckpointMetadata
     loaded: LoadedModel
 
     @classmethod
-    def of(
-        cls, loaded: LoadedModel, shape: tuple[int, ...] | None, seed: int, **task_options: Any
-    ) -> Self:
+    def of(cls, loaded: LoadedModel, options: TrainOptions) -> Self:
         name, architecture = loaded.info.name, loaded.architecture
         network = _module_of(loaded)
-        if not (task := settle_task(loaded.task, **task_options)):
+        if not (task := settle_task(loaded.task, options.meaning)):
             raise UsageError(f"The task of {name} is unknown. Name it with --task.")
-        if not (shape := shape or _input_shape(loaded)):
+        if not (shape := tuple(options.input_shape or ()) or _input_shape(loaded)):
             raise UsageError(f"The input of {name} is unknown. Give --input-shape 1x3x224x224.")
         if len(shape) != 4 or shape[1] != 3:
             given = "x".join(map(str, shape))
             raise UsageError(
                 f"Training feeds RGB photos, as 1x3x224x224, but {name} takes {given}."
             )
-        card = Card(task=task, input_shape=(1, *shape[1:]))
-        card.pruned = bool(loaded.card and loaded.card.pruned)
+        metadata = CheckpointMetadata(task=task, input_shape=(1, *shape[1:]))
+        metadata.pruned = bool(loaded.metadata and loaded.metadata.pruned)
         if architecture:
             architecture.check_input([shape])
-            card.architecture = architecture.name
+            metadata.architecture = architecture.name
             if isinstance(architecture.config, Genes):
-                card.genes = architecture.config.model_dump()
-            network = network if loaded.info.trained else architecture.build(seed)
+                metadata.genes = architecture.config.model_dump()
+            network = network if loaded.info.trained else architecture.build(options.fit.seed)
         elif loaded.info.source_sha256 and not loaded.info.arch:
             raise UsageError(
                 f"{name} holds a whole model, whose trained weights could not be loaded again. "
                 "Give a factory that builds it, as file.py:make."
             )
         else:
-            card.factory = loaded.info.arch or loaded.info.source
-        return cls(network.eval(), card, loaded)
+            metadata.factory = loaded.info.arch or loaded.info.source
+        return cls(network.eval(), metadata, loaded)
 
     def output_shape(self) -> tuple[int, ...]:
         try:
             with torch.no_grad():
-                return tuple(first_output(self.network(torch.zeros(self.card.input_shape))).shape)
+                return tuple(
+                    first_output(self.network(torch.zeros(self.metadata.input_shape))).shape
+                )
         except (RuntimeError, TypeError, ValueError) as error:
             raise EdgemeterError(
-                f"{self.loaded.info.name} cannot take one photo of {self.card.input_shape}: "
+                f"{self.loaded.info.name} cannot take one photo of {self.metadata.input_shape}: "
                 f"{first_line(error)} Check --input-shape."
             ) from error
 
     def as_teacher(self) -> Teacher:
-        return Teacher(copy.deepcopy(self.network), self.card.task, self.card.input_shape)
+        return Teacher(copy.deepcopy(self.network), self.metadata.task, self.metadata.input_shape)
 
     def name_classes(self, names: list[str], seed: int) -> None:
         """An untrained built-in gets one output for each. Trained outputs keep their names."""
@@ -81,9 +81,9 @@ class Student:
         if architecture and isinstance(architecture.config, Genes) and not self.loaded.info.trained:
             config = architecture.config.model_copy(update={"classes": len(names)})
             self.network = replace(architecture, config=config).build(seed)
-            self.card.genes, self.card.task.classes = config.model_dump(), names
-        elif not self.card.task.classes and self.output_shape()[1:] == (len(names),):
-            self.card.task.classes = names
+            self.metadata.genes, self.metadata.task.classes = config.model_dump(), names
+        elif not self.metadata.task.classes and self.output_shape()[1:] == (len(names),):
+            self.metadata.task.classes = names
 
     def freeze(self, globs: Sequence[str]) -> None:
         modules = dict(self.network.named_modules())
@@ -114,11 +114,11 @@ class Student:
         self.network.load_state_dict(best.usable, strict=False)
         count = len(self.network.state_dict())
         progress.note(f"Took {len(best.usable)} of {name}'s {count} tensors from {path.name}.")
-        for problem in [*best.problems, *(f"{each} is not used" for each in best.foreign_layers)]:
+        for problem in [*best.problems, *(f"{each} is not used" for each in best.extra_layers)]:
             progress.note(f"- {problem}")
 
 
-def teacher_of(loaded: LoadedModel, student: Card) -> Teacher:
+def teacher_of(loaded: LoadedModel, student: CheckpointMetadata) -> Teacher:
     """A teacher that names no task or input shares its student's."""
     task = loaded.task or student.task
     if not loaded.info.trained:

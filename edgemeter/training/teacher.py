@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edgemeter.tasks.spec import TaskSpec
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.objective import first_output
 from edgemeter.training.data import as_input
-from edgemeter.training.goals import first_output
 
 _RIDGE = 1e-3
 

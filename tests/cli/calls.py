@@ -4,6 +4,7 @@ from dataclasses import dataclass
 import pytest
 
 from edgemeter.cli import main
+from tests.quick import SAMPLING
 
 
 @dataclass(frozen=True)
@@ -13,9 +14,9 @@ class Outcome:
     err: str
 
 
-def call(capsys, *arguments):
+def call(capsys, *arguments, **internal):
     """Run the command line in this process. An error that escapes it fails the test."""
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as exit:
         patch.setattr(sys, "argv", ["edgemeter", *map(str, arguments)])
-        main()
+        main(**{"sampling": SAMPLING} | internal)
     return Outcome(exit.value.code, *capsys.readouterr())

@@ -1,6 +1,6 @@
 import pytest
 
-from edgemeter.reports.results import Accuracy
+from edgemeter.schemas.results import Accuracy
 from tests.cli.calls import call
 from tests.devices.bundles import make_bundle
 from tests.reports.made_up import result, save

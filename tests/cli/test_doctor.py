@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from edgemeter.devices.doctor import download_command
+from edgemeter.backends.onnxruntime import download_command
 from tests.cli.calls import call
 from tests.devices.bundles import script
 from tests.standins.sysfs import CORAL, THERMAL, TX1, lay_out

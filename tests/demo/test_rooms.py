@@ -5,8 +5,8 @@ import pytest
 
 from edgemeter.demo.rendering import FOCAL_LENGTH, HEIGHT, WIDTH, render, write_rooms
 from edgemeter.demo.rooms import Box, furnish
-from edgemeter.tasks.evaluation import open_dataset
-from edgemeter.tasks.spec import TaskSpec
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.registry import open_dataset
 
 
 def test_depth_is_exact():

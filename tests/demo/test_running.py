@@ -1,4 +1,5 @@
 import csv
+from functools import partial
 
 import pytest
 import torch
@@ -6,8 +7,9 @@ import torch
 from edgemeter.demo import running
 from edgemeter.demo.rendering import write_rooms
 from edgemeter.models.loading import load_model
-from edgemeter.tasks.evaluation import open_dataset, preprocess, scorer_for
-from edgemeter.tasks.spec import TaskSpec
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.registry import open_dataset, scorer_for
 from tests.cli.calls import call
 
 
@@ -36,9 +38,9 @@ def test_the_weights_are_small():
 
 
 def test_the_demo_fills_every_column(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(running, "MODELS", ["meta-meter-xxs"])
-    monkeypatch.setattr(running, "ROOMS", {"train": 6, "test": 3})
-    outcome = call(capsys, "demo", "-o", tmp_path)
+    smaller = partial(running.run_demo, models=["meta-meter-xxs"], rooms={"train": 6, "test": 3})
+    monkeypatch.setattr(running, "run_demo", smaller)
+    outcome = call(capsys, "demo", "-o", tmp_path, "--time-budget", 0.1)
     assert "The scenes are synthetic" in outcome.out
     rows = list(csv.DictReader((tmp_path / "report.csv").open(encoding="utf-8-sig")))
     scored = {row["precision"] for row in rows if row["rmse_cm"]}

@@ -3,8 +3,9 @@ import subprocess
 
 import pytest
 
-from edgemeter.device_agents.board import PowerSampler, read_state
-from edgemeter.devices.zipapp import PACKAGE, agent_zipapp
+from edgemeter.device_agents.board import read_state
+from edgemeter.device_agents.power import PowerSampler
+from edgemeter.devices.link.zipapp import PACKAGE, agent_zipapp
 from tests.standins.sysfs import CORAL, ORIN, THERMAL, TX1, TX1_RAILS, lay_out
 
 KEYS = ("cpu_mhz", "cpu_max_mhz", "governor", "gpu_mhz", "temperature_c", "watts")

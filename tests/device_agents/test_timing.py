@@ -27,13 +27,13 @@ class FakeRunner:
 
 
 @pytest.mark.parametrize(
-    ("fewest", "most", "seconds", "expected"),
+    ("min_runs", "max_runs", "seconds", "expected"),
     [(3, 9, 0, [2, 3, 4]), (1, 2, 99, [2, 3]), (1, 9, 10, [2, 3, 4, 5])],
 )
-def test_samples_are_single_inferences(monkeypatch, fewest, most, seconds, expected):
+def test_samples_are_single_inferences(monkeypatch, min_runs, max_runs, seconds, expected):
     runner = FakeRunner()
     monkeypatch.setattr(timing, "perf_counter", lambda: runner.now)
-    assert timing.time_inferences(runner, fewest, most, seconds) == {
+    assert timing.time_inferences(runner, min_runs, max_runs, seconds) == {
         "ms": [1000 * each for each in expected],
         "blocks_ms": {"T1": [500 * each for each in expected]},
     }

@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from edgemeter.export.bundle import (
+from edgemeter.files import sha256_of
+from edgemeter.schemas.bundle import (
     MANIFEST,
     Manifest,
     ModelFile,
@@ -13,8 +14,7 @@ from edgemeter.export.bundle import (
     Sample,
     TensorSpec,
 )
-from edgemeter.files import sha256_of
-from edgemeter.tasks.spec import TaskSpec
+from edgemeter.schemas.task import TaskSpec
 
 IMAGE = (1, 3, 12, 16)
 DEPTH = (1, 1, 12, 16)

@@ -6,6 +6,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from hypothesis import strategies as st
 
+from edgemeter.backends.targets import TARGETS
 from edgemeter.export.formats import FORMATS
 from edgemeter.export.graph.access import dtype_of, shape_of
 from edgemeter.export.graph.builder import Builder, new_graph, new_value
@@ -14,7 +15,6 @@ from edgemeter.export.graph.evaluation import open_session, run_session
 from edgemeter.export.onnx.serialize import serialize
 from edgemeter.export.parity import parity_error
 from edgemeter.export.rewrites import simplify
-from edgemeter.export.targets import TARGETS
 
 small = st.integers(1, 4)
 sides = st.integers(5, 9)
@@ -49,7 +49,7 @@ class Case(Builder):
         product = self.op("MatMul", x, self.weights(shape_of(x)[-1], outputs))
         return self.add(product, self.weights(outputs))
 
-    def check(self, *outputs, tolerance=2e-5, targets=tuple(TARGETS)):
+    def check(self, *outputs, tolerance=2e-5, targets=("host", "coral", "jetson-tx1")):
         """Simplify, write for every target and compare. Returns the operators left."""
         set_outputs(self.graph, outputs)
         inputs = [self.weights(*shape_of(x)).astype(dtype_of(x)) for x in self.graph.inputs]
@@ -57,9 +57,11 @@ class Case(Builder):
         self.inputs, self.expected = inputs, run_session(original, inputs)
         self.fired = simplify(self.graph)
         for target in map(TARGETS.get, targets):
-            for name in target.formats:
-                content = self.files[target.name, name] = FORMATS[name].write(self.graph, target)
-                assert FORMATS[name].problems(content, target) == []
+            for name in target.usual_formats:
+                content = self.files[target.name, name] = FORMATS[name].write(
+                    self.graph, target.limits[name]
+                )
+                assert FORMATS[name].problems(content, target.limits[name]) == []
                 actual = FORMATS[name].open(content)(inputs)
                 assert parity_error(actual, self.expected) < tolerance, (target.name, name)
         return Counter(node.op_type for node in self.graph)

@@ -5,8 +5,8 @@ import transformers
 from torch import nn
 
 from edgemeter import export_model
-from edgemeter.export.block_finding import find_transformer_blocks
-from edgemeter.export.capture import capture_module
+from edgemeter.export.capture.block_finding import find_transformer_blocks
+from edgemeter.export.capture.tracing import capture_module
 from edgemeter.progress import Progress
 
 STAGES = {"num_encoder_blocks": 2, "hidden_sizes": [8, 16], "depths": [1, 2]}

@@ -10,13 +10,13 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from edgemeter.devices.torch_modules import _load_again
+from edgemeter.backends.torch_modules import _load_again
 from edgemeter.errors import EdgemeterError, UsageError
-from edgemeter.export.bundle import Bundle
-from edgemeter.models.checkpoint_files import MOST_BYTES
+from edgemeter.models.checkpoint_files import MAX_BYTES
 from edgemeter.models.loading import load_model
 from edgemeter.models.registry import ARCHITECTURES
 from edgemeter.progress import Progress
+from edgemeter.schemas.bundle import Bundle
 from tests.cli.calls import call
 
 METER = ARCHITECTURES["meter-xxs"]
@@ -240,6 +240,6 @@ def test_an_archive_that_was_not_unpacked(path):
 
 def test_a_file_past_the_limit(path):
     with path.open("wb") as file:
-        file.truncate(MOST_BYTES + 1)
+        file.truncate(MAX_BYTES + 1)
     with pytest.raises(EdgemeterError, match="the limit is 8 GiB"):
         load(path)

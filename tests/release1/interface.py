@@ -35,3 +35,12 @@ def commands(app):
         return {name: list(facts) for name, facts in found.items()}
 
     return {name: flags(x) for name, x in typer.main.get_command(app).commands.items()}
+
+
+def holds(now, released):
+    """Whether JSON data has all that `released` has. It may have more fields."""
+    if isinstance(released, dict):
+        return all(key in now and holds(now[key], each) for key, each in released.items())
+    if isinstance(released, list):
+        return len(now) == len(released) and all(map(holds, now, released))
+    return now == released

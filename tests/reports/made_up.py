@@ -2,9 +2,12 @@
 
 from markdown_it import MarkdownIt
 
-from edgemeter.export.bundle import ModelInfo
-from edgemeter.reports.results import Accuracy, DeviceFacts, Result, Timing
-from edgemeter.tasks.spec import TaskSpec
+from edgemeter.devices.board.connection import Device
+from edgemeter.devices.link.inventory import DeviceSpec
+from edgemeter.runtimes.base import version_number
+from edgemeter.schemas.bundle import ModelInfo
+from edgemeter.schemas.results import Accuracy, DeviceFacts, Result, RuntimeVersion, Timing
+from edgemeter.schemas.task import TaskSpec
 
 SPREAD = (0.9, 0.95, 1, 1, 1.05, 1.1)
 
@@ -85,3 +88,11 @@ def read_tables(markdown):
             elif opening.type in ("th_open", "td_open"):
                 rows[-1].append(text)
     return tables
+
+
+def device_with(versions, named=()):
+    """A device whose runtimes have these version strings."""
+    facts = result().device
+    facts.runtimes = versions
+    facts.versions = {k: RuntimeVersion(number=version_number(x)) for k, x in versions.items()}
+    return Device(DeviceSpec(facts.name, facts.name), list(named), facts)

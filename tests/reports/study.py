@@ -4,8 +4,11 @@ from itertools import product
 
 import numpy as np
 
-from edgemeter.reports.previews import depth_preview
-from edgemeter.reports.results import Conditions
+from edgemeter.schemas.enums import Precision
+from edgemeter.schemas.results import Conditions
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.dataset import Frame
+from edgemeter.tasks.depth import previews
 from tests.reports.made_up import result
 
 SIZES = {"S": (3.0, 47), "XS": (2.0, 50), "XXS": (1.0, 54)}  # time, RMSE
@@ -27,7 +30,9 @@ def preview(random, noise_cm):
     photo = np.stack([truth / 2, truth / 3, 250 - truth / 2], axis=-1).astype(np.uint8)
     prediction = truth + random.normal(0, noise_cm, truth.shape)
     truth[10:20, 10:20] = 0
-    return depth_preview(photo, truth, prediction[None, None], "cm")
+    return previews.preview(
+        Frame(photo, truth), prediction[None, None], TaskSpec(name="depth", output_unit="cm")
+    )
 
 
 def study():
@@ -47,7 +52,7 @@ def study():
             parameters=int(SIZES[size][0] * 710_000),
             macs=int(SIZES[size][0] * 186e6),
         )
-        each.precision = precision
+        each.precision = Precision(precision)
         each.size_bytes = each.model.parameters * (1 if precision == "int8" else 4)
         each.accuracy.previews = [preview(random, 20 if precision == "int8" else 3)]
         each.timings[0].conditions = Conditions(load_ms=40, peak_mb=12 * SIZES[size][0])

@@ -2,11 +2,12 @@ import math
 
 import pytest
 
-from edgemeter.export.bundle import QuantizationLoss
-from edgemeter.reports.answer import answer_lines
-from edgemeter.reports.loading import arrange
-from edgemeter.reports.markdown import opening, to_markdown
+from edgemeter.reports.analysis.loading import arrange
 from edgemeter.reports.pictures.accuracy import pareto_front
+from edgemeter.reports.render.answer import answer_lines
+from edgemeter.reports.render.document import compose
+from edgemeter.reports.render.markdown import opening, to_markdown
+from edgemeter.schemas.bundle import QuantizationLoss
 from tests.reports.made_up import read_tables, result
 from tests.reports.study import study
 
@@ -48,8 +49,9 @@ def test_the_pareto_front_has_what_nothing_beats():
 
 
 def test_a_large_report_opens_with_one_row_a_model_and_keeps_the_rest():
-    markdown = to_markdown(arrange(study()))
-    totals, blocks = read_tables(opening(markdown)).values()
+    results = arrange(study())
+    markdown = to_markdown(results)
+    totals, blocks = read_tables(opening(compose(results))).values()
     assert len(totals) == len(blocks) == 9
     assert [totals[0][each] for each in ("Model", "RMSE [cm]", "coral File", "tx1 File")] == [
         *("meter-s", "47.00", "tflite int8", "tensorrt fp16")

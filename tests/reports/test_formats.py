@@ -6,8 +6,11 @@ from urllib.parse import unquote
 import numpy as np
 from PIL import Image
 
-from edgemeter.reports.previews import decode, depth_preview, previewed_frames
-from edgemeter.reports.report import report
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.dataset import Frame
+from edgemeter.tasks.depth import DEPTH
+from edgemeter.tasks.previews import decode, previewed_frames
+from edgemeter.workflows.report import report
 from tests.reports.made_up import result, save
 from tests.reports.study import preview
 
@@ -58,8 +61,12 @@ def test_json_has_the_answer_and_numbers(tmp_path):
 def test_a_preview_is_small_and_in_centimetres():
     truth = np.full((480, 640), 250, np.float32)
     truth[:240] = 0
-    kept = depth_preview(np.zeros((480, 640, 3), np.uint8), truth, np.full((1, 1, 6, 8), 3.0), "m")
-    assert decode(kept.photo).shape == (96, 128, 3)
-    assert set(decode(kept.truth_cm).flat) == {0, 250}
-    assert set(decode(kept.predicted_cm).flat) == {300}
+    kept = DEPTH.pictures.preview(
+        Frame(np.zeros((480, 640, 3), np.uint8), truth),
+        np.full((1, 1, 6, 8), 3.0),
+        TaskSpec(name="depth", output_unit="m"),
+    )
+    assert decode(kept["photo"]).shape == (96, 128, 3)
+    assert set(decode(kept["truth_cm"]).flat) == {0, 250}
+    assert set(decode(kept["predicted_cm"]).flat) == {300}
     assert (previewed_frames(1), previewed_frames(654)) == ({0}, {0, 218, 436})

@@ -3,8 +3,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from edgemeter.errors import UsageError
-from edgemeter.reports.loading import arrange
-from edgemeter.reports.markdown import to_markdown
+from edgemeter.reports.analysis.loading import arrange
+from edgemeter.reports.render.markdown import to_markdown
 from tests.reports.made_up import read_tables, result
 
 TABLE_1 = "Table 1: error, accuracy and total time"

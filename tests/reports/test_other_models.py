@@ -2,9 +2,9 @@
 
 import csv
 
-from edgemeter.reports.markdown import to_markdown
-from edgemeter.reports.results import Accuracy
-from edgemeter.reports.spreadsheet import to_csv
+from edgemeter.reports.render.markdown import to_markdown
+from edgemeter.reports.render.spreadsheet import to_csv
+from edgemeter.schemas.results import Accuracy
 from tests.reports.made_up import read_tables, result
 
 

@@ -3,8 +3,8 @@ import csv
 import pytest
 
 from edgemeter.errors import EdgemeterError, UsageError
-from edgemeter.reports.loading import load_results
-from edgemeter.reports.report import report
+from edgemeter.reports.analysis.loading import load_results
+from edgemeter.workflows.report import report
 from tests.reports.made_up import result, save
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from edgemeter.models.registry import count_parameters
+from edgemeter.schemas.search import Latency
 from edgemeter.search.limit import (
     best_within,
     draw_sample,
@@ -9,7 +10,6 @@ from edgemeter.search.limit import (
     front_of,
     measure_finalists,
 )
-from edgemeter.search.measuring import Latency
 from edgemeter.search.spaces import SPACES
 
 

@@ -7,9 +7,8 @@ import sys
 import pytest
 
 import edgemeter
-from edgemeter.models.cards import read_card
 from edgemeter.models.loading import load_model
-from edgemeter.search import limit
+from edgemeter.models.trained import read_metadata
 from edgemeter.search.scoring import CandidateScorer
 from tests.cli.calls import call
 from tests.tasks.frames import write_idx
@@ -46,13 +45,13 @@ def ledger(folder):
 
 
 def test_the_winner_scores_what_the_search_says_and_train_accepts_it(data, searched, tmp_path):
-    card = read_card(searched / "winner.safetensors")
-    assert card.validation["top1"] == max(ledger(searched)["scores"].values()) > 0.5
+    metadata = read_metadata(searched / "winner.safetensors")
+    assert metadata.validation["top1"] == max(ledger(searched)["scores"].values()) > 0.5
     assert {"accuracy.png", "genes.png", "report.md"} <= set(os.listdir(searched))
     # A rate that changes nothing shows the stand-alone model's score on the same frames.
     still = {"epochs": 1, "learning_rate": 1e-12, "recipe": "small-images"}
     kept = edgemeter.train(searched / "winner.safetensors", data, tmp_path / "a", **still)
-    assert read_card(kept).validation["top1"] == card.validation["top1"]
+    assert read_metadata(kept).validation["top1"] == metadata.validation["top1"]
     anew = edgemeter.train(searched / "winner.json", data, tmp_path / "b", epochs=1, batch_size=64)
     assert load_model(anew).architecture.config == load_model(kept).architecture.config
 
@@ -107,12 +106,10 @@ def test_the_pyramid_is_searched_too(data, tmp_path, capsys):
     assert sum(each.numel() for each in winner.module.parameters()) <= 70_000
 
 
-def test_a_search_on_a_board(data, searched, tmp_path, capsys, monkeypatch, sshd, tx1_python):
-    monkeypatch.setattr(limit, "FINALISTS", 1)
-    monkeypatch.setattr(limit, "FRONT_POINTS", 1)
+def test_a_search_on_a_board(data, searched, tmp_path, capsys, sshd, tx1_python):
     board = ["--device", sshd.alias, "--ssh-config", sshd.config, "--python", tx1_python]
     words = [*again(data, searched), *SHORT, *board, "--samples", 6, "-o", tmp_path]
-    outcome = call(capsys, *words, "--max-latency", 1000)
+    outcome = call(capsys, *words, "--max-latency", 1000, finalists=1, front_points=1)
     assert outcome.status == 0, outcome.err
     ((setting, times),) = ledger(tmp_path)["times"].items()
     assert "onnxruntime 1.10" in setting

@@ -4,12 +4,11 @@ import torch
 
 from edgemeter.models.asb.config import ASB_LVT, ASB_VIT
 from edgemeter.models.registry import network_of
+from edgemeter.schemas.task import TaskSpec
 from edgemeter.search.spaces import SPACES
 from edgemeter.search.supernet import Supernet, SupernetLearner
-from edgemeter.tasks.spec import TaskSpec
-from edgemeter.training.goals import ClassGoal
-from edgemeter.training.recipes import RECIPES
-from edgemeter.training.world import World
+from edgemeter.tasks.classification.training import ClassObjective
+from edgemeter.training.distributed import DistributedContext
 from tests.weights import seed_weights
 
 SIDES = {"vit": 224, "lvt": 64, "vit-small": 28, "lvt-small": 32}
@@ -45,8 +44,12 @@ def test_the_papers_models_are_points_of_the_spaces():
 @pytest.mark.parametrize("name", ["vit-small", "lvt-small"])
 def test_a_step_changes_only_its_candidates_part(name):
     space, random = SPACES[name], np.random.default_rng(0)
-    goal = ClassGoal(TaskSpec(name="classification"), RECIPES["small-images"], (1, 5))
-    learner = SupernetLearner(space, largest_of(space), goal, World(torch.device("cpu"))).train()
+    objective = ClassObjective(
+        TaskSpec(name="classification"), ClassObjective.RECIPES["small-images"], (1, 5)
+    )
+    learner = SupernetLearner(
+        space, largest_of(space), objective, DistributedContext(torch.device("cpu"))
+    ).train()
     optimizer = torch.optim.AdamW(learner.parameters(), lr=0.01, weight_decay=0.1)
     photos = torch.rand(4, 3, SIDES[name], SIDES[name], generator=torch.Generator().manual_seed(0))
     for seed in random.integers(1000, size=3):  # momentum from the steps before must not leak

@@ -6,7 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from edgemeter.export.bundle import (
+from edgemeter.backends.edgetpu import compile_bundle
+from edgemeter.files import sha256_of
+from edgemeter.options.export import CompileOptions
+from edgemeter.schemas.bundle import (
     MANIFEST,
     Bundle,
     Manifest,
@@ -17,7 +20,6 @@ from edgemeter.export.bundle import (
     Sample,
     TensorSpec,
 )
-from edgemeter.files import sha256_of
 from tests.devices.bundles import script
 from tests.tflite_files import model_of, packed, tensor
 
@@ -79,3 +81,9 @@ def int8_bundle(folder, target="coral", reference_offset=0.0):
     manifest = Manifest(model=ModelInfo(name="tiny"), target=target, parts=parts, files=files)
     manifest.save(folder / MANIFEST)
     return Bundle.open(folder)
+
+
+def compiled(bundle, command=None, **patience):
+    """The bundle after the step that follows an export, with `command` as its compiler."""
+    compile_bundle(bundle, CompileOptions(command), required=False, **patience)
+    return bundle

@@ -6,11 +6,14 @@ from torch import nn
 
 import edgemeter
 from edgemeter import EdgemeterError
-from edgemeter.tasks.class_list import ClassList
+from edgemeter.options.export import ResizeOptions, TaskOptions
+from edgemeter.options.fields import build
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.classification.class_list import ClassList
 from edgemeter.tasks.dataset import Label
-from edgemeter.tasks.evaluation import open_dataset, preprocess, scorer_for
 from edgemeter.tasks.images import photos_in
-from edgemeter.tasks.spec import TaskSpec, settle_task
+from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.registry import open_dataset, scorer_for, settle_task
 
 CLASSIFY = TaskSpec(name="classification")
 
@@ -70,20 +73,22 @@ def test_labels_are_never_guessed(classes, message):
 )
 def test_a_class_list_however_it_was_saved(text, ids, tmp_path):
     (tmp_path / "list").write_bytes(text.encode())
-    assert ClassList.read(tmp_path / "list", CLASSIFY).ids(3) == (ids or ["n03", "n01", "n02"])
+    assert ClassList.read(tmp_path / "list").ids(3) == (ids or ["n03", "n01", "n02"])
 
 
 def test_a_class_list_of_another_length_is_refused(tmp_path):
     (tmp_path / "list").write_text("animals\ncat\ndog\n")
     with pytest.raises(EdgemeterError, match=r"3 classes, from 'animals' to 'dog'.* 2 outputs"):
-        ClassList.read(tmp_path / "list", CLASSIFY).ids(2)
+        ClassList.read(tmp_path / "list").ids(2)
 
 
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
 def test_the_crop_is_the_centre_of_the_resized_photo(interpolation):
     photo = np.random.default_rng(0).integers(0, 256, (50, 75, 3), np.uint8)
     task = settle_task(
-        None, name="classification", mean=[0] * 3, std=[1] * 3, interpolation=interpolation
+        None,
+        TaskOptions("classification", mean=[0] * 3, std=[1] * 3),
+        ResizeOptions(interpolation=interpolation),
     )
     resized = Image.fromarray(photo).resize((48, 32), Image.Resampling[interpolation.upper()])
     expected = np.asarray(resized)[2:30, 10:38].transpose(2, 0, 1)[None]
@@ -93,15 +98,15 @@ def test_the_crop_is_the_centre_of_the_resized_photo(interpolation):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"name": "depth"}, "Add --output-unit"),
-        ({"name": "depth", "output_unit": "m", "crop": 0.9}, "Leave out --crop"),
-        ({"name": "classification", "crop": "224"}, "--crop is wrong"),
-        ({"name": "classification", "std": (1, 0, 1)}, "--std is wrong"),
+        ({"task": "depth"}, "Add --output-unit"),
+        ({"task": "depth", "output_unit": "m", "crop": 0.9}, "Leave out --crop"),
+        ({"task": "classification", "crop": "224"}, "--crop is wrong"),
+        ({"task": "classification", "std": (1, 0, 1)}, "--std is wrong"),
     ],
 )
 def test_options_that_cannot_work_are_refused(options, message):
     with pytest.raises(EdgemeterError, match=message):
-        settle_task(None, **options)
+        settle_task(None, build(TaskOptions, options), build(ResizeOptions, options))
 
 
 def test_a_subset_of_the_classes_is_scored_by_the_list(tmp_path):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from edgemeter.errors import EdgemeterError, UsageError
-from edgemeter.tasks.depth import resize_depth
-from edgemeter.tasks.evaluation import scorer_for
-from edgemeter.tasks.spec import TaskSpec
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.depth.scoring import resize_depth
+from edgemeter.tasks.registry import scorer_for
 
 
 def score(*frames, unit="cm"):

@@ -6,12 +6,13 @@ from PIL import Image
 
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.fingerprints import fingerprint
+from edgemeter.options.bench import DataOptions
+from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks import images
 from edgemeter.tasks.calibration import open_calibration
-from edgemeter.tasks.depth_data import data_files
-from edgemeter.tasks.depth_lists import MOST_LIST_BYTES
-from edgemeter.tasks.evaluation import open_dataset, preprocess
-from edgemeter.tasks.spec import TaskSpec
+from edgemeter.tasks.depth.lists import MAX_LIST_BYTES
+from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.registry import data_files, open_dataset
 
 DEPTH = TaskSpec(name="depth", output_unit="cm")
 RANDOM = np.random.default_rng(0)
@@ -110,15 +111,15 @@ def test_any_other_unit_is_asked_for(photo, depth, scale, dtype, tmp_path):
         open_dataset(tmp_path, DEPTH)
     assert_calibrates(tmp_path)
     Image.new("RGB", (4, 4)).save(tmp_path / "overview.png")
-    assert_frames(open_dataset(tmp_path, DEPTH, depth_scale=scale))
+    assert_frames(open_dataset(tmp_path, DEPTH, options=DataOptions(scale)))
 
 
 def test_a_given_unit_overrides_the_layouts(tmp_path):
     pairs(tmp_path, "{}_colors.jpg", "{}_depth.png", 5000)
-    assert_frames(open_dataset(tmp_path, DEPTH, depth_scale=5000))
+    assert_frames(open_dataset(tmp_path, DEPTH, options=DataOptions(5000)))
     for wrong in (0, -1, np.nan):
         with pytest.raises(UsageError, match="--depth-scale is"):
-            open_dataset(tmp_path, DEPTH, depth_scale=wrong)
+            open_dataset(tmp_path, DEPTH, options=DataOptions(wrong))
 
 
 def test_the_mat_is_scored_on_its_test_split_and_calibrated_on_the_rest(tmp_path):
@@ -150,7 +151,7 @@ def test_a_list_reads_the_same_however_it_was_saved(form, tmp_path):
         ({"encoding": "utf-16"}, "not UTF-8"),
         ({"top": "\nt/0_colors.png,\n"}, "line 2, names 1 pictures"),
         ({"row": "t/{0}_colors.png,t/9_depth.png\n"}, "line 1: there is no file .*9_depth"),
-        ({"top": " " * MOST_LIST_BYTES}, "limit of 32 MiB"),
+        ({"top": " " * MAX_LIST_BYTES}, "limit of 32 MiB"),
     ],
 )
 def test_a_faulty_list_is_refused_with_the_cause(form, message, tmp_path):
@@ -204,6 +205,6 @@ def test_unusable_pictures(name, image, message, tmp_path):
 
 @pytest.mark.parametrize("write", [fast_depth, mat, listed])
 def test_too_many_files_or_frames(write, tmp_path, monkeypatch):
-    monkeypatch.setattr(images, "MOST_FILES", 2)
+    monkeypatch.setattr(images, "MAX_FILES", 2)
     with pytest.raises(EdgemeterError, match="more than 2 files"):
         open_dataset(write(tmp_path), DEPTH)

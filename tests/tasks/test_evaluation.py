@@ -6,8 +6,9 @@ import torch
 from PIL import Image
 
 from edgemeter.errors import EdgemeterError, UsageError
-from edgemeter.tasks.evaluation import open_dataset, preprocess
-from edgemeter.tasks.spec import TaskSpec
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.registry import open_dataset
 from tests.tasks.frames import write_pairs
 
 DEPTH = TaskSpec(name="depth", output_unit="cm")

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from edgemeter.errors import EdgemeterError
+from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.calibration import open_calibration
-from edgemeter.tasks.evaluation import open_dataset
-from edgemeter.tasks.spec import TaskSpec
+from edgemeter.tasks.registry import open_dataset
 from tests.tasks.frames import write_idx
 
 TASK = TaskSpec(name="classification")

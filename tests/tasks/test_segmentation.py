@@ -8,10 +8,11 @@ from torch import nn
 
 import edgemeter
 from edgemeter.errors import EdgemeterError
-from edgemeter.models.cards import read_card
+from edgemeter.models.trained import read_metadata
+from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.calibration import open_calibration
-from edgemeter.tasks.evaluation import open_dataset, scorer_for
-from edgemeter.tasks.spec import TaskSpec
+from edgemeter.tasks.registry import open_dataset, scorer_for
+from tests import quick
 
 TASK = TaskSpec(name="segmentation")
 
@@ -81,8 +82,8 @@ def test_it_trains_and_is_scored_on_the_device(tmp_path):
     )
     options = {"task": "segmentation", "epochs": 6, "batch_size": 4, "learning_rate": 0.1}
     best = edgemeter.train(model, root, tmp_path / "run", **options)
-    assert read_card(best).validation["miou"] > 0.9
-    edgemeter.run(best, tmp_path / "out", arch=model, data=root, runtimes=["onnxruntime", "tflite"])
+    assert read_metadata(best).validation["miou"] > 0.9
+    quick.run(best, tmp_path / "out", arch=model, data=root, runtimes=["onnxruntime", "tflite"])
     rows = list(csv.DictReader((tmp_path / "out/report.csv").open(encoding="utf-8-sig")))
     assert [float(row["miou"]) > 0.9 for row in rows] == [True, True]
     assert "mIoU" in (tmp_path / "out/report.md").read_text()

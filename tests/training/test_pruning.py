@@ -11,7 +11,7 @@ from edgemeter.models.loading import load_model
 from edgemeter.models.registry import ARCHITECTURES
 from edgemeter.progress import SILENT
 from edgemeter.training.pruning.choosing import pruned_tensors
-from edgemeter.training.pruning.work import counting
+from edgemeter.training.pruning.cost import counting
 from tests.training import tiny
 from tests.weights import seed_weights, seeded_builtin
 

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from edgemeter.training.recipes import RECIPES
+from edgemeter.tasks.depth.training import DepthObjective
 from edgemeter.training.schedule import has_stalled, learning_rate
 
-METER = RECIPES["meter"]
+METER = DepthObjective.RECIPES["meter"]
 
 
 @pytest.mark.parametrize(

@@ -13,13 +13,12 @@ import torch
 
 import edgemeter
 from edgemeter.errors import EdgemeterError
-from edgemeter.models.cards import read_card
 from edgemeter.models.loading import load_model
 from edgemeter.models.registry import ARCHITECTURES
+from edgemeter.models.trained import read_metadata
 from edgemeter.progress import Progress
-from edgemeter.training import loop
-from edgemeter.training import train as train_module
-from edgemeter.training.world import World
+from edgemeter.training.distributed import DistributedContext
+from edgemeter.workflows import train as train_module
 from tests.cli.calls import call
 from tests.training import tiny
 from tests.weights import seeded_builtin
@@ -43,7 +42,7 @@ def test_a_tiny_run_learns_depth_and_goes_straight_into_run(ramps, tmp_path, cap
     trained = call(capsys, "train", tiny.DEPTH, *words, "-o", tmp_path / "ramp")
     scores, best = column(tmp_path / "ramp", "rmse_cm"), trained.out.strip()
     assert min(scores) < 25 < 100 < scores[0]
-    assert read_card(best).validation["rmse_cm"] == min(scores)
+    assert read_metadata(best).validation["rmse_cm"] == min(scores)
     assert (tmp_path / "ramp/curves.png").is_file()
 
     refused = call(capsys, "run", best, "-o", tmp_path / "out")
@@ -59,8 +58,8 @@ def test_a_classifier_learns_and_teaches_from_photos_alone(tmp_path):
     options = {"task": "classification", "batch_size": 8, "epochs": 8, "learning_rate": 0.03}
     options["validation"] = 0.25
     teacher = edgemeter.train(tiny.CLASSIFIER, data, tmp_path / "a", **options)
-    assert read_card(teacher).validation["top1"] == 1
-    assert read_card(teacher).task.classes == sorted(tiny.COLOURS)
+    assert read_metadata(teacher).validation["top1"] == 1
+    assert read_metadata(teacher).task.classes == sorted(tiny.COLOURS)
 
     (photos := tmp_path / "photos").mkdir()
     data.rename(photos / "holiday")
@@ -68,8 +67,8 @@ def test_a_classifier_learns_and_teaches_from_photos_alone(tmp_path):
         edgemeter.train(teacher, photos, tmp_path / "b", arch=tiny.CLASSIFIER, **options)
     taught = {"teacher": teacher, "teacher_arch": tiny.CLASSIFIER}
     student = edgemeter.train(tiny.CLASSIFIER, photos, tmp_path / "b", **taught, **options)
-    assert read_card(student).validation["top1"] == 1
-    assert read_card(student).task.classes == sorted(tiny.COLOURS)
+    assert read_metadata(student).validation["top1"] == 1
+    assert read_metadata(student).task.classes == sorted(tiny.COLOURS)
 
 
 class StopsAt(Progress):
@@ -83,10 +82,14 @@ class StopsAt(Progress):
 
 @pytest.mark.parametrize("step", [4, 6], ids=["between epochs", "within one"])
 @pytest.mark.parametrize("pruning", [False, True])
-def test_a_resumed_run_equals_an_unbroken_one(ramps, tmp_path, monkeypatch, step, pruning):
-    monkeypatch.setattr(loop, "SAVE_EVERY_SECONDS", 0)
+def test_a_resumed_run_equals_an_unbroken_one(ramps, tmp_path, step, pruning):
     model = tiny.DEPTH.replace(":depth", ":dropping")
-    options = {**tiny.AS_DEPTH, "epochs": 3, "prune": 0.4 if pruning else None}
+    options = {
+        **tiny.AS_DEPTH,
+        "save_every_seconds": 0,
+        "epochs": 3,
+        "prune": 0.4 if pruning else None,
+    }
     edgemeter.train(model, ramps, tmp_path / "whole", **options)
     with pytest.raises(KeyboardInterrupt):
         edgemeter.train(model, ramps, tmp_path / "broken", progress=StopsAt(step), **options)
@@ -133,8 +136,8 @@ def test_two_processes_equal_one(ramps, tmp_path, capsys):
 def test_mixed_precision_learns_as_float32_does(ramps, tmp_path, monkeypatch):
     options = {**tiny.AS_DEPTH, "epochs": 12, "learning_rate": 0.02, "recipe": "depth-short"}
     edgemeter.train(tiny.DEPTH, ramps, tmp_path / "full", **options)
-    halved = World(torch.device("cpu"), mixed_precision=True)
-    monkeypatch.setattr(train_module, "joined_world", lambda: nullcontext(halved))
+    halved = DistributedContext(torch.device("cpu"), mixed_precision=True)
+    monkeypatch.setattr(train_module, "distributed_context", lambda: nullcontext(halved))
     edgemeter.train(tiny.DEPTH, ramps, tmp_path / "half", **options)
     full, half = column(tmp_path / "full", "loss"), column(tmp_path / "half", "loss")
     assert half != full
@@ -171,8 +174,8 @@ def test_another_run_in_the_folder_is_never_overwritten_unasked(ramps, tmp_path)
 
 
 def test_a_checkpoint_of_a_later_format_is_refused(tmp_path):
-    card = {"edgemeter": json.dumps({"format_version": 2})}
-    safetensors.torch.save_file({"x": torch.zeros(1)}, tmp_path / "new.safetensors", card)
+    metadata = {"edgemeter": json.dumps({"format_version": 2})}
+    safetensors.torch.save_file({"x": torch.zeros(1)}, tmp_path / "new.safetensors", metadata)
     with pytest.raises(EdgemeterError, match="Upgrade edgemeter"):
         load_model(tmp_path / "new.safetensors")
 

@@ -11,7 +11,7 @@ import safetensors.torch
 
 from edgemeter.demo.rendering import write_rooms
 from edgemeter.demo.running import WEIGHTS
-from edgemeter.models.cards import BEST
+from edgemeter.models.trained import BEST
 
 TRAINING_ROOMS = 2500
 SHARED = "--data rooms --recipe depth-short --validation 4%"

@@ -13,11 +13,10 @@ from tempfile import TemporaryDirectory
 
 from edgemeter.errors import UsageError
 from edgemeter.export.edgetpu.compiler_output import CompilerFailure, cause_in, read_mapping
-from edgemeter.export.edgetpu.mapping import Mapping
+from edgemeter.schemas.edgetpu import EdgeTpuMapping
 
 PROGRAM = "edgetpu_compiler"
 TIMEOUT_SECONDS = 180  # the compiler's own default
-GRACE_SECONDS = 30  # beyond that, for a container to start and the compiler to give up by itself
 
 
 def find_compiler(command: str | None) -> list[str] | None:
@@ -40,9 +39,10 @@ def find_compiler(command: str | None) -> list[str] | None:
 class Compiler:
     command: Sequence[str]
     folder: Path  # scratch files go here, where a container can be given access
-    timeout_seconds: int
+    timeout_seconds: int = TIMEOUT_SECONDS
+    grace_seconds: int = 30  # more, for a container to start and the compiler to give up by itself
 
-    def compile(self, content: bytes, *, split: bool = False) -> tuple[bytes, Mapping]:
+    def compile(self, content: bytes, *, split: bool = False) -> tuple[bytes, EdgeTpuMapping]:
         """The compiled file, which may have nothing mapped. Raises CompilerFailure."""
         with TemporaryDirectory(prefix=".compiling-", dir=self.folder.resolve()) as scratch:
             source, written = Path(scratch, "model.tflite"), Path(scratch, "model_edgetpu.tflite")
@@ -71,7 +71,7 @@ class Compiler:
             raise CompilerFailure(f"it did not start ({error.strerror})") from error
         with process:
             try:
-                printed, _ = process.communicate(timeout=self.timeout_seconds + GRACE_SECONDS)
+                printed, _ = process.communicate(timeout=self.timeout_seconds + self.grace_seconds)
             except subprocess.TimeoutExpired as error:
                 raise CompilerFailure(
                     f"it was stopped at its timeout of {self.timeout_seconds} s"

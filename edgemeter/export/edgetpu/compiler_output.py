@@ -5,10 +5,10 @@ import re
 from ai_edge_litert import schema_py_generated as schema
 
 from edgemeter.errors import EdgemeterError
-from edgemeter.export.edgetpu.mapping import Finding, Mapping
 from edgemeter.export.edgetpu.operators import Operator, operators_of
-from edgemeter.export.foreign.tflite_file import MISREAD
+from edgemeter.export.external.tflite_file import MISREAD
 from edgemeter.export.tflite.check import EDGE_TPU_CUSTOM
+from edgemeter.schemas.edgetpu import EdgeTpuMapping, Finding
 
 MAPPED = "Mapped to Edge TPU"
 AFTER_THE_CUT = "More than one subgraph is not supported"  # says nothing of the operator itself
@@ -27,7 +27,7 @@ def cause_in(printed: str) -> str:
     return "; ".join(telling[-4:])[-500:] or "it gave no reason"
 
 
-def read_mapping(printed: str, source: bytes, compiled: bytes) -> Mapping:
+def read_mapping(printed: str, source: bytes, compiled: bytes) -> EdgeTpuMapping:
     rows = [(name, int(count), status) for name, count, status in ROW.findall(printed)]
     try:
         after = operators_of(schema.ModelT.InitFromPackedBuf(compiled))
@@ -46,7 +46,7 @@ def read_mapping(printed: str, source: bytes, compiled: bytes) -> Mapping:
     on_cpu = [each for each in before if (each.name, each.place) in left]
     findings = [_finding(*row, on_cpu) for row in rows if row[2] != MAPPED]
     version = re.search(r"Edge TPU Compiler version (\S+)", printed)
-    return Mapping(
+    return EdgeTpuMapping(
         compiler=version[1] if version else "of unknown version",
         operators=sum(count for _, count, _ in rows),
         mapped=mapped,

@@ -7,43 +7,41 @@ from pathlib import Path
 from ai_edge_litert import schema_py_generated as schema
 
 from edgemeter.errors import EdgemeterError
-from edgemeter.export.bundle import EDGE_TPU, MANIFEST, WHOLE_MODEL, Bundle, ModelFile
-from edgemeter.export.edgetpu.compiler import PROGRAM, TIMEOUT_SECONDS, Compiler, find_compiler
+from edgemeter.export.edgetpu.compiler import PROGRAM, Compiler
 from edgemeter.export.edgetpu.compiler_output import CompilerFailure
-from edgemeter.export.edgetpu.empty_call import EMPTY_CALL, empty_model
+from edgemeter.export.edgetpu.empty_call import EMPTY_FILE, empty_model
 from edgemeter.export.edgetpu.estimate import estimate
-from edgemeter.export.edgetpu.mapping import Mapping
-from edgemeter.export.targets import target_named
+from edgemeter.export.limits import TfliteLimits
 from edgemeter.files import sha256_of, write_whole
 from edgemeter.progress import SILENT, Progress
-
-SPLIT = "int8_split"
+from edgemeter.schemas.bundle import MANIFEST, WHOLE_MODEL, Bundle, ModelFile
+from edgemeter.schemas.edgetpu import EdgeTpuMapping
+from edgemeter.schemas.enums import Format, Precision
 
 
 def finish_for_edgetpu(
     bundle: Bundle,
-    compiler: str | None = None,
+    limits: TfliteLimits,
+    compiler: Compiler | None,
     *,
     required: bool = False,
-    timeout_seconds: int = TIMEOUT_SECONDS,
     progress: Progress = SILENT,
 ) -> Bundle:
-    """Compile the int8 TFLite files with `compiler` or the one on PATH; else store estimates.
+    """Compile the int8 TFLite files with `compiler`; without one, store estimates.
 
     The manifest is saved after each file. If `required`, it is an error, raised last, that a file
     fails to compile or that nothing of the whole model maps.
     """
-    sources = _sources(bundle)
+    sources = int8_sources(bundle)
     for source in sources:
         if source.edge_tpu is None:
             content = (bundle.folder / source.path).read_bytes()
-            source.edge_tpu = estimate(schema.ModelT.InitFromPackedBuf(content))
+            source.edge_tpu = estimate(schema.ModelT.InitFromPackedBuf(content), limits)
     bundle.manifest.save(bundle.folder / MANIFEST)
 
     later = f"edgemeter compile {shlex.quote(str(bundle.folder))}"
-    if command := find_compiler(compiler):
-        tool = Compiler(command, bundle.folder, timeout_seconds)
-        problems = _compile_all(bundle, sources, tool, progress)
+    if compiler:
+        problems = _compile_all(bundle, sources, compiler, progress)
         advice = f"All other files are kept. To try again: {later}"
     else:
         whole = next(each for each in sources if each.part == WHOLE_MODEL).edge_tpu
@@ -54,20 +52,17 @@ def finish_for_edgetpu(
         message = "\n".join([*problems, advice])
         if required:
             raise EdgemeterError(message)
-        (progress.warn if command else progress.note)(message)
+        (progress.warn if compiler else progress.note)(message)
     return bundle
 
 
-def _sources(bundle: Bundle) -> list[ModelFile]:
-    manifest = bundle.manifest
-    sources = [x for x in manifest.files if (x.format, x.precision) == ("tflite", "int8")]
-    if sources and target_named(manifest.target).tflite.edge_tpu:
-        return sources
-    found = f"is for {manifest.target}" if sources else "has no int8 TFLite file"
-    raise EdgemeterError(
-        f"Cannot compile {bundle.folder} for the Edge TPU: it {found}. "
-        "Export the model with --target coral --precision int8 --calibration DATA."
-    )
+def int8_sources(bundle: Bundle) -> list[ModelFile]:
+    """The bundle's files that the compiler can take."""
+    return [
+        x
+        for x in bundle.manifest.files
+        if (x.format, x.precision) == (Format.TFLITE, Precision.INT8)
+    ]
 
 
 def _compile_all(
@@ -86,11 +81,11 @@ def _compile_all(
             if not usable and source.part == WHOLE_MODEL:
                 problems.append(f"The compiler mapped nothing of {source.path} to the Edge TPU.")
         bundle.manifest.save(bundle.folder / MANIFEST)
-    if any(each.format == EDGE_TPU for each in bundle.manifest.files):
+    if any(each.format == Format.EDGETPU for each in bundle.manifest.files):
         with suppress(CompilerFailure):  # reports then show no empty call
             compiled, mapping = compiler.compile(empty_model())
             if mapping.mapped:
-                write_whole(bundle.folder / EMPTY_CALL, compiled)
+                write_whole(bundle.folder / EMPTY_FILE, compiled)
     return problems
 
 
@@ -100,8 +95,8 @@ def _compile(bundle: Bundle, source: ModelFile, compiler: Compiler, progress: Pr
     compiled, plain = compiler.compile(content)
     source.edge_tpu = plain
     progress.note(f"{source.path}: {plain.summary()}")
-    _store(bundle, source, "int8", compiled if plain.mapped else None, plain)
-    _store(bundle, source, SPLIT, None, plain)
+    _store(bundle, source, Precision.INT8, compiled if plain.mapped else None, plain)
+    _store(bundle, source, Precision.INT8_SPLIT, None, plain)
     if plain.mapped == plain.operators:
         return True
     # Each crossing to the CPU costs time, so only the board can say which variant is faster.
@@ -112,12 +107,16 @@ def _compile(bundle: Bundle, source: ModelFile, compiler: Compiler, progress: Pr
         return plain.mapped > 0
     if split.mapped > plain.mapped:
         progress.note(f"{source.path}, split: {split.summary()}")
-        _store(bundle, source, SPLIT, compiled, split)
+        _store(bundle, source, Precision.INT8_SPLIT, compiled, split)
     return split.mapped + plain.mapped > 0
 
 
 def _store(
-    bundle: Bundle, source: ModelFile, precision: str, content: bytes | None, mapping: Mapping
+    bundle: Bundle,
+    source: ModelFile,
+    precision: Precision,
+    content: bytes | None,
+    mapping: EdgeTpuMapping,
 ) -> None:
     """Replace one compiled file or, without `content`, remove it. The bundle is valid all along."""
     name = f"{source.path.removesuffix('.int8.tflite')}.{precision}_edgetpu.tflite"
@@ -128,6 +127,6 @@ def _store(
         path.unlink(missing_ok=True)
         return
     write_whole(path, content)
-    facts = {"path": name, "format": EDGE_TPU, "precision": precision, "edge_tpu": mapping}
+    facts = {"path": name, "format": Format.EDGETPU, "precision": precision, "edge_tpu": mapping}
     facts |= {"sha256": sha256_of(path), "size_bytes": len(content)}
     manifest.files.append(source.model_copy(update=facts))

@@ -3,7 +3,7 @@
 import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
 
-EMPTY_CALL = "empty.int8_edgetpu.tflite"  # its compiled form, in a bundle
+EMPTY_FILE = "empty.int8_edgetpu.tflite"  # its compiled form, in a bundle
 EMPTY_SHAPE = (1, 1, 1, 4)
 
 

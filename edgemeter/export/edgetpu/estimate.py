@@ -6,27 +6,24 @@ from collections.abc import Callable
 
 from ai_edge_litert import schema_py_generated as schema
 
-from edgemeter.export.edgetpu.mapping import Finding, Mapping, Verdict
 from edgemeter.export.edgetpu.operators import Operator, Tensor, operators_of
-from edgemeter.export.targets import TARGETS
+from edgemeter.export.limits import TfliteLimits
 from edgemeter.export.tflite.check import find_problems
+from edgemeter.schemas.edgetpu import EdgeTpuMapping, Finding, Verdict
 
 Objection = tuple[Verdict, str]
 
 MAPPED_AXES = 3  # the innermost; any before them are the batch
-LONGEST_SOFTMAX = 16_000
+MAX_SOFTMAX = 16_000
 UNCONFIRMED = ("RSQRT", "SQUARED_DIFFERENCE", "SUM")
 _BYTES = (schema.TensorType.INT8, schema.TensorType.UINT8)
 _BOUNDARY: Objection = "unsupported", "it converts a float input or output, and blocks nothing"
 
 
-def estimate(model: schema.ModelT) -> Mapping:
+def estimate(model: schema.ModelT, limits: TfliteLimits) -> EdgeTpuMapping:
     operators = operators_of(model)
-    # The compiler reads files with TFLite 2.5's parser.
-    unreadable = {
-        (each.subject, each.place): each.reason
-        for each in find_problems(model, TARGETS["coral"].tflite)
-    }
+    # `limits` are those of the TFLite whose parser the compiler reads files with.
+    unreadable = {(each.subject, each.place): each.reason for each in find_problems(model, limits)}
     groups: dict[tuple[str, Objection], list[Operator]] = defaultdict(list)
     for index, each in enumerate(operators):
         reason = unreadable.get((each.name, each.place or f"operator {index}"))
@@ -35,7 +32,7 @@ def estimate(model: schema.ModelT) -> Mapping:
             groups[each.name, objection].append(each)
     refused = {key: group for key, group in groups.items() if key[1][0] != "unconfirmed"}
     blockers = (_finding(group[:1], why) for (_, why), group in refused.items() if why != _BOUNDARY)
-    return Mapping(
+    return EdgeTpuMapping(
         operators=len(operators),
         mapped=len(operators) - sum(map(len, refused.values())),
         findings=[_finding(group, why) for (_, why), group in groups.items()],
@@ -141,8 +138,8 @@ def _prelu(operator: Operator) -> Objection | None:
 def _softmax(operator: Operator) -> Objection | None:
     if _rows(operator.inputs[0]) > 1:
         return "in doubt", "the rules allow one row, but more are reported to map"
-    long = math.prod(operator.inputs[0].shape) > LONGEST_SOFTMAX
-    return _refuse(long, f"it has more than {LONGEST_SOFTMAX:,} elements")
+    long = math.prod(operator.inputs[0].shape) > MAX_SOFTMAX
+    return _refuse(long, f"it has more than {MAX_SOFTMAX:,} elements")
 
 
 def _matrix_product(operator: Operator) -> Objection:

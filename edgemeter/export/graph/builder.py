@@ -24,13 +24,13 @@ from edgemeter.export.graph.access import (
     size_of,
 )
 from edgemeter.export.graph.evaluation import evaluate, node_proto
-from edgemeter.export.graph.grids import grid_of, set_grid
+from edgemeter.export.graph.qparams import qparams_of, set_qparams
 
 Operand = ir.Value | np.ndarray | float | Sequence[int] | None
 
 # Ours, which onnxruntime cannot compute, and the one whose constant input is the point.
 _NEVER_FOLDED = ("Linear", "Normalize", "Rsqrt", "DequantizeLinear")
-_LONGEST_SHAPE_ARGUMENT = 64  # longer constants are data, which shape inference does not read
+_MAX_SHAPE_ARGUMENT = 64  # longer constants are data, which shape inference does not read
 
 
 def new_graph(name: str = "model") -> ir.Graph:
@@ -89,7 +89,7 @@ class Builder:
         node = ir.node(op_type, values, attributes, outputs=outputs)
         node.meta["origin"] = self.origin
         if op_type in ("Reshape", "Transpose") and values[0] is not None:
-            set_grid(outputs[0], grid_of(values[0]))
+            set_qparams(outputs[0], qparams_of(values[0]))
         if self.anchor is None:
             self.graph.append(node)
         else:
@@ -197,7 +197,7 @@ class Builder:
         data = {
             name: onnx.numpy_helper.from_array(array_of(x))
             for name, x in given.items()
-            if is_constant(x) and size_of(x) <= _LONGEST_SHAPE_ARGUMENT
+            if is_constant(x) and size_of(x) <= _MAX_SHAPE_ARGUMENT
         }
         try:
             schema = onnx.defs.get_schema(op_type, OPSET)

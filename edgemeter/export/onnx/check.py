@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import onnx
 
+from edgemeter.export.limits import OnnxLimits
 from edgemeter.export.problems import Problem
-from edgemeter.export.targets import OnnxLimits
 
 _STANDARD = ("", "ai.onnx")
 _ONNXRUNTIME_DOMAINS = ("ai.onnx.ml", "com.microsoft")
@@ -24,7 +24,7 @@ def find_problems(model: onnx.ModelProto, limits: OnnxLimits) -> Iterator[Proble
             f"It is IR {model.ir_version}; {limits.runtime} takes up to {limits.ir_version}"
         )
     for each in real_inputs(model.graph):
-        if limits.tensorrt and None in (shape_of(each) or ()):
+        if not limits.dynamic_shapes and None in (shape_of(each) or ()):
             dynamic = f"its shape is dynamic, so {limits.runtime} needs a profile to build it"
             yield Problem(dynamic, "Input", each.name)
 
@@ -32,14 +32,10 @@ def find_problems(model: onnx.ModelProto, limits: OnnxLimits) -> Iterator[Proble
     constants = _constants(model, nodes)
     functions = {(each.domain, each.name) for each in model.functions}
     for node in nodes:
-        if (node.domain, node.op_type) in functions and not limits.tensorrt:
+        if (node.domain, node.op_type) in functions and limits.extensions:
             continue  # onnxruntime inlines it, and its body is among the nodes
         reason = _operator_problem(node, limits)
-        if (
-            limits.tensorrt
-            and not reason
-            and (refused := _tensorrt_refuses(node, constants, opset))
-        ):
+        if limits.refuses and not reason and (refused := limits.refuses(node, constants, opset)):
             reason = f"{limits.runtime} does not take it {refused}"
         if reason:
             yield Problem(reason, node.op_type, node.name or "".join(node.output[:1]))
@@ -90,28 +86,10 @@ def _constants(model: onnx.ModelProto, nodes: list[onnx.NodeProto]) -> set[str]:
 
 
 def _operator_problem(node: onnx.NodeProto, limits: OnnxLimits) -> str | None:
-    if node.domain in _ONNXRUNTIME_DOMAINS and not limits.tensorrt:
+    if node.domain in _ONNXRUNTIME_DOMAINS and limits.extensions:
         return None
     if node.domain not in _STANDARD:
         return f"it is from {node.domain}, not from standard ONNX"
     if not limits.has(node.op_type) or not onnx.defs.has(node.op_type, limits.opset):
         return f"{limits.runtime} has no such operator"
-    return None
-
-
-def _tensorrt_refuses(node: onnx.NodeProto, constants: set[str], opset: int) -> str | None:
-    texts = {each.name: each.s for each in node.attribute}
-    match node.op_type:
-        case "ConvTranspose" if not constants.issuperset(node.input[1:]):
-            return "with weights that are computed"
-        case "Einsum" if b"..." in texts.get("equation", b""):
-            return "with an ellipsis"
-        case "Resize" if texts.get("mode") == b"cubic":
-            return "in cubic mode"
-        case "Resize" if not constants.issuperset(
-            node.input[1:2] if opset < 11 else node.input[2:3]
-        ):
-            return "with scales that are computed"
-        case "Reshape" if opset >= 14 and "allowzero" not in texts:
-            return "without allowzero, from opset 14 on"
     return None

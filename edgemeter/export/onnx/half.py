@@ -9,8 +9,8 @@ from onnx import TensorProto, helper, numpy_helper
 from edgemeter.export.graph.evaluation import open_session, run_session
 
 # Other inputs will reach further than those surveyed. Eight times is 2.8 times before a square.
-LARGEST_SAFE = float(np.finfo(np.float16).max) / 8
-SMALLEST_NORMAL = float(np.finfo(np.float16).smallest_normal)
+MAX_SAFE = float(np.finfo(np.float16).max) / 8
+MIN_NORMAL = float(np.finfo(np.float16).smallest_normal)
 # These square and add up inside, where no survey can see it.
 _SQUARING = frozenset(
     ("InstanceNormalization", "LpNormalization", "LRN", "ReduceL2", "ReduceSumSquare")
@@ -19,15 +19,15 @@ _SQUARING = frozenset(
 
 def nodes_to_keep(model: onnx.ModelProto, frames: Iterable[Sequence[np.ndarray]]) -> list[str]:
     """The nodes that must stay in float32 for these inputs, by name."""
-    unsafe = {name for name, peak in _peaks(model, frames).items() if not peak <= LARGEST_SAFE}
+    unsafe = {name for name, peak in _peaks(model, frames).items() if not peak <= MAX_SAFE}
     # An epsilon that rounds to zero guards nothing, and nor does the sum that holds it.
     tiny = set()
     for weight in model.graph.initializer:
         if weight.data_type == TensorProto.FLOAT:
             peak = np.abs(numpy_helper.to_array(weight)).max(initial=0)
-            if not peak <= LARGEST_SAFE:
+            if not peak <= MAX_SAFE:
                 unsafe.add(weight.name)
-            elif 0 < peak < SMALLEST_NORMAL:
+            elif 0 < peak < MIN_NORMAL:
                 tiny.add(weight.name)
     for node in model.graph.node:
         if tiny.intersection(node.input):

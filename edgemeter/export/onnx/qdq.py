@@ -16,15 +16,15 @@ from edgemeter.export.graph.access import (
 )
 from edgemeter.export.graph.builder import Builder, constant, new_graph, new_value
 from edgemeter.export.graph.editing import output_names, own_constant, set_outputs
-from edgemeter.export.graph.grids import (
-    LOWEST,
-    Grid,
-    encode_weights,
-    grid_for_constant,
-    grid_of,
-    is_integer,
-)
 from edgemeter.export.graph.layers import Weights, is_layer
+from edgemeter.export.graph.qparams import (
+    INT8_MIN,
+    QuantParams,
+    encode_weights,
+    is_integer,
+    qparams_for_constant,
+    qparams_of,
+)
 from edgemeter.export.rewrites.arithmetic import clip_bounds
 
 
@@ -34,7 +34,7 @@ def as_qdq(graph: ir.Graph) -> ir.Graph:
     copies: dict[ir.Value, ir.Value] = {}
     for value in graph.inputs:
         build.graph.inputs.append(new_value(shape_of(value), dtype_of(value), value.name))
-        copies[value] = _rounded(build, build.graph.inputs[-1], grid_of(value))
+        copies[value] = _rounded(build, build.graph.inputs[-1], qparams_of(value))
     for node in graph:
         inputs = [x and (copies.get(x) or own_constant(x)) for x in node.inputs]
         if node.op_type in ("Quantize", "Dequantize"):
@@ -45,7 +45,7 @@ def as_qdq(graph: ir.Graph) -> ir.Graph:
             outputs = build.copy(node, inputs)
         for value, output in zip(node.outputs, outputs, strict=True):
             output.meta.clear()
-            copies[value] = _rounded(build, output, grid_of(value))
+            copies[value] = _rounded(build, output, qparams_of(value))
     results = [copies.get(value) or own_constant(value) for value in graph.outputs]
     set_outputs(build.graph, results, output_names(graph))
     return build.graph
@@ -55,47 +55,51 @@ def _integer_inputs(build: Builder, node: ir.Node, inputs: list[Any]) -> list[An
     if is_layer(node):
         return [inputs[0], *_weights(build, node)]
     if bounds := clip_bounds(node):
-        grid = grid_of(result(node))
+        qparams = qparams_of(result(node))
         # onnxruntime fuses an activation only if the grid's own ends do its work.
-        if grid and not grid_of(operand(node)) and bounds[0] > grid.bounds[0] + grid.scale / 2:
-            inputs[0] = _rounded(build, inputs[0], grid)
+        if (
+            qparams
+            and not qparams_of(operand(node))
+            and bounds[0] > qparams.bounds[0] + qparams.scale / 2
+        ):
+            inputs[0] = _rounded(build, inputs[0], qparams)
     elif node.op_type != "Pad":
         for index, value in enumerate(node.inputs):
             if value is not None and is_constant(value) and is_float(value):
-                grid = grid_for_constant(node, value)
-                levels = (grid.encode(array_of(value)).astype(int) - LOWEST).astype(np.uint8)
-                inputs[index] = _decoded(build, constant(levels), *_parameters(grid))
+                qparams = qparams_for_constant(node, value)
+                levels = (qparams.encode(array_of(value)).astype(int) - INT8_MIN).astype(np.uint8)
+                inputs[index] = _decoded(build, constant(levels), *_parameters(qparams))
     return inputs
 
 
 def _weights(build: Builder, layer: ir.Node) -> list[ir.Value]:
-    weights, grid = Weights.of(layer), grid_of(operand(layer))
-    assert grid is not None
-    levels, bias, scales = encode_weights(weights.kernel, weights.bias, grid)
+    weights, qparams = Weights.of(layer), qparams_of(operand(layer))
+    assert qparams is not None
+    levels, bias, scales = encode_weights(weights.kernel, weights.bias, qparams)
     kernel = Weights(levels, bias, weights.groups).kernel_for(layer.op_type)
     # Photos fill their whole grid, so even limited int8 weights would saturate. uint8 never does.
     reads_photo = weights.groups == 1 and weights.kernel.shape[1] <= 4
     zeros = (
-        np.full(len(scales), -LOWEST, np.uint8) if reads_photo else np.zeros(len(scales), np.int8)
+        np.full(len(scales), -INT8_MIN, np.uint8) if reads_photo else np.zeros(len(scales), np.int8)
     )
     kernel = (kernel + zeros[0]).astype(zeros.dtype)
     return [
         _decoded(
             build, constant(kernel), scales, zeros, axis=int(layer.op_type == "ConvTranspose")
         ),
-        _decoded(build, constant(bias), scales * np.float32(grid.scale), bias * 0, axis=0),
+        _decoded(build, constant(bias), scales * np.float32(qparams.scale), bias * 0, axis=0),
     ]
 
 
-def _parameters(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    return np.array(grid.scale, np.float32), np.array(grid.zero_point - LOWEST, np.uint8)
+def _parameters(qparams: QuantParams) -> tuple[np.ndarray, np.ndarray]:
+    return np.array(qparams.scale, np.float32), np.array(qparams.zero_point - INT8_MIN, np.uint8)
 
 
-def _rounded(build: Builder, x: ir.Value, grid: Grid | None) -> ir.Value:
-    if grid is None:
+def _rounded(build: Builder, x: ir.Value, qparams: QuantParams | None) -> ir.Value:
+    if qparams is None:
         return x
-    levels = build.op("QuantizeLinear", x, *_parameters(grid), like=(shape_of(x), np.uint8))
-    return _decoded(build, levels, *_parameters(grid))
+    levels = build.op("QuantizeLinear", x, *_parameters(qparams), like=(shape_of(x), np.uint8))
+    return _decoded(build, levels, *_parameters(qparams))
 
 
 def _decoded(build: Builder, levels: ir.Value, *parameters: np.ndarray, **axis: Any) -> ir.Value:

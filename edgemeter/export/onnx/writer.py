@@ -17,15 +17,15 @@ from edgemeter.export.graph.access import (
 )
 from edgemeter.export.graph.builder import Builder
 from edgemeter.export.graph.editing import clone, drop_if_unread, replace
-from edgemeter.export.graph.grids import is_integer
+from edgemeter.export.graph.qparams import is_integer
 from edgemeter.export.layout.assign import assign_layouts
 from edgemeter.export.layout.placer import Rules
+from edgemeter.export.limits import OnnxLimits
 from edgemeter.export.onnx.qdq import as_qdq
 from edgemeter.export.onnx.serialize import serialize
 from edgemeter.export.rewrites import cpu, functions, plain_windows, windows
 from edgemeter.export.rewrites.arithmetic import constant_operand
 from edgemeter.export.rewrites.engine import Replacement, apply_rules, rule
-from edgemeter.export.targets import OnnxLimits
 
 # onnxruntime has fast code for such swaps. Any other Transpose is about ten times slower.
 _LAYOUT = Rules(channels_last=False, max_rank=4, swaps_only=True)

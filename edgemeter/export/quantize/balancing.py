@@ -18,7 +18,7 @@ from edgemeter.export.graph.access import (
     shape_of,
 )
 from edgemeter.export.graph.layers import Weights, channel_axis, is_layer
-from edgemeter.export.quantize.survey import Spread, channel_axes
+from edgemeter.export.quantize.stats import ChannelStats, channel_axes
 
 _COMMUTING = (
     "Relu",
@@ -37,7 +37,7 @@ _QUIETEST = 1 / 16  # of its layer's range: a channel silent in calibration may 
 _PINNED = -1
 
 
-def balance_channels(graph: ir.Graph, spreads: dict[ir.Value, Spread]) -> None:
+def balance_channels(graph: ir.Graph, stats: dict[ir.Value, ChannelStats]) -> None:
     channels = _trace_channels(graph)
     linked = DisjointSet([_PINNED])
     for ids in channels.values():
@@ -49,7 +49,7 @@ def balance_channels(graph: ir.Graph, spreads: dict[ir.Value, Spread]) -> None:
         if ids.max() != _PINNED:
             families[linked[int(ids.max())]][value] = ids
     for family in families.values():
-        _balance(family, spreads)
+        _balance(family, stats)
 
 
 def _trace_channels(graph: ir.Graph) -> dict[ir.Value, np.ndarray]:
@@ -101,14 +101,14 @@ def _commutes(node: ir.Node, traced: list[ir.Value], axes: dict[ir.Value, int]) 
     return shape_of(traced[0])[axis] == shape[axis] and (axis == 1 or not spatial)
 
 
-def _balance(family: dict[ir.Value, np.ndarray], spreads: dict[ir.Value, Spread]) -> None:
+def _balance(family: dict[ir.Value, np.ndarray], stats: dict[ir.Value, ChannelStats]) -> None:
     ids = np.unique(np.concatenate(list(family.values())))
     slots = {value: np.searchsorted(ids, own) for value, own in family.items()}
     readers = {layer: x for x in family for layer in x.consumers() if is_layer(layer)}
     ranges, strengths = np.full(len(ids), 1e-12), np.full(len(ids), 1e-12)
     for value, slot in slots.items():
-        if value in spreads:
-            peak, fresh = spreads[value].peak, not producer(value, "Concat")
+        if value in stats:
+            peak, fresh = stats[value].peak, not producer(value, "Concat")
             np.maximum.at(ranges, slot, np.maximum(peak, peak.max() * _QUIETEST * fresh))
     for layer, value in readers.items():
         np.maximum.at(strengths, slots[value], np.sqrt(_dense_squares(layer).max(0)))
@@ -122,7 +122,7 @@ def _balance(family: dict[ir.Value, np.ndarray], spreads: dict[ir.Value, Spread]
         return np.where(free & any(exponents), factors, 1.0)
 
     def noise(factors: np.ndarray) -> float:
-        return sum(_noise(each, spreads[x], factors[slots[x]]) for each, x in readers.items())
+        return sum(_noise(each, stats[x], factors[slots[x]]) for each, x in readers.items())
 
     best = min(map(factors_for, _EXPONENTS), key=noise)
     for value, slot in slots.items():
@@ -139,14 +139,16 @@ def _dense_squares(layer: ir.Node) -> np.ndarray:
     return squares if weights.groups == 1 else squares.reshape(1, weights.groups, -1).sum(2)
 
 
-def _noise(layer: ir.Node, spread: Spread, factors: np.ndarray) -> float:
+def _noise(layer: ir.Node, channel_stats: ChannelStats, factors: np.ndarray) -> float:
     """The variance that rounding the layer's input and weights adds, as a share of its signal."""
     weights, squares = Weights.of(layer), _dense_squares(layer)
-    step = (max((spread.high * factors).max(), 0) - min((spread.low * factors).min(), 0)) / 255
+    step = (
+        max((channel_stats.high * factors).max(), 0) - min((channel_stats.low * factors).min(), 0)
+    ) / 255
     from_inputs = step**2 / 12 * (squares / factors**2).sum()
     from_weights = 0.0
     if weights.groups == 1:
         steps = np.abs(weights.scale_inputs(1 / factors).kernel).max((1, 2, 3)) / 127
-        power = (spread.mean_square * factors**2).sum() * weights.kernel[0, 0].size
+        power = (channel_stats.mean_square * factors**2).sum() * weights.kernel[0, 0].size
         from_weights = (steps**2).sum() / 12 * power
-    return (from_inputs + from_weights) / ((squares * spread.mean_square).sum() + 1e-30)
+    return (from_inputs + from_weights) / ((squares * channel_stats.mean_square).sum() + 1e-30)

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from edgemeter.export.graph.access import operand, origin_of
-from edgemeter.export.graph.grids import grid_of
-from edgemeter.export.quantize.simulation import Frame, Simulation
+from edgemeter.export.graph.qparams import qparams_of
+from edgemeter.export.quantize.simulation import Inputs, Simulation
 
 _MODULES_LISTED = 5
 
 
-def error_shares(graph: ir.Graph, frames: Sequence[Frame]) -> dict[ir.Value, float]:
+def error_shares(graph: ir.Graph, frames: Sequence[Inputs]) -> dict[ir.Value, float]:
     """Largest first. Each tensor's rounding error is carried to the outputs by its gradient."""
     costs: dict[ir.Value, float] = defaultdict(float)
     simulation, random = Simulation(graph), torch.Generator().manual_seed(0)
@@ -26,17 +26,17 @@ def error_shares(graph: ir.Graph, frames: Sequence[Frame]) -> dict[ir.Value, flo
 
 
 def _effects(
-    simulation: Simulation, frame: Frame, random: torch.Generator
+    simulation: Simulation, frame: Inputs, random: torch.Generator
 ) -> Iterator[tuple[ir.Value, float]]:
     """One backward pass, from a random direction in the outputs, serves all tensors at once."""
     exact: dict[ir.Value, Tensor] = {}
     rounded: dict[ir.Value, Tensor] = {}
     known = simulation.start(frame, exact.__setitem__)
     with torch.enable_grad():
-        rounded |= {x: known[x].requires_grad_() for x in known if grid_of(x)}
+        rounded |= {x: known[x].requires_grad_() for x in known if qparams_of(x)}
         for node in simulation.graph:
             simulation.store(node, simulation.compute(node, known), known, exact.__setitem__)
-            rounded |= {x: known[x].requires_grad_() for x in node.outputs if grid_of(x)}
+            rounded |= {x: known[x].requires_grad_() for x in node.outputs if qparams_of(x)}
     outputs = [known[x] for x in simulation.graph.outputs if x in known and known[x].requires_grad]
     if not outputs:
         return
@@ -53,7 +53,7 @@ def _effects(
 def maker_of(value: ir.Value) -> ir.Node | None:
     """The node that computes the value; a fused activation counts as part of the one before."""
     node = value.producer()
-    if node is not None and node.op_type in ("Relu", "Clip") and not grid_of(operand(node)):
+    if node is not None and node.op_type in ("Relu", "Clip") and not qparams_of(operand(node)):
         return operand(node).producer()
     return node
 

@@ -19,22 +19,22 @@ from edgemeter.export.graph.access import (
     size_of,
 )
 from edgemeter.export.graph.builder import Builder
-from edgemeter.export.quantize.survey import Spread
+from edgemeter.export.quantize.stats import ChannelStats
 from edgemeter.export.rewrites.engine import Replacement, Rule, rule
 
-_LONGEST_UNIT_VECTOR = 1024  # its elements are near 1 / sqrt(length), on a grid of 1 / 128
-_LONGEST_INTEGER_SUM = 2048
+_MAX_UNIT_VECTOR = 1024  # its elements are near 1 / sqrt(length), on a grid of 1 / 128
+_MAX_INTEGER_SUM = 2048
 _FINE_SHARE = 1 / 48  # of the largest square
-_LARGEST_GAIN = 5
+_MAX_GAIN = 5
 _GELU_SLOPE = 1.702  # x sigmoid(1.702 x) is within 0.021 of GELU, about one step of a grid
-_SMALLEST_SOFTMAX_WORTH_CENTRING = 16
+_MIN_SOFTMAX_WORTH_CENTRING = 16
 
 
-def norm_rule(spreads: dict[ir.Value, Spread]) -> Rule:
+def norm_rule(stats: dict[ir.Value, ChannelStats]) -> Rule:
     # By the Normalize's own result, which outlives the replacement of its input.
     inputs = {
-        result(norm): spread
-        for value, spread in spreads.items()
+        result(norm): channel_stats
+        for value, channel_stats in stats.items()
         for norm in value.consumers()
         if norm.op_type == "Normalize"
     }
@@ -42,19 +42,22 @@ def norm_rule(spreads: dict[ir.Value, Spread]) -> Rule:
     @rule("Normalize")
     def normalize_in_eight_bits(node: ir.Node, build: Builder) -> Replacement:
         """Squares are heavy-tailed: on one grid, most of the variance would round to zero."""
-        x, axes, spread = operand(node), attribute(node, "axes"), inputs[result(node)]
+        x, axes, channel_stats = operand(node), attribute(node, "axes"), inputs[result(node)]
         mean, epsilon = build.mean(x, axes), attribute(node, "epsilon")
         centred = build.op("Sub", x, mean)
-        if len(axes) == 1 and shape_of(x)[axes[0]] <= _LONGEST_UNIT_VECTOR:
-            matters = epsilon > spread.low_variance / 25  # it changes the result by 2%
+        if len(axes) == 1 and shape_of(x)[axes[0]] <= _MAX_UNIT_VECTOR:
+            matters = epsilon > channel_stats.low_variance / 25  # it changes the result by 2%
             return _by_unit_vector(build, centred, axes[0], epsilon * matters)
-        peaks = np.maximum(spread.high - spread.mean.mean(), spread.mean.mean() - spread.low)
+        peaks = np.maximum(
+            channel_stats.high - channel_stats.mean.mean(),
+            channel_stats.mean.mean() - channel_stats.low,
+        )
         variance = _mean_square(build, centred, axes, float(peaks.max() ** 2 * _FINE_SHARE))
         factor = _rsqrt(build, build.add(variance, epsilon))
         # Two more roundings follow. Quiet channels go through them magnified, by whole numbers,
         # and the layer that reads the result takes that out again.
-        gains = np.floor(peaks.max() / (peaks + 1e-12) / 1.25).clip(1, _LARGEST_GAIN)
-        gains = gains.reshape(-1, *[1] * (rank_of(x) - 1 - spread.axis % rank_of(x)))
+        gains = np.floor(peaks.max() / (peaks + 1e-12) / 1.25).clip(1, _MAX_GAIN)
+        gains = gains.reshape(-1, *[1] * (rank_of(x) - 1 - channel_stats.axis % rank_of(x)))
         magnified = build.op("Sub", build.mul(x, gains), build.mul(mean, gains))
         return build.mul(build.mul(magnified, factor), 1 / gains)
 
@@ -89,7 +92,7 @@ def _rsqrt(build: Builder, x: ir.Value) -> ir.Value:
 def long_reduction_in_two(node: ir.Node, build: Builder) -> Replacement:
     """XNNPACK's int8 sum overflows on thousands of neighbouring elements near the grid's end."""
     x, axes = operand(node), ints_of(operand(node, 1))
-    if len(axes) < 3 or size_of(x) // size_of(result(node)) <= _LONGEST_INTEGER_SUM:
+    if len(axes) < 3 or size_of(x) // size_of(result(node)) <= _MAX_INTEGER_SUM:
         return None
     return build.again(node, build.again(node, x, axes[:-1]), axes[-1:])
 
@@ -103,7 +106,7 @@ def attend_to_centred_values(node: ir.Node, build: Builder) -> Replacement:
         return None
     if is_constant(values) or producer(values, "Sub"):
         return None
-    if shape_of(values)[tokens] < _SMALLEST_SOFTMAX_WORTH_CENTRING:
+    if shape_of(values)[tokens] < _MIN_SOFTMAX_WORTH_CENTRING:
         return None
     mean = build.mean(values, [tokens])
     return build.add(build.op("MatMul", weights, build.op("Sub", values, mean)), mean)
@@ -121,12 +124,12 @@ def two_slopes_by_relu(node: ir.Node, build: Builder) -> Replacement:
     return build.add(build.mul(build.op("Relu", x), 1 - slope), build.mul(x, slope))
 
 
-def root_rule(spreads: dict[ir.Value, Spread]) -> Rule:
+def root_rule(stats: dict[ir.Value, ChannelStats]) -> Rule:
     positive = {
         reader
-        for value, spread in spreads.items()
+        for value, channel_stats in stats.items()
         for reader in value.consumers()
-        if reader.inputs[-1] is value and spread.low.min() > 0
+        if reader.inputs[-1] is value and channel_stats.low.min() > 0
     }
 
     @rule("Div", "Sqrt")

@@ -7,23 +7,23 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from edgemeter.export.formats import Runner
-from edgemeter.export.quantize.simulation import Frame
+from edgemeter.export.formats import Predict
+from edgemeter.export.quantize.simulation import Inputs
 
 _HELD_OUT_SHARE = 1 / 8
-_MOST_HELD_OUT = 32
-_SMALLEST_CROP = 0.75
-_SMALLEST_PICTURE = 16
+_MAX_HELD_OUT = 32
+_MIN_CROP = 0.75
+_MIN_PICTURE = 16
 
 
-class LazyFrames(Sequence[Frame]):
-    def __init__(self, read: Callable[[int], Frame], indices: Sequence[int]) -> None:
+class LazyFrames(Sequence[Inputs]):
+    def __init__(self, read: Callable[[int], Inputs], indices: Sequence[int]) -> None:
         self._read, self._indices = read, indices
 
     def __len__(self) -> int:
         return len(self._indices)
 
-    def __getitem__(self, index: Any) -> Frame:  # type: ignore[override]
+    def __getitem__(self, index: Any) -> Inputs:  # type: ignore[override]
         return self._read(int(self._indices[index]))
 
 
@@ -32,30 +32,30 @@ def _spaced_indices(length: int, count: int) -> list[int]:
     return [(2 * index + 1) * length // (2 * count) for index in range(count)]
 
 
-def spaced(frames: Sequence[Frame], count: int) -> Sequence[Frame]:
+def spaced(frames: Sequence[Inputs], count: int) -> Sequence[Inputs]:
     """Up to `count` frames from all over the data, whose neighbours tend to be alike."""
     return LazyFrames(frames.__getitem__, _spaced_indices(len(frames), count))
 
 
-def hold_out(frames: Sequence[Frame]) -> tuple[Sequence[Frame], Sequence[Frame]]:
+def hold_out(frames: Sequence[Inputs]) -> tuple[Sequence[Inputs], Sequence[Inputs]]:
     """The frames to calibrate on, and others to judge the result by."""
-    count = min(max(1, int(len(frames) * _HELD_OUT_SHARE)), _MOST_HELD_OUT)
+    count = min(max(1, int(len(frames) * _HELD_OUT_SHARE)), _MAX_HELD_OUT)
     held = _spaced_indices(len(frames), count)
     rest = np.delete(np.arange(len(frames)), held).tolist()
     return LazyFrames(frames.__getitem__, rest), LazyFrames(frames.__getitem__, held)
 
 
-class Lessons(Iterator[tuple[Frame, list[np.ndarray]]]):
+class DistillationSamples(Iterator[tuple[Inputs, list[np.ndarray]]]):
     """Frames in random order with the float model's answers. Pictures are cropped and mirrored."""
 
-    def __init__(self, teacher: Runner, frames: Sequence[Frame], seed: int) -> None:
+    def __init__(self, teacher: Predict, frames: Sequence[Inputs], seed: int) -> None:
         self._teacher, self._frames = teacher, frames
         self._random = np.random.default_rng(seed)
 
-    def __next__(self) -> tuple[Frame, list[np.ndarray]]:
+    def __next__(self) -> tuple[Inputs, list[np.ndarray]]:
         frame = self._frames[int(self._random.integers(len(self._frames)))]
         (first, *others) = frame
-        is_map = first.ndim == 4 and min(first.shape[2:]) >= _SMALLEST_PICTURE
+        is_map = first.ndim == 4 and min(first.shape[2:]) >= _MIN_PICTURE
         if is_map and first.shape[1] in (1, 3) and first.dtype == np.float32 and not others:
             frame = [self._varied(first)]
         return frame, self._teacher(frame)
@@ -66,7 +66,7 @@ class Lessons(Iterator[tuple[Frame, list[np.ndarray]]]):
         if self._random.random() < 0.5:
             return picture.copy()
         sides = np.array(picture.shape[2:])
-        height, width = kept = (sides * self._random.uniform(_SMALLEST_CROP, 1)).astype(int)
+        height, width = kept = (sides * self._random.uniform(_MIN_CROP, 1)).astype(int)
         top, left = self._random.integers(sides - kept + 1)
         crop = torch.tensor(picture[..., top : top + height, left : left + width].copy())
         return functional.interpolate(crop, picture.shape[2:], mode="bilinear").numpy()

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import softmax
 
-from edgemeter.export.bundle import QuantizationLoss
-from edgemeter.export.formats import Runner
-from edgemeter.export.quantize.simulation import Frame
+from edgemeter.export.formats import Predict
+from edgemeter.export.quantize.simulation import Inputs
+from edgemeter.schemas.bundle import QuantizationLoss
 
 
 def measure_name(classifies: bool) -> str:
@@ -27,7 +27,7 @@ def describe_loss(path: str, found: QuantizationLoss, quick: bool) -> str:
 
 
 def loss_against(
-    reference: Runner, quantized: Runner, frames: Sequence[Frame], classifies: bool
+    reference: Predict, quantized: Predict, frames: Sequence[Inputs], classifies: bool
 ) -> float:
     """A fraction: 0 is no loss. With several outputs, that of the worst."""
     # For each frame and output: squared error, mean, mean square, probability moved.

@@ -17,21 +17,21 @@ from edgemeter.export.graph.access import (
     shape_of,
 )
 from edgemeter.export.graph.builder import Builder
-from edgemeter.export.graph.grids import KEEP_GRID, Grid
 from edgemeter.export.graph.layers import LAYERS, Weights, is_layer
+from edgemeter.export.graph.qparams import KEEP_QPARAMS, QuantParams
 from edgemeter.export.rewrites.arithmetic import clip_bounds
 
 # TFLite's kernels prescribe these.
-_FIXED_GRIDS = {
-    "LpNormalization": Grid(1 / 128, 0),
-    "Sigmoid": Grid(1 / 256, -128),
-    "Softmax": Grid(1 / 256, -128),
-    "Tanh": Grid(1 / 128, 0),
+_FIXED_QPARAMS = {
+    "LpNormalization": QuantParams(1 / 128, 0),
+    "Sigmoid": QuantParams(1 / 256, -128),
+    "Softmax": QuantParams(1 / 256, -128),
+    "Tanh": QuantParams(1 / 128, 0),
 }
 _FUSING = ("Conv", "Linear", "Add", "Sub", "Mul")
 _HAVE_KERNELS = {
-    *KEEP_GRID,
-    *_FIXED_GRIDS,
+    *KEEP_QPARAMS,
+    *_FIXED_QPARAMS,
     *_FUSING,
     *("ArgMax", "ArgMin", "Clip", "Gelu", "MatMul", "ReduceMean", "ReduceSum", "Relu", "Rsqrt"),
 }
@@ -76,7 +76,7 @@ def choose_integer_nodes(graph: ir.Graph, also_float: Collection[ir.Node] = ()) 
 
 def mark_borders(graph: ir.Graph, integer: set[ir.Node], integer_ends: bool) -> list[ir.Value]:
     """Insert Quantize and Dequantize nodes. Returns the values that need a grid."""
-    on_grid = dict.fromkeys(x for x in graph.inputs if integer_ends and is_float(x))
+    quantized_values = dict.fromkeys(x for x in graph.inputs if integer_ends and is_float(x))
     converted: dict[tuple[ir.Value, str], ir.Value] = {}
 
     def convert(value: ir.Value, op_type: str, before: ir.Node | None) -> ir.Value:
@@ -84,30 +84,30 @@ def mark_borders(graph: ir.Graph, integer: set[ir.Node], integer_ends: bool) -> 
             like = (shape_of(value), dtype_of(value))
             converted[value, op_type] = Builder(graph, before).op(op_type, value, like=like)
             if op_type == "Quantize":
-                on_grid[converted[value, op_type]] = None
+                quantized_values[converted[value, op_type]] = None
         return converted[value, op_type]
 
     for node in list(graph):
         for index, value in enumerate(node.inputs):
             if value is None or is_constant(value) or not is_float(value):
                 continue
-            if node not in integer and value in on_grid:
+            if node not in integer and value in quantized_values:
                 node.replace_input_with(index, convert(value, "Dequantize", node))
             elif node in integer and not _is_fused(value, integer):
                 # Joined inputs share one grid, which must not be forced on their other readers.
                 joins = node.op_type in ("Concat", "Max", "Min")
-                if value not in on_grid or (joins and _keeps_own_grid(value, node)):
+                if value not in quantized_values or (joins and _keeps_own_qparams(value, node)):
                     node.replace_input_with(index, convert(value, "Quantize", node))
         if node in integer and is_float(result(node)) and not _is_fused(result(node), integer):
-            on_grid[result(node)] = None
+            quantized_values[result(node)] = None
     for index, value in enumerate(graph.outputs):
-        if value in on_grid and not integer_ends:
+        if value in quantized_values and not integer_ends:
             graph.outputs[index] = convert(value, "Dequantize", None)
-    return list(on_grid)
+    return list(quantized_values)
 
 
-def _keeps_own_grid(value: ir.Value, joiner: ir.Node) -> bool:
-    return bool(fixed_grid(value)) or any(each is not joiner for each in value.consumers())
+def _keeps_own_qparams(value: ir.Value, joiner: ir.Node) -> bool:
+    return bool(fixed_qparams(value)) or any(each is not joiner for each in value.consumers())
 
 
 def _is_fused(value: ir.Value, integer: set[ir.Node]) -> bool:
@@ -118,19 +118,19 @@ def _is_fused(value: ir.Value, integer: set[ir.Node]) -> bool:
     return source.op_type in _FUSING and clip_bounds(reader) is not None
 
 
-def fixed_grid(value: ir.Value) -> Grid | None:
+def fixed_qparams(value: ir.Value) -> QuantParams | None:
     """The grid that the value has to have, if it has no choice."""
     node = value.producer()
-    while node is not None and node.op_type in KEEP_GRID - {"Concat", "Max", "Min"}:
+    while node is not None and node.op_type in KEEP_QPARAMS - {"Concat", "Max", "Min"}:
         node = operand(node).producer()
-    return None if node is None else _FIXED_GRIDS.get(node.op_type)
+    return None if node is None else _FIXED_QPARAMS.get(node.op_type)
 
 
-def sharing_a_grid(values: list[ir.Value]) -> list[list[ir.Value]]:
+def sharing_qparams(values: list[ir.Value]) -> list[list[ir.Value]]:
     groups = DisjointSet(values)
     for value in values:
         node = value.producer()
-        if node is not None and node.op_type in KEEP_GRID:
+        if node is not None and node.op_type in KEEP_QPARAMS:
             for source in (x for x in operands(node) if x in groups):
                 groups.merge(source, value)
     by_root: dict[ir.Value, list[ir.Value]] = {}

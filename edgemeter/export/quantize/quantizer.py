@@ -8,29 +8,31 @@ import numpy as np
 import onnx_ir as ir
 import torch
 
-from edgemeter.export.formats import FORMATS, Runner
-from edgemeter.export.graph.access import unsupported
+from edgemeter.export.formats import FORMATS, Predict
+from edgemeter.export.graph.access import OPSET, unsupported
 from edgemeter.export.graph.editing import clone
 from edgemeter.export.graph.layers import Weights, macs_of
+from edgemeter.export.limits import OnnxLimits, TfliteLimits
+from edgemeter.export.onnx.writer import write_onnx
 from edgemeter.export.quantize import forms
 from edgemeter.export.quantize.balancing import balance_channels
-from edgemeter.export.quantize.frames import Lessons, spaced
+from edgemeter.export.quantize.frames import DistillationSamples, spaced
 from edgemeter.export.quantize.guard import loss_against
 from edgemeter.export.quantize.partition import (
     choose_integer_nodes,
     has_int8_kernel,
     mark_borders,
-    sharing_a_grid,
+    sharing_qparams,
 )
-from edgemeter.export.quantize.ranges import choose_grids, correct_biases, layer_means
-from edgemeter.export.quantize.simulation import Frame, Simulation
-from edgemeter.export.quantize.survey import Spread, survey
+from edgemeter.export.quantize.ranges import choose_qparams, correct_biases, layer_means
+from edgemeter.export.quantize.simulation import Inputs, Simulation
+from edgemeter.export.quantize.stats import ChannelStats, collect_stats
 from edgemeter.export.quantize.tuning import fine_tune
 from edgemeter.export.rewrites import arithmetic, folding, functions, norms
 from edgemeter.export.rewrites.engine import Rule, apply_rules
-from edgemeter.export.targets import TARGETS, TfliteLimits
 from edgemeter.export.tflite.lowering_rules import lowering_rules
 from edgemeter.progress import Progress
+from edgemeter.schemas.enums import Format
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,9 @@ FULL = Effort(range_frames=160, bias_frames=32, tuning_steps=900)
 QUICK = Effort(range_frames=32, bias_frames=12, tuning_steps=0)
 FOR_TIMING = Effort(range_frames=4, bias_frames=4, tuning_steps=0)  # a block's files
 _TIDYING = [*arithmetic.RULES, folding.fold_into_previous_layer, folding.fold_into_next_layers]
+_HERE = OnnxLimits("this machine's onnxruntime", OPSET, ir_version=9)
 _TUNING_MACS = 1e12  # a larger model gets fewer steps
-_FEWEST_STEPS = 200
+_MIN_STEPS = 200
 _SAFETY_FRAMES = 5
 _CLEARLY_WORSE = 1.5
 
@@ -56,26 +59,26 @@ _CLEARLY_WORSE = 1.5
 class Quantized:
     graph: ir.Graph
     groups: list[list[ir.Value]]  # values that share a grid
-    spreads: dict[ir.Value, Spread]
+    stats: dict[ir.Value, ChannelStats]
     places: dict[ir.Node, int]  # each node's place in the graph before borders were marked
 
 
 class Quantizer:
     def __init__(
-        self, graph: ir.Graph, frames: Sequence[Frame], limits: TfliteLimits, effort: Effort
+        self, graph: ir.Graph, frames: Sequence[Inputs], limits: TfliteLimits, effort: Effort
     ) -> None:
         self.frames, self.limits, self.effort = frames, limits, effort
         self._float = graph
         self._sample = spaced(frames, effort.range_frames)
         self._balanced = clone(graph)
         apply_rules(self._balanced, self._rules_for_both())
-        self._spreads = survey(self._balanced, self._sample)
-        balance_channels(self._balanced, self._spreads)
+        self._stats = collect_stats(self._balanced, self._sample)
+        balance_channels(self._balanced, self._stats)
 
     @cached_property
-    def reference(self) -> Runner:
+    def reference(self) -> Predict:
         """The float model."""
-        return FORMATS["onnx"].open(FORMATS["onnx"].write(self._float, TARGETS["host"]))
+        return FORMATS[Format.ONNX].open(write_onnx(self._float, _HERE))
 
     def _rules_for_both(self) -> list[Rule]:
         kept_whole = (
@@ -95,9 +98,9 @@ class Quantizer:
         graph = clone(self._balanced)
         # Balancing has not touched what norms and divisions read.
         twins = zip(_values(self._balanced), _values(graph), strict=True)
-        spreads = {copy: self._spreads[value] for value, copy in twins if value in self._spreads}
-        roots = [forms.divide_by_root, forms.root_rule(spreads)]
-        apply_rules(graph, [forms.norm_rule(spreads), *roots])
+        stats = {copy: self._stats[value] for value, copy in twins if value in self._stats}
+        roots = [forms.divide_by_root, forms.root_rule(stats)]
+        apply_rules(graph, [forms.norm_rule(stats), *roots])
         apply_rules(graph, [forms.attend_to_centred_values, forms.long_reduction_in_two, *_TIDYING])
         for node in graph:
             if not has_int8_kernel(node):
@@ -112,15 +115,18 @@ class Quantizer:
 
     def _calibrated(self, graph: ir.Graph, integer: set[ir.Node], integer_ends: bool) -> Quantized:
         places = {node: place for place, node in enumerate(graph)}
-        groups = sharing_a_grid(mark_borders(graph, integer, integer_ends))
-        spreads, few = survey(graph, self._sample), spaced(self.frames, self.effort.bias_frames)
+        groups = sharing_qparams(mark_borders(graph, integer, integer_ends))
+        stats, few = (
+            collect_stats(graph, self._sample),
+            spaced(self.frames, self.effort.bias_frames),
+        )
         means = layer_means(graph, few)
-        choose_grids(graph, groups, spreads, self._sample)
+        choose_qparams(graph, groups, stats, self._sample)
         self._correct_biases_if_safe(graph, means, few)
-        return Quantized(graph, groups, spreads, places)
+        return Quantized(graph, groups, stats, places)
 
     def _correct_biases_if_safe(
-        self, graph: ir.Graph, means: dict[ir.Node, torch.Tensor], frames: Sequence[Frame]
+        self, graph: ir.Graph, means: dict[ir.Node, torch.Tensor], frames: Sequence[Inputs]
     ) -> None:
         """In a deep, sparse network such as ResNet-50 each correction can provoke a larger one."""
         trial = list(spaced(self.frames, _SAFETY_FRAMES))
@@ -130,10 +136,10 @@ class Quantizer:
             for layer, uncorrected in weights.items():
                 uncorrected.store_in(layer)
 
-    def loss(self, graph: ir.Graph, frames: Sequence[Frame], classifies: bool = False) -> float:
+    def loss(self, graph: ir.Graph, frames: Sequence[Inputs], classifies: bool = False) -> float:
         simulation = Simulation(graph)
 
-        def run(frame: Frame) -> list[np.ndarray]:
+        def run(frame: Inputs) -> list[np.ndarray]:
             return [output.numpy() for output in simulation.run(frame)]
 
         with torch.no_grad():
@@ -142,15 +148,15 @@ class Quantizer:
     def fine_tune(self, start: Quantized, seed: int, progress: Progress, label: str) -> ir.Graph:
         """Tunes `start` in place, and returns a copy of how it was before."""
         before, macs = clone(start.graph), sum(map(macs_of, start.graph))
-        steps = min(self.effort.tuning_steps, max(_FEWEST_STEPS, int(_TUNING_MACS / (macs or 1))))
-        lessons = Lessons(self.reference, self.frames, seed)
+        steps = min(self.effort.tuning_steps, max(_MIN_STEPS, int(_TUNING_MACS / (macs or 1))))
+        samples = DistillationSamples(self.reference, self.frames, seed)
 
-        def lesson(step: int) -> tuple[Frame, Sequence[np.ndarray]]:
+        def next_sample(step: int) -> tuple[Inputs, Sequence[np.ndarray]]:
             progress.step(label, step, steps)
-            return next(lessons)
+            return next(samples)
 
         with torch.enable_grad():
-            fine_tune(start.graph, start.groups, start.spreads, lesson, steps)
+            fine_tune(start.graph, start.groups, start.stats, next_sample, steps)
         return before
 
 

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from edgemeter.export.graph.access import operand, producer, result, size_of
-from edgemeter.export.graph.grids import Grid, grid_of, is_integer, set_grid
 from edgemeter.export.graph.layers import Weights, channel_axis, is_layer
-from edgemeter.export.quantize.partition import fixed_grid
-from edgemeter.export.quantize.simulation import Frame, Simulation
-from edgemeter.export.quantize.survey import Spread, channel_means
+from edgemeter.export.graph.qparams import QuantParams, is_integer, qparams_of, set_qparams
+from edgemeter.export.quantize.partition import fixed_qparams
+from edgemeter.export.quantize.simulation import Inputs, Simulation
+from edgemeter.export.quantize.stats import ChannelStats, channel_means
 from edgemeter.export.rewrites.arithmetic import ACTIVATIONS, clip_bounds
 
 _BINS = 2048
@@ -27,14 +27,14 @@ _OUT_OF_STEP = 1.12
 _CLIPPING_WEIGHT = 6  # unseen frames reach further, and large values tend to carry the meaning
 
 
-def choose_grids(
+def choose_qparams(
     graph: ir.Graph,
     groups: list[list[ir.Value]],
-    spreads: dict[ir.Value, Spread],
-    frames: Sequence[Frame],
+    stats: dict[ir.Value, ChannelStats],
+    frames: Sequence[Inputs],
 ) -> None:
     """Give each group of values its grid. The graph must have none yet."""
-    bounds = [_extremes([spreads[value] for value in group]) for group in groups]
+    bounds = [_extremes([stats[value] for value in group]) for group in groups]
     counts = torch.zeros(len(groups), _BINS, dtype=torch.float64)
     places = {
         value: index
@@ -60,35 +60,35 @@ def choose_grids(
     for group, (low, high), histogram in zip(
         groups, bounds, counts.clamp(min=0).numpy(), strict=True
     ):
-        if fixed := fixed_grid(group[0]):
-            grid = fixed
+        if fixed := fixed_qparams(group[0]):
+            qparams = fixed
         elif any(x.is_graph_output() or _leaves_graph(x) for x in group):
-            grid = Grid.covering(low, high)  # the largest logit is the one that counts
+            qparams = QuantParams.covering(low, high)  # the largest logit is the one that counts
         elif max(map(size_of, group)) < _SMALL_TENSOR:
-            grid = Grid.covering(low * _HEADROOM, high * _HEADROOM)
+            qparams = QuantParams.covering(low * _HEADROOM, high * _HEADROOM)
         else:
-            grid = least_error_grid(histogram, low, high)
+            qparams = least_error_qparams(histogram, low, high)
         if limits := saturation_limits(group):
-            grid = Grid.covering(*limits)
-        elif _would_round_its_shift(group[0], grid):
-            grid = replace(grid, scale=grid.scale * _OUT_OF_STEP**2)
+            qparams = QuantParams.covering(*limits)
+        elif _would_round_its_shift(group[0], qparams):
+            qparams = replace(qparams, scale=qparams.scale * _OUT_OF_STEP**2)
         for value in group:
-            set_grid(value, grid)
+            set_qparams(value, qparams)
 
 
-def _extremes(spreads: list[Spread]) -> tuple[float, float]:
+def _extremes(stats: list[ChannelStats]) -> tuple[float, float]:
     """Padding for a maximum stands for "the lowest there is", and takes no room on the grid."""
-    lows = [each.low.min() for each in spreads if each.low.min() > np.finfo(np.float32).min]
-    return min([0, *lows]), max(0, *(each.high.max() for each in spreads))
+    lows = [each.low.min() for each in stats if each.low.min() > np.finfo(np.float32).min]
+    return min([0, *lows]), max(0, *(each.high.max() for each in stats))
 
 
-def _would_round_its_shift(value: ir.Value, grid: Grid) -> bool:
+def _would_round_its_shift(value: ir.Value, qparams: QuantParams) -> bool:
     """On a grid as fine as that of x, x - mean rounds every element the same way, by the same."""
     shift = producer(value, "Sub")
     if shift is None or size_of(operand(shift, 1)) == size_of(value):
         return False
-    before = grid_of(operand(shift))
-    return before is not None and 1 / _OUT_OF_STEP < grid.scale / before.scale < _OUT_OF_STEP
+    before = qparams_of(operand(shift))
+    return before is not None and 1 / _OUT_OF_STEP < qparams.scale / before.scale < _OUT_OF_STEP
 
 
 def _leaves_graph(value: ir.Value) -> bool:
@@ -106,7 +106,7 @@ def saturation_limits(group: list[ir.Value]) -> tuple[float, float] | None:
     return None if bounds in ACTIVATIONS else bounds
 
 
-def least_error_grid(histogram: np.ndarray, low: float, high: float) -> Grid:
+def least_error_qparams(histogram: np.ndarray, low: float, high: float) -> QuantParams:
     """The grid with the least squared error, between rounding inside it and clipping outside."""
     centres = low + (np.arange(len(histogram)) + 0.5) * (high - low) / len(histogram)
     lows, highs = low * _SHRINKING, high * _SHRINKING
@@ -115,10 +115,10 @@ def least_error_grid(histogram: np.ndarray, low: float, high: float) -> Grid:
     rounding = np.square((highs - lows[:, None]) / 255) / 12 * histogram.sum()
     errors = rounding + _CLIPPING_WEIGHT * (below[:, None] + above)
     first, second = np.unravel_index(errors.argmin(), errors.shape)
-    return Grid.covering(float(lows[first]), float(highs[second]))
+    return QuantParams.covering(float(lows[first]), float(highs[second]))
 
 
-def layer_means(graph: ir.Graph, frames: Sequence[Frame]) -> dict[ir.Node, Tensor]:
+def layer_means(graph: ir.Graph, frames: Sequence[Inputs]) -> dict[ir.Node, Tensor]:
     means = {node: torch.zeros(len(Weights.of(node).bias)) for node in graph if is_layer(node)}
 
     def observe(value: ir.Value, tensor: Tensor) -> None:
@@ -132,7 +132,7 @@ def layer_means(graph: ir.Graph, frames: Sequence[Frame]) -> dict[ir.Node, Tenso
     return means
 
 
-def correct_biases(graph: ir.Graph, means: dict[ir.Node, Tensor], frames: Sequence[Frame]) -> None:
+def correct_biases(graph: ir.Graph, means: dict[ir.Node, Tensor], frames: Sequence[Inputs]) -> None:
     """Shift each layer, first to last, until its channels have the float model's `means`."""
     simulation = Simulation(graph)
     with torch.no_grad():

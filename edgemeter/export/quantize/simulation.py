@@ -9,19 +9,19 @@ import torch
 from torch import Tensor
 
 from edgemeter.export.graph.access import array_of, is_constant, is_float, operand, operands
-from edgemeter.export.graph.grids import (
-    HIGHEST,
-    LOWEST,
-    Grid,
-    grid_for_constant,
-    grid_of,
+from edgemeter.export.graph.layers import Weights, is_layer
+from edgemeter.export.graph.qparams import (
+    INT8_MAX,
+    INT8_MIN,
+    QuantParams,
     is_integer,
     kernel_scales,
+    qparams_for_constant,
+    qparams_of,
 )
-from edgemeter.export.graph.layers import Weights, is_layer
 from edgemeter.export.quantize.operators import compute
 
-Frame = Sequence[np.ndarray]  # one value for each input of the graph
+Inputs = Sequence[np.ndarray]  # one value for each input of the graph
 Observer = Callable[[ir.Value, Tensor], None]
 
 _ONLY_MOVE = ("Reshape", "Transpose", "Slice", "Pad", "Gather", "MaxPool")  # nothing to round
@@ -32,7 +32,7 @@ class _Rounding(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, x: Tensor, scale: Tensor, zero_point: int) -> Tensor:
-        context.bounds = LOWEST - zero_point, HIGHEST - zero_point
+        context.bounds = INT8_MIN - zero_point, INT8_MAX - zero_point
         exact = x * (1 / scale.item())
         levels = exact.clamp(*context.bounds).round_()
         context.save_for_backward(exact, levels)
@@ -54,7 +54,7 @@ class Simulation:
     def __init__(self, graph: ir.Graph) -> None:
         self.graph = graph
         # Fine-tuning puts trainable tensors here, in place of the graph's own numbers.
-        self.scales: dict[Grid, Tensor] = {}
+        self.scales: dict[QuantParams, Tensor] = {}
         self.constants: dict[ir.Node, list[Tensor | None]] = {}
         last_reader = {value: node for node in graph for value in operands(node)}
         self._finished_after = {
@@ -62,14 +62,14 @@ class Simulation:
             for node in graph
         }
 
-    def run(self, frame: Frame, observe: Observer | None = None) -> list[Tensor]:
+    def run(self, frame: Inputs, observe: Observer | None = None) -> list[Tensor]:
         """`observe` sees every computed tensor, before it is rounded."""
         known = self.start(frame, observe)
         for node in self.graph:
             self.store(node, self.compute(node, known), known, observe)
         return [known[x] if x in known else torch.tensor(array_of(x)) for x in self.graph.outputs]
 
-    def start(self, frame: Frame, observe: Observer | None = None) -> dict[ir.Value, Tensor]:
+    def start(self, frame: Inputs, observe: Observer | None = None) -> dict[ir.Value, Tensor]:
         inputs = zip(self.graph.inputs, map(torch.tensor, frame), strict=True)
         return {value: self._settle(value, tensor, observe) for value, tensor in inputs}
 
@@ -96,11 +96,11 @@ class Simulation:
     ) -> Tensor:
         if observe is not None and is_float(value):
             observe(value, tensor)
-        grid = grid_of(value)
-        if grid is None or not rounds:
+        qparams = qparams_of(value)
+        if qparams is None or not rounds:
             return tensor
-        scale = self.scales[grid] if grid in self.scales else torch.tensor(grid.scale)
-        return _Rounding.apply(tensor, scale, grid.zero_point)
+        scale = self.scales[qparams] if qparams in self.scales else torch.tensor(qparams.scale)
+        return _Rounding.apply(tensor, scale, qparams.zero_point)
 
 
 def _constants_of(node: ir.Node) -> list[Tensor | None]:
@@ -112,13 +112,13 @@ def _constants_of(node: ir.Node) -> list[Tensor | None]:
     elif is_integer(node) and node.op_type != "Clip":
         for index, (value, array) in enumerate(zip(node.inputs, arrays, strict=True)):
             if value is not None and array is not None and is_float(value):
-                grid = grid_for_constant(node, value)
-                arrays[index] = grid.decode(grid.encode(array))
+                qparams = qparams_for_constant(node, value)
+                arrays[index] = qparams.decode(qparams.encode(array))
     return [None if array is None else torch.tensor(array) for array in arrays]
 
 
 def kernel_steps(layer: ir.Node) -> np.ndarray:
     """(out, 1, 1, 1): the spacing of an integer layer's weights."""
-    weights, grid = Weights.of(layer), grid_of(operand(layer))
-    assert grid is not None
-    return kernel_scales(weights.kernel, weights.bias, grid)[:, None, None, None]
+    weights, qparams = Weights.of(layer), qparams_of(operand(layer))
+    assert qparams is not None
+    return kernel_scales(weights.kernel, weights.bias, qparams)[:, None, None, None]

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from edgemeter.export.graph.builder import constant
-from edgemeter.export.graph.grids import grid_of, is_integer, set_grid
 from edgemeter.export.graph.layers import Weights, is_layer
-from edgemeter.export.quantize.partition import fixed_grid
+from edgemeter.export.graph.qparams import is_integer, qparams_of, set_qparams
+from edgemeter.export.quantize.partition import fixed_qparams
 from edgemeter.export.quantize.ranges import saturation_limits
-from edgemeter.export.quantize.simulation import Frame, Simulation, kernel_steps
-from edgemeter.export.quantize.survey import Spread, spread_after
+from edgemeter.export.quantize.simulation import Inputs, Simulation, kernel_steps
+from edgemeter.export.quantize.stats import ChannelStats, stats_after
 
 # Adam's rates: in steps of the weights' grid, in deviations of a channel, and relative.
 _KERNEL_RATE = 1e-3
@@ -27,12 +27,12 @@ _WARM_UP = 0.05
 class _Layer:
     """A layer's weights, as trainable shifts from where calibration left them."""
 
-    def __init__(self, node: ir.Node, spread: Spread) -> None:
+    def __init__(self, node: ir.Node, channel_stats: ChannelStats) -> None:
         self.node, weights = node, Weights.of(node)
         steps = np.broadcast_to(kernel_steps(node), weights.kernel.shape)
         self.steps = torch.tensor(replace(weights, kernel=steps).kernel_for(node.op_type))
         self.levels = (torch.tensor(weights.kernel_for(node.op_type)) / self.steps).requires_grad_()
-        deviation = np.sqrt(np.maximum(spread.mean_square - spread.mean**2, 0))
+        deviation = np.sqrt(np.maximum(channel_stats.mean_square - channel_stats.mean**2, 0))
         self.bias, self.bias_unit = torch.tensor(weights.bias), torch.tensor(deviation).float()
         self.bias_shift = torch.zeros_like(self.bias, requires_grad=True)
         # A channel's largest weight defines its grid, so it stays where it is.
@@ -53,17 +53,17 @@ class _Layer:
 def fine_tune(
     graph: ir.Graph,
     groups: list[list[ir.Value]],
-    spreads: dict[ir.Value, Spread],
-    lesson: Callable[[int], tuple[Frame, Sequence[np.ndarray]]],
+    stats: dict[ir.Value, ChannelStats],
+    next_sample: Callable[[int], tuple[Inputs, Sequence[np.ndarray]]],
     steps: int,
 ) -> None:
     """`lesson(step)` gives a frame, and the float model's outputs for it."""
     simulation = Simulation(graph)
-    layers = [_Layer(n, spread_after(n, spreads)) for n in graph if is_layer(n) and is_integer(n)]
-    free = [g for g in groups if not fixed_grid(g[0]) and not saturation_limits(g)]
-    grids = [grid for group in free if (grid := grid_of(group[0]))]
-    stretches = torch.zeros(len(grids), requires_grad=True)
-    scales = torch.tensor([grid.scale for grid in grids])
+    layers = [_Layer(n, stats_after(n, stats)) for n in graph if is_layer(n) and is_integer(n)]
+    free = [g for g in groups if not fixed_qparams(g[0]) and not saturation_limits(g)]
+    all_qparams = [qparams for group in free if (qparams := qparams_of(group[0]))]
+    stretches = torch.zeros(len(all_qparams), requires_grad=True)
+    scales = torch.tensor([qparams.scale for qparams in all_qparams])
     optimizer = torch.optim.Adam(
         [
             {"params": [layer.levels for layer in layers], "lr": _KERNEL_RATE},
@@ -80,13 +80,13 @@ def fine_tune(
         ),
     )
     for step in range(steps):
-        frame, wanted = lesson(step)
-        simulation.scales = dict(zip(grids, (scales * stretches.exp()).unbind(), strict=True))
+        frame, wanted = next_sample(step)
+        simulation.scales = dict(zip(all_qparams, (scales * stretches.exp()).unbind(), strict=True))
         simulation.constants |= {layer.node: layer.constants() for layer in layers}
         pairs = zip(simulation.run(frame), map(torch.tensor, wanted), strict=True)
         # The root keeps one hard frame from deciding a step.
         losses = [
-            (found - goal).square().mean().add(1e-20).sqrt() / _deviation(spreads[value])
+            (found - goal).square().mean().add(1e-20).sqrt() / _deviation(stats[value])
             for value, (found, goal) in zip(graph.outputs, pairs, strict=True)
             if found.requires_grad
         ]
@@ -99,11 +99,13 @@ def fine_tune(
 
     for layer in layers:
         layer.store()
-    tuned = dict(zip(grids, (scales * stretches.exp()).tolist(), strict=True))
+    tuned = dict(zip(all_qparams, (scales * stretches.exp()).tolist(), strict=True))
     for value in (value for group in free for value in group):
-        if grid := grid_of(value):
-            set_grid(value, replace(grid, scale=tuned[grid]))
+        if qparams := qparams_of(value):
+            set_qparams(value, replace(qparams, scale=tuned[qparams]))
 
 
-def _deviation(spread: Spread) -> float:
-    return math.sqrt(max(spread.mean_square.mean() - spread.mean.mean() ** 2, 0)) or 1.0
+def _deviation(channel_stats: ChannelStats) -> float:
+    return (
+        math.sqrt(max(channel_stats.mean_square.mean() - channel_stats.mean.mean() ** 2, 0)) or 1.0
+    )

@@ -1,53 +1,51 @@
 """What `--precision int8` makes of a model and its blocks, and how much each file loses."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from edgemeter.export.bundle import QuantizationLoss
-from edgemeter.export.formats import Runner
+from edgemeter.export.formats import Predict
 from edgemeter.export.graph.access import result
 from edgemeter.export.graph.layers import is_layer, macs_of
+from edgemeter.export.limits import TfliteLimits
 from edgemeter.export.quantize import blame, guard
 from edgemeter.export.quantize.frames import hold_out, spaced
 from edgemeter.export.quantize.quantizer import FULL, QUICK, Quantized, Quantizer
-from edgemeter.export.quantize.simulation import Frame
-from edgemeter.export.targets import TfliteLimits
+from edgemeter.export.quantize.simulation import Inputs
+from edgemeter.options.export import Int8Options
 from edgemeter.progress import Progress
+from edgemeter.schemas.bundle import QuantizationLoss
+from edgemeter.schemas.enums import Precision
 
 _TRIAL_FRAMES = 8
 _WORTH_TUNING = 1 / 4  # of the limit
 _LARGE_MODEL_MACS = 2e9  # a step takes a second, so such a model is tuned only past the limit
-_MOST_FLOAT_MACS = 1 / 4  # that `mixed` gives up to get under the limit
-
-
-@dataclass(frozen=True)
-class Int8Options:
-    frames: Sequence[Frame]
-    quick: bool = False
-    max_loss: float = 0.1
-    seed: int = 0
-    classifies: bool = False
+_MAX_FLOAT_MACS = 1 / 4  # that `mixed` gives up to get under the limit
 
 
 class ModelQuantization:
     """Every choice is made on calibration frames. The held-out ones only judge the files."""
 
     def __init__(
-        self, graph: ir.Graph, options: Int8Options, limits: TfliteLimits, progress: Progress
+        self,
+        graph: ir.Graph,
+        frames: Sequence[Inputs],
+        options: Int8Options,
+        limits: TfliteLimits,
+        classifies: bool,
+        progress: Progress,
     ) -> None:
-        self._options, self._progress = options, progress
-        self.calibration, self._held_out = hold_out(options.frames)
+        self._options, self._classifies, self._progress = options, classifies, progress
+        self.calibration, self._held_out = hold_out(frames)
         self._trial = list(spaced(self.calibration, _TRIAL_FRAMES))
         progress.step("Balancing channels")
         effort = QUICK if options.quick else FULL
         self._quantizer = Quantizer(graph, self.calibration, limits, effort)
         self._costly: dict[str, dict[str, float]] = {}
 
-    def graph(self, precision: str) -> ir.Graph:
+    def graph(self, precision: Precision) -> ir.Graph:
         self._progress.step(f"Calibrating {precision}")
-        quantized = self._quantizer.integer() if precision == "int8" else self._mixed()
+        quantized = self._quantizer.integer() if precision == Precision.INT8 else self._mixed()
         graph = quantized.graph
         share = 1 if sum(map(macs_of, graph)) > _LARGE_MODEL_MACS else _WORTH_TUNING
         if not self._options.quick and self._loss(graph) > self._options.max_loss * share:
@@ -57,8 +55,8 @@ class ModelQuantization:
         self._costly[precision] = blame.by_module(blame.error_shares(graph, self._trial))
         return graph
 
-    def judge(self, precision: str, file: Runner) -> QuantizationLoss:
-        classifies = self._options.classifies
+    def judge(self, precision: Precision, file: Predict) -> QuantizationLoss:
+        classifies = self._classifies
         return QuantizationLoss(
             loss=guard.loss_against(self._quantizer.reference, file, self._held_out, classifies),
             measure=guard.measure_name(classifies),
@@ -68,7 +66,7 @@ class ModelQuantization:
         )
 
     def _loss(self, graph: ir.Graph) -> float:
-        return self._quantizer.loss(graph, self._trial, self._options.classifies)
+        return self._quantizer.loss(graph, self._trial, self._classifies)
 
     def _mixed(self) -> Quantized:
         """Float by rule and then, past the limit, around the tensors that cost the most."""
@@ -77,7 +75,7 @@ class ModelQuantization:
         if loss <= self._options.max_loss:
             return by_rule
         to_remove = 1 - (self._options.max_loss / loss) ** 2 / 2  # of the squared error, amply
-        budget = _MOST_FLOAT_MACS * sum(map(macs_of, by_rule.graph))
+        budget = _MAX_FLOAT_MACS * sum(map(macs_of, by_rule.graph))
         chosen: set[ir.Node] = set()
         for value, share in blame.error_shares(by_rule.graph, self._trial).items():
             more = chosen | set(_touching(value))

@@ -44,11 +44,11 @@ _OUTPUT_TRANSFORM = np.array(
 _CARRIES_BIAS = np.array([0, 1, 0, 0, 0, 0])  # the product that all four outputs take once
 
 # Below these, the transforms and the extra calls cost what the products save.
-_LEAST_MACS = 6_000_000
-_LEAST_INPUTS = 32
-_LEAST_OUTPUTS = 8
-_LEAST_OUTPUTS_FOR_TILES = 80
-_LEAST_ROWS = 10
+_MIN_MACS = 6_000_000
+_MIN_INPUTS = 32
+_MIN_OUTPUTS = 8
+_MIN_OUTPUTS_FOR_TILES = 80
+_MIN_ROWS = 10
 
 
 @rule("Conv")
@@ -71,7 +71,7 @@ def winograd_over_tiles(node: ir.Node, build: Builder) -> Replacement:
         return None
     weights, (top, left, bottom, right) = Weights.of(node), attribute(node, "pads")
     _, outputs, rows, columns = shape_of(result(node))
-    if outputs < _LEAST_OUTPUTS_FOR_TILES or outputs % 16 or weights.kernel.shape[1] % 16:
+    if outputs < _MIN_OUTPUTS_FOR_TILES or outputs % 16 or weights.kernel.shape[1] % 16:
         return None  # onnxruntime's fast grouped kernels take whole blocks of channels
     kernels = np.einsum("qw,ph,oihw->qpoi", *[_KERNEL_TRANSFORM] * 2, weights.kernel, optimize=True)
     biases = np.einsum("q,p,o->qpo", _CARRIES_BIAS, _CARRIES_BIAS, weights.bias)
@@ -158,10 +158,10 @@ def _suits_winograd(conv: ir.Node) -> bool:
         window == [3, 3]
         and attribute(conv, "strides") == attribute(conv, "dilations") == [1, 1]
         and attribute(conv, "group") == batch == 1
-        and inputs >= _LEAST_INPUTS
-        and outputs >= _LEAST_OUTPUTS
-        and rows >= _LEAST_ROWS
-        and macs_of(conv) >= _LEAST_MACS
+        and inputs >= _MIN_INPUTS
+        and outputs >= _MIN_OUTPUTS
+        and rows >= _MIN_ROWS
+        and macs_of(conv) >= _MIN_MACS
     )
 
 

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from edgemeter.export.graph.access import dtype_of, shape_of
 from edgemeter.export.graph.builder import Builder
 from edgemeter.export.graph.editing import drop_if_unread, drop_unread, replace
-from edgemeter.export.graph.grids import is_integer
+from edgemeter.export.graph.qparams import is_integer
 
 Replacement = ir.Value | Sequence[ir.Value] | None
 

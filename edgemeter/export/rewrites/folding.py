@@ -22,7 +22,7 @@ from edgemeter.export.rewrites.arithmetic import constant_operand, without_repea
 from edgemeter.export.rewrites.engine import Replacement, rule
 
 _MOVERS = ("Reshape", "Transpose")
-_LARGEST_BORDER_MAP = 1 << 18  # elements; a larger constant costs more to read than the Mul saved
+_MAX_BORDER_MAP = 1 << 18  # elements; a larger constant costs more to read than the Mul saved
 
 
 def _per_channel(array: np.ndarray, axis: int) -> np.ndarray | None:
@@ -103,7 +103,7 @@ def offset_after_padded_conv(node: ir.Node, build: Builder) -> Replacement:
     if offset is None or not is_layer(node) or not sees_padding(node):
         return None
     b, scaling = constant_operand(offset), private_producer(operand(offset), "Mul")
-    if b is None or scaling is None or size_of(result(node)) > _LARGEST_BORDER_MAP:
+    if b is None or scaling is None or size_of(result(node)) > _MAX_BORDER_MAP:
         return None
     if constant_operand(scaling) is None or not producer(operand(scaling), "Normalize"):
         return None

@@ -21,7 +21,7 @@ from edgemeter.export.graph.access import (
 from edgemeter.export.graph.builder import Builder
 from edgemeter.export.rewrites.engine import Replacement, rule
 
-_MOST_COPIES = 8  # a Concat of more inputs is no better than a Gather
+_MAX_COPIES = 8  # a Concat of more inputs is no better than a Gather
 
 
 @rule("DepthToSpace", "SpaceToDepth")
@@ -115,7 +115,7 @@ def repeat_by_common_operators(node: ir.Node, build: Builder) -> Replacement:
     x, shape = operand(node), shape_of(result(node))
     x = build.reshape(x, (1,) * (len(shape) - rank_of(x)) + shape_of(x))
     for axis, (length, wanted) in enumerate(zip(shape_of(x), shape, strict=True)):
-        if wanted // length <= _MOST_COPIES:
+        if wanted // length <= _MAX_COPIES:
             x = build.concat([x] * (wanted // length), axis)
         elif length == 1 and is_float(x):
             x = build.mul(x, np.ones((wanted,) + (1,) * (len(shape) - axis - 1)))
@@ -133,7 +133,7 @@ def copying_pad_as_concat(node: ir.Node, build: Builder) -> Replacement:
     for axis, (start, end) in enumerate(array_of(operand(node, 1)).reshape(2, -1).T.tolist()):
         length = shape_of(x)[axis]
         sources = np.pad(np.arange(length), (start, end), mode).tolist()
-        if start + end > _MOST_COPIES:
+        if start + end > _MAX_COPIES:
             x = build.op("Gather", x, sources, axis=axis)
         else:
             lines = [
@@ -153,14 +153,14 @@ def fold_as_transposed_conv(node: ir.Node, build: Builder) -> Replacement:
     pads = attribute(node, "pads", [0] * 4)
     reach = (np.array(window) - 1) * dilations + 1
     steps, left_over = np.divmod(np.add(image, pads[:2]) + pads[2:] - reach, strides)
-    grid = (steps + 1).tolist()
+    qparams = (steps + 1).tolist()
     if strides == window == reach.tolist() and not any(pads) and not left_over.any():
-        patches = build.reshape(x, (batch, channels, *window, *grid))
+        patches = build.reshape(x, (batch, channels, *window, *qparams))
         return build.reshape(build.transpose(patches, (0, 1, 4, 2, 5, 3)), shape_of(result(node)))
     one_hot = np.eye(math.prod(window), dtype=np.float32).reshape(-1, 1, *window)
     return build.op(
         "ConvTranspose",
-        build.reshape(x, (batch, -1, *grid)),
+        build.reshape(x, (batch, -1, *qparams)),
         np.tile(one_hot, (channels, 1, 1, 1)),
         group=channels,
         strides=strides,

@@ -127,13 +127,13 @@ def mix_channels_before_enlarging(node: ir.Node, build: Builder) -> Replacement:
     return reduce(build.add, terms)
 
 
-def _enlarging(x: ir.Value, least_channels: int) -> ir.Node | None:
+def _enlarging(x: ir.Value, min_channels: int) -> ir.Node | None:
     """The Resize that makes `x`, if it interpolates the same channels onto more pixels."""
     resize = private_producer(x, "Resize")
     if resize is None or optional_operand(resize, 1) or optional_operand(resize, 2):
         return None
     small = operand(resize)
-    fits = shape_of(small)[:2] == shape_of(x)[:2] and shape_of(x)[1] >= least_channels
+    fits = shape_of(small)[:2] == shape_of(x)[:2] and shape_of(x)[1] >= min_channels
     return resize if fits and size_of(small) < size_of(x) else None
 
 

@@ -23,7 +23,7 @@ from edgemeter.export.rewrites.engine import Replacement, rule
 from edgemeter.export.rewrites.merging import layer_like
 from edgemeter.export.rewrites.products import along_axis
 
-_LEAST_GROUP_WIDTH = 16  # narrower groups are joined: a few zeros cost less than more operators
+_MIN_GROUP_WIDTH = 16  # narrower groups are joined: a few zeros cost less than more operators
 
 
 def needed_pads(node: ir.Node) -> list[int]:
@@ -141,7 +141,7 @@ def split_groups(node: ir.Node, build: Builder) -> Replacement:
     outputs, width, *window = weights.kernel.shape
     if weights.groups == 1 or (width == 1 and node.op_type == "Conv"):
         return None
-    height, together = outputs // weights.groups, math.ceil(_LEAST_GROUP_WIDTH / width)
+    height, together = outputs // weights.groups, math.ceil(_MIN_GROUP_WIDTH / width)
     kernels = weights.kernel.reshape(weights.groups, height, -1)
     parts = []
     for first in range(0, weights.groups, together):

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from ai_edge_litert import schema_py_generated as schema
 
+from edgemeter.export.limits import TfliteLimits
 from edgemeter.export.problems import Problem
-from edgemeter.export.targets import TfliteLimits
 
 BUILTINS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 # Custom operators that every interpreter registers by itself.
 BUNDLED_CUSTOM = {"AudioSpectrogram", "Mfcc", "NumericVerify", "TFLite_Detection_PostProcess"}
 EDGE_TPU_CUSTOM = "edgetpu-custom-op"
-LOWEST_VERSIONS = {"BROADCAST_TO": 2}
+MIN_VERSIONS = {"BROADCAST_TO": 2}
 OMITTED = -1  # in place of an optional input's index
 
 
@@ -74,7 +74,7 @@ def _code_problem(code: schema.OperatorCodeT, limits: TfliteLimits) -> str | Non
         return None if name in BUNDLED_CUSTOM else f"{limits.runtime} has no such custom operator"
     if _number_of(code) not in BUILTINS or not limits.has(name):
         return f"{limits.runtime} has no such operator"
-    if code.version < (lowest := LOWEST_VERSIONS.get(name, 1)):
+    if code.version < (lowest := MIN_VERSIONS.get(name, 1)):
         return f"it is version {code.version}; {limits.runtime} starts at {lowest}"
     if limits.versions and code.version > limits.versions[name]:
         return f"it is version {code.version}; {limits.runtime} takes up to {limits.versions[name]}"

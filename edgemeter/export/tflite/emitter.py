@@ -21,11 +21,16 @@ from edgemeter.export.graph.access import (
     unsupported,
 )
 from edgemeter.export.graph.editing import output_names
-from edgemeter.export.graph.grids import encode_weights, grid_for_constant, grid_of, is_integer
 from edgemeter.export.graph.layers import Weights
 from edgemeter.export.graph.naming import Names
+from edgemeter.export.graph.qparams import (
+    encode_weights,
+    is_integer,
+    qparams_for_constant,
+    qparams_of,
+)
+from edgemeter.export.limits import TfliteLimits
 from edgemeter.export.rewrites.arithmetic import ACTIVATIONS, clip_bounds
-from edgemeter.export.targets import TfliteLimits
 from edgemeter.export.tflite.flatbuffer import FlatModel
 
 Input = ir.Value | np.ndarray | Sequence[int] | int  # an int is a tensor that exists already
@@ -72,7 +77,7 @@ class Emitter:
         outputs = list(node.outputs)
         if builtin in _FUSING and (activation := only_consumer(result(node))):
             bounds = clip_bounds(activation) if is_float(result(node)) else None
-            if bounds and not grid_of(result(node)):
+            if bounds and not qparams_of(result(node)):
                 # Other bounds than these reach the writer only where a grid's ends apply them.
                 name = ACTIVATIONS.get(bounds, "NONE")
                 options.fusedActivationFunction = getattr(schema.ActivationFunctionType, name)
@@ -80,9 +85,9 @@ class Emitter:
                 self.fused.add(activation)
         if is_integer(node):
             version = max(version, _INT8_VERSIONS.get(builtin, 2))
-        if builtin == "MUL" and (grid := grid_of(outputs[0])):
-            grids = (grid_of(x) or grid_for_constant(node, x) for x in operands(node))
-            version = 3 if math.prod(each.scale for each in grids) >= grid.scale else 2
+        if builtin == "MUL" and (qparams := qparams_of(outputs[0])):
+            all_qparams = (qparams_of(x) or qparams_for_constant(node, x) for x in operands(node))
+            version = 3 if math.prod(each.scale for each in all_qparams) >= qparams.scale else 2
         for value in (*outputs, *(x for x in inputs if isinstance(x, ir.Value))):
             if stored_dtype(dtype_of(value)).name not in _TYPES:
                 raise unsupported(node, f"it works on {dtype_of(value)}")
@@ -97,17 +102,17 @@ class Emitter:
 
     def weights(self, layer: ir.Node, axes: tuple[int, ...]) -> list[Input]:
         """The layer's kernel, transposed to these axes, and its bias."""
-        weights, grid = Weights.of(layer), grid_of(operand(layer))
-        if grid is None:
+        weights, qparams = Weights.of(layer), qparams_of(operand(layer))
+        if qparams is None:
             return [weights.kernel.transpose(axes), weights.bias]
-        kernel, bias, scales = encode_weights(weights.kernel, weights.bias, grid)
+        kernel, bias, scales = encode_weights(weights.kernel, weights.bias, qparams)
         stored = [
             self.model.constant(self._names.for_node(layer, name), array)
             for name, array in (("kernel", kernel.transpose(axes)), ("bias", bias))
         ]
         return [
             self.model.quantize(stored[0], scales.tolist(), axis=axes.index(0)),
-            self.model.quantize(stored[1], (scales * np.float32(grid.scale)).tolist()),
+            self.model.quantize(stored[1], (scales * np.float32(qparams.scale)).tolist()),
         ]
 
     def _input(self, node: ir.Node, x: Input, name: str) -> int:
@@ -116,16 +121,16 @@ class Emitter:
         if isinstance(x, ir.Value) and not is_constant(x):
             return self._tensors[x]
         if isinstance(x, ir.Value) and is_float(x) and is_integer(node):
-            grid = grid_for_constant(node, x)
-            index = self.model.constant(self._names.unique(name), grid.encode(array_of(x)))
-            return self.model.quantize(index, [grid.scale], grid.zero_point)
+            qparams = qparams_for_constant(node, x)
+            index = self.model.constant(self._names.unique(name), qparams.encode(array_of(x)))
+            return self.model.quantize(index, [qparams.scale], qparams.zero_point)
         array = array_of(x) if isinstance(x, ir.Value) else np.asarray(x)
         if array.dtype == np.int64:
             array = np.asarray(array.clip(-(2**31), 2**31 - 1), np.int32)
         return self.model.constant(self._names.unique(name), array)
 
     def _new_tensor(self, value: ir.Value, name: str) -> int:
-        grid = grid_of(value)
-        dtype = np.dtype(np.int8) if grid else stored_dtype(dtype_of(value))
+        qparams = qparams_of(value)
+        dtype = np.dtype(np.int8) if qparams else stored_dtype(dtype_of(value))
         index = self._tensors[value] = self.model.tensor(name, shape_of(value), dtype)
-        return self.model.quantize(index, [grid.scale], grid.zero_point) if grid else index
+        return self.model.quantize(index, [qparams.scale], qparams.zero_point) if qparams else index

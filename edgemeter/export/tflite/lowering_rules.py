@@ -11,6 +11,7 @@ from edgemeter.export.graph.access import (
     shape_of,
 )
 from edgemeter.export.graph.builder import Builder
+from edgemeter.export.limits import TfliteLimits
 from edgemeter.export.rewrites import (
     arithmetic,
     folding,
@@ -22,7 +23,6 @@ from edgemeter.export.rewrites import (
     products,
 )
 from edgemeter.export.rewrites.engine import Replacement, Rule, rule
-from edgemeter.export.targets import TfliteLimits
 
 
 def lowering_rules(limits: TfliteLimits) -> list[Rule]:

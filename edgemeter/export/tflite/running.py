@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from edgemeter.export.graph.grids import Grid
+from edgemeter.export.graph.qparams import QuantParams
 
 
 @contextmanager
@@ -30,20 +30,20 @@ def open_tflite(content: bytes) -> Callable[[Sequence[np.ndarray]], list[np.ndar
     def run(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         for tensor, array in zip(interpreter.get_input_details(), inputs, strict=True):
             array = array.transpose(0, 2, 3, 1) if array.ndim == 4 else array
-            if grid := _grid(tensor):
-                array = grid.encode(array)
+            if qparams := _qparams(tensor):
+                array = qparams.encode(array)
             interpreter.set_tensor(tensor["index"], array.astype(tensor["dtype"]))
         interpreter.invoke()
         outputs = []
         for tensor in interpreter.get_output_details():
-            array, grid = interpreter.get_tensor(tensor["index"]), _grid(tensor)
-            array = grid.decode(array) if grid else array
+            array, qparams = interpreter.get_tensor(tensor["index"]), _qparams(tensor)
+            array = qparams.decode(array) if qparams else array
             outputs.append(array.transpose(0, 3, 1, 2) if array.ndim == 4 else array)
         return outputs
 
     return run
 
 
-def _grid(tensor: dict[str, Any]) -> Grid | None:
+def _qparams(tensor: dict[str, Any]) -> QuantParams | None:
     scale, zero_point = tensor["quantization"]
-    return Grid(scale, zero_point) if scale else None
+    return QuantParams(scale, zero_point) if scale else None

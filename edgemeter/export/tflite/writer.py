@@ -7,14 +7,14 @@ from edgemeter.export.graph.access import (
     unsupported,
 )
 from edgemeter.export.graph.editing import clone
-from edgemeter.export.graph.grids import grid_of, set_grid
+from edgemeter.export.graph.qparams import qparams_of, set_qparams
 from edgemeter.export.layout.assign import assign_layouts
 from edgemeter.export.layout.placer import Rules
+from edgemeter.export.limits import TfliteLimits
 from edgemeter.export.rewrites import (
     cpu,
 )
 from edgemeter.export.rewrites.engine import apply_rules
-from edgemeter.export.targets import TfliteLimits
 from edgemeter.export.tflite.emitter import Emitter
 from edgemeter.export.tflite.lowering_rules import lowering_rules
 from edgemeter.export.tflite.lowerings import LOWERINGS
@@ -26,7 +26,7 @@ def write_tflite(graph: ir.Graph, limits: TfliteLimits) -> bytes:
         apply_rules(graph, cpu.CHANNELS_LAST)
     apply_rules(graph, lowering_rules(limits))
     # The Edge TPU maps three axes. Only a file that is integer from its input goes there.
-    for_edge_tpu = limits.edge_tpu and any(map(grid_of, graph.inputs))
+    for_edge_tpu = limits.edge_tpu and any(map(qparams_of, graph.inputs))
     graph = assign_layouts(graph, Rules(channels_last=True, max_rank=3 if for_edge_tpu else 4))
     _give_outputs_their_own_tensors(graph)
     out = Emitter(graph, limits)
@@ -45,6 +45,6 @@ def _give_outputs_their_own_tensors(graph: ir.Graph) -> None:
             copy = ir.node(
                 "Reshape", [value], outputs=[ir.Value(shape=value.shape, type=value.type)]
             )
-            set_grid(result(copy), grid_of(value))
+            set_qparams(result(copy), qparams_of(value))
             graph.append(copy)
             graph.outputs[index] = result(copy)

@@ -2,13 +2,16 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import matplotlib.style
 
-from edgemeter.reports.document import Picture
-from edgemeter.reports.pictures import accuracy, depth, times
-from edgemeter.reports.results import Result
+from edgemeter.reports.pictures import accuracy, predictions, times
+from edgemeter.reports.render.document import Picture
+from edgemeter.schemas.results import Result
+from edgemeter.tasks.registry import TASKS
 
 STYLE = {
     "text.parse_math": False,  # a $ in a name is a dollar sign
@@ -22,11 +25,15 @@ STYLE = {
     "figure.constrained_layout.use": True,
     "savefig.dpi": 120,
 }
-KINDS = [
+KINDS: list[tuple[str, str, str, Callable[[Sequence[Result]], Any]]] = [
     ("accuracy", "Accuracy against latency", accuracy.CAPTION, accuracy.draw),
     ("blocks", "Blocks beside the total", times.BLOCKS_CAPTION, times.draw_blocks),
     ("latency", "Latency distributions", times.SAMPLES_CAPTION, times.draw_samples),
-    ("depth", "Depth predictions", depth.CAPTION, depth.draw),
+    *(
+        (x.name, x.pictures.title, x.pictures.caption, partial(predictions.draw, x))
+        for x in TASKS.values()
+        if x.pictures
+    ),
 ]
 
 

@@ -10,14 +10,15 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from edgemeter.export.bundle import WHOLE_MODEL
-from edgemeter.reports.answer import badness, choices, deciding_metric, total_ms
-from edgemeter.reports.columns import METRICS, distinct, metrics_of, scored_on, timing_of
-from edgemeter.reports.grid import by_device
-from edgemeter.reports.loading import variant_of
+from edgemeter.reports.analysis.choices import badness, choices, deciding_metric, total_ms
+from edgemeter.reports.analysis.loading import variant_of
+from edgemeter.reports.analysis.values import distinct, metrics_of, scored_on, timing_of
 from edgemeter.reports.pictures.panels import label, panels
-from edgemeter.reports.results import Result
-from edgemeter.reports.statistics import time_of
+from edgemeter.reports.tables.table import by_device
+from edgemeter.schemas.bundle import WHOLE_MODEL
+from edgemeter.schemas.results import Result
+from edgemeter.statistics import time_of
+from edgemeter.tasks.registry import METRICS
 
 CAPTION = (
     "The dotted line is the Pareto front: nothing is both faster and more accurate than a point "
@@ -78,7 +79,7 @@ def _score(result: Result) -> float:
 
 def _name_axes(axes: Axes, results: Sequence[Result], title: str) -> None:
     metric = METRICS[deciding_metric(results[0]) or ""]
-    better = "lower" if badness(results[0]) > 0 else "higher"
+    better = "higher" if metric.higher_is_better else "lower"
     axes.set(title=title, xlabel="Latency [ms]", ylabel=f"{metric.heading}, {better} is better")
     axes.margins(0.08)
     axes.grid()

@@ -5,10 +5,10 @@ import math
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from edgemeter.reports.grid import CONTROL
+from edgemeter.reports.tables.table import CONTROL
 
 COLUMNS = 3
-LONGEST_LABEL = 36
+MAX_LABEL = 36
 
 
 def panels(count: int, height: float, margin: float = 0) -> tuple[Figure, list[Axes]]:
@@ -21,5 +21,5 @@ def panels(count: int, height: float, margin: float = 0) -> tuple[Figure, list[A
 
 def label(text: str) -> str:
     """Long names lose their middle, as checkpoints tend to differ at either end."""
-    text, half = CONTROL.sub(" ", text), LONGEST_LABEL // 2
-    return text if len(text) <= LONGEST_LABEL else f"{text[:half]}…{text[-half:]}"
+    text, half = CONTROL.sub(" ", text), MAX_LABEL // 2
+    return text if len(text) <= MAX_LABEL else f"{text[:half]}…{text[-half:]}"

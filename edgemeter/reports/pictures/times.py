@@ -7,20 +7,20 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from edgemeter.export.bundle import WHOLE_MODEL
-from edgemeter.reports.answer import total_ms
-from edgemeter.reports.columns import (
+from edgemeter.reports.analysis.choices import total_ms
+from edgemeter.reports.analysis.loading import variant_of
+from edgemeter.reports.analysis.values import (
     blocks_in,
     distinct,
-    duration_cell,
     has_many_blocks,
     median_ms,
     rounds_of,
 )
-from edgemeter.reports.grid import by_device
-from edgemeter.reports.loading import variant_of
 from edgemeter.reports.pictures.panels import label, panels
-from edgemeter.reports.results import Result
+from edgemeter.reports.tables.cells import duration_cell
+from edgemeter.reports.tables.table import by_device
+from edgemeter.schemas.bundle import WHOLE_MODEL
+from edgemeter.schemas.results import Result
 
 BLOCKS_CAPTION = (
     "Medians; each panel has its own scale. Blocks are timed apart from the total, so they stand "

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from edgemeter.errors import EdgemeterError
 from edgemeter.models.layer_widths import take_tensors
 from edgemeter.progress import Progress
-from edgemeter.training.goals import first_output
+from edgemeter.tasks.objective import first_output
+from edgemeter.training.pruning.cost import TILE, counting
 from edgemeter.training.pruning.groups import MULTIPLE, find_groups
 from edgemeter.training.pruning.narrowing import BATCH, Narrower
-from edgemeter.training.pruning.work import TILE, counting
 
 JUDGED_FRAMES = 16
 STEP_SHARE = 1 / 8  # of a group's width, rounded up to whole tiles

@@ -4,11 +4,13 @@ import os
 
 import pytest
 
-from edgemeter.export.bundle import Bundle
-from edgemeter.export.edgetpu import compiler as running
-from edgemeter.export.edgetpu.compiling import finish_for_edgetpu
+from edgemeter.backends.edgetpu import compile_bundle
+from edgemeter.errors import EdgemeterError
+from edgemeter.options.export import CompileOptions
+from edgemeter.schemas.bundle import Bundle
 from tests.cli.calls import call
 from tests.devices.bundles import script
+from tests.standins import edgetpu
 from tests.standins.edgetpu import compiler, int8_bundle
 
 WHOLE, SPLIT = "model.int8_edgetpu.tflite", "model.int8_split_edgetpu.tflite"
@@ -38,7 +40,7 @@ def compiled(folder):
 def test_all_maps_with_the_compiler_on_path(folder, tmp_path, monkeypatch):
     script(tmp_path / "edgetpu_compiler", f'exec {compiler()} "$@"')
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    finish_for_edgetpu(Bundle.open(folder))
+    edgetpu.compiled(Bundle.open(folder))
     assert compiled(folder) == {WHOLE, BLOCK}
     assert mappings(folder)[WHOLE].summary() == (
         "Compiler 16.0.384591198: 3 of 3 operators mapped. "
@@ -75,18 +77,19 @@ def test_a_failure_loses_nothing_else(capsys, folder, failure, cause):
     assert (kept.compiler, cause in kept.failure) == (None, True)
 
 
-def test_a_hung_compiler_is_stopped_with_its_children(capsys, folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(running, "GRACE_SECONDS", 0)
+def test_a_hung_compiler_is_stopped_with_its_children(folder, tmp_path):
     wrapper = script(tmp_path / "a wrapper", f'{compiler("--fail", "hang")} "$@"; echo done')
-    outcome = call(capsys, "compile", folder, "--edgetpu-compiler", wrapper, "--timeout", 1)
-    assert (outcome.status, compiled(folder)) == (1, set())
-    assert "stopped at its timeout of 1 s" in outcome.err
+    with pytest.raises(EdgemeterError, match="stopped at its timeout of 1 s"):
+        compile_bundle(
+            Bundle.open(folder), CompileOptions(wrapper), timeout_seconds=1, grace_seconds=0
+        )
+    assert compiled(folder) == set()
     assert not list(folder.glob(".*"))
 
 
 def test_without_a_compiler_there_is_an_estimate(capsys, folder, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    finish_for_edgetpu(Bundle.open(folder))
+    edgetpu.compiled(Bundle.open(folder))
     assert mappings(folder)[SOURCE].summary() == "Estimate: 3 of 3 operators should map."
     outcome = call(capsys, "compile", folder)
     assert (outcome.status, "edgetpu_compiler is not on PATH" in outcome.err) == (1, True)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
+from edgemeter.backends.edgetpu import LIMITS
 from edgemeter.export.edgetpu.estimate import estimate
 from tests.cli.calls import call
 from tests.standins.edgetpu import chain
@@ -23,7 +24,7 @@ def weights(*shape, value=1):
 def of(*steps, version=1):
     model = model_of(*steps)
     model.operatorCodes[0].version = version
-    return estimate(schema.ModelT.InitFromPackedBuf(packed(model)))
+    return estimate(schema.ModelT.InitFromPackedBuf(packed(model)), LIMITS)
 
 
 def conv(kernel, **fields):

@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from edgemeter.backends.targets import TARGETS
 from edgemeter.export.formats import FORMATS
 from edgemeter.export.graph.access import shape_of
 from edgemeter.export.graph.editing import set_outputs
 from edgemeter.export.quantize.guard import loss_against
 from edgemeter.export.quantize.quantizer import Effort, Quantizer
 from edgemeter.export.rewrites import simplify
-from edgemeter.export.targets import TARGETS
 
-CORAL = TARGETS["coral"]
+CORAL = TARGETS["coral"].limits
 
 
 def frames_for(case, count, seed=1):
@@ -22,13 +22,13 @@ def frames_for(case, count, seed=1):
 def quantizer_for(case, *outputs, steps=0):
     set_outputs(case.graph, outputs)
     simplify(case.graph)
-    return Quantizer(case.graph, frames_for(case, 32), CORAL.tflite, Effort(32, 16, steps))
+    return Quantizer(case.graph, frames_for(case, 32), CORAL["tflite"], Effort(32, 16, steps))
 
 
 def losses(case, quantizer, graph, old_runtimes):
     """On new frames: in onnxruntime, in LiteRT and in TFLite 2.5."""
-    files = {name: FORMATS[name].write(graph, CORAL) for name in FORMATS}
-    assert [FORMATS[name].problems(files[name], CORAL) for name in files] == [[], []]
+    files = {name: FORMATS[name].write(graph, CORAL[name]) for name in FORMATS}
+    assert [FORMATS[name].problems(files[name], CORAL[name]) for name in files] == [[], []]
     runners = [FORMATS[name].open(content) for name, content in files.items()]
     runners.append(lambda frame: old_runtimes.run("tflite", files["tflite"], frame))
     unseen = frames_for(case, 8, seed=2)

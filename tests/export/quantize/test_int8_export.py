@@ -1,18 +1,17 @@
 import numpy as np
 import pytest
 import torch
-from ai_edge_litert import schema_py_generated as schema
 from PIL import Image
 from torch import nn
 
 from edgemeter import EdgemeterError, export_model
-from edgemeter.export.edgetpu.estimate import estimate
 from edgemeter.export.formats import FORMATS
 from edgemeter.export.quantize.frames import hold_out
 from edgemeter.export.quantize.guard import loss_against
 from edgemeter.models.registry import ARCHITECTURES
 from edgemeter.progress import Progress
-from edgemeter.tasks.evaluation import open_dataset, preprocess, scorer_for
+from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.registry import open_dataset, scorer_for
 from tests import zoo
 from tests.weights import seed_weights, seeded_builtin
 
@@ -108,12 +107,9 @@ def test_only_attention_is_in_doubt_on_the_edge_tpu(name, tmp_path, old_runtimes
     )
     assert max(old_runtimes.errors(bundle).values()) < 0.2
     for file in (file for file in bundle.manifest.files if file.precision == "int8"):
-        mapping = estimate(
-            schema.ModelT.InitFromPackedBuf((bundle.folder / file.path).read_bytes())
-        )
         doubted = {
             (each.operator, each.verdict)
-            for each in mapping.findings
+            for each in file.edge_tpu.findings
             if each.verdict != "unconfirmed"
         }
         attention = {("BATCH_MATMUL", "in doubt"), ("SOFTMAX", "in doubt")}

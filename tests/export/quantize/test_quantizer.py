@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 from edgemeter.export.formats import FORMATS
 from edgemeter.export.graph.access import UnsupportedOperator, result
 from edgemeter.export.graph.editing import clone
-from edgemeter.export.graph.grids import Grid, encode_weights, grid_of, is_integer
 from edgemeter.export.graph.layers import Weights, is_layer
+from edgemeter.export.graph.qparams import QuantParams, encode_weights, is_integer, qparams_of
 from edgemeter.export.parity import parity_error
 from edgemeter.export.quantize import quantizer as quantizer_module
 from edgemeter.export.quantize.balancing import balance_channels
 from edgemeter.export.quantize.guard import loss_against
-from edgemeter.export.quantize.ranges import layer_means, least_error_grid
+from edgemeter.export.quantize.ranges import layer_means, least_error_qparams
 from edgemeter.export.quantize.simulation import Simulation
-from edgemeter.export.quantize.survey import survey
+from edgemeter.export.quantize.stats import collect_stats
 from edgemeter.progress import SILENT
 from tests.export.graphs import Case, paddings, pairs, tflite_operators
 from tests.export.quantize.cases import CORAL, frames_for, losses, quantizer_for
@@ -85,7 +85,7 @@ def test_the_files_compute_what_the_simulation_does(
     case = Case()
     y = case.random_conv(case.input(1, 8, 9, 8), 16, window, groups, strides=strides, pads=pads)
     graph = quantizer_for(case, case.op("Relu", y) if relu else y).integer().graph
-    (frame,), step = frames_for(case, 1), grid_of(graph.outputs[0]).scale
+    (frame,), step = frames_for(case, 1), qparams_of(graph.outputs[0]).scale
     (expected,) = Simulation(graph).run(frame)
     content = FORMATS["tflite"].write(graph, CORAL)
     for (actual,) in (
@@ -125,7 +125,7 @@ def test_balancing_is_exact(seed):
     y = uneven(case.concat([summed, pinned, uneven(case.op("Tanh", pinned))], 1))
     quantizer_for(case, y)
     balanced, frames = clone(case.graph), frames_for(case, 2)
-    balance_channels(balanced, survey(balanced, frames))
+    balance_channels(balanced, collect_stats(balanced, frames))
     before, after = (Simulation(each).run(frames[0])[0].numpy() for each in (case.graph, balanced))
     assert parity_error([after], [before]) < 1e-5
 
@@ -146,7 +146,7 @@ def test_mixed_keeps_attention_and_narrow_layers_in_float():
     floats = {node.op_type for node in graph if not is_integer(node)}
     assert floats >= {"Conv", "MatMul", "Softmax"}
     assert "Linear" not in floats
-    assert not any(map(grid_of, (*graph.inputs, *graph.outputs)))
+    assert not any(map(qparams_of, (*graph.inputs, *graph.outputs)))
 
 
 def test_an_operator_without_an_int8_kernel_is_named():
@@ -174,7 +174,7 @@ def test_bias_correction_restores_the_means():
     graph, frames = quantizer.integer().graph, quantizer_module.spaced(quantizer.frames, 16)
     wanted, found = (list(layer_means(each, frames).values())[-1] for each in (case.graph, graph))
     last = [node for node in graph if is_layer(node)][-1]
-    assert (found - wanted).abs().max() < grid_of(result(last)).scale / 100
+    assert (found - wanted).abs().max() < qparams_of(result(last)).scale / 100
 
 
 def test_a_bias_correction_that_does_harm_is_undone(monkeypatch):
@@ -192,7 +192,9 @@ def test_fine_tuning_lowers_the_loss_and_repeats():
         _, quantizer = deep_network(steps=150)
         start = quantizer.integer()
         for value in start.groups[2]:  # a range that calibration got badly wrong
-            value.meta["grid"] = Grid(grid_of(value).scale / 3, grid_of(value).zero_point)
+            value.meta["grid"] = QuantParams(
+                qparams_of(value).scale / 3, qparams_of(value).zero_point
+            )
         graphs = quantizer.fine_tune(start, 0, SILENT, ""), start.graph
         files = [FORMATS["tflite"].write(graph, CORAL) for graph in graphs]
         runners = map(FORMATS["tflite"].open, files)
@@ -208,11 +210,11 @@ def test_fine_tuning_lowers_the_loss_and_repeats():
 
 def test_one_outlier_does_not_take_the_grid():
     values = np.append(np.random.default_rng(0).uniform(0, 1, 10_000_000), 8)
-    assert 1 < least_error_grid(np.histogram(values, 2048, (0, 8))[0], 0, 8).bounds[1] < 5
+    assert 1 < least_error_qparams(np.histogram(values, 2048, (0, 8))[0], 0, 8).bounds[1] < 5
 
 
 def test_a_dead_channel_keeps_its_bias():
     kernel, bias = np.array([1, 1e-30]).reshape(2, 1, 1, 1), np.array([0, 5.0])
-    levels, stored, scales = encode_weights(kernel, bias, Grid(1e-3, -128))
+    levels, stored, scales = encode_weights(kernel, bias, QuantParams(1e-3, -128))
     assert levels.ravel().tolist() == [127, 0]
     assert stored[1] * scales[1] * 1e-3 == pytest.approx(5)

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from edgemeter.export.targets import TARGETS
+from edgemeter.backends.targets import TARGETS
 from edgemeter.export.tflite.check import BUILTINS, tflite_problems
 from tests.export.tflite.limit_cases import limit_cases
 from tests.tflite_files import code_only, model_of, operator_code, packed, tensor
 
-CORAL, HOST = TARGETS["coral"].tflite, TARGETS["host"].tflite
+CORAL, HOST = TARGETS["coral"].limits["tflite"], TARGETS["host"].limits["tflite"]
 
 
 def tried(python, how, files, folder):

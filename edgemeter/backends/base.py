@@ -1,0 +1,160 @@
+"""What the host must know of a runtime. The defaults suit one that runs a file on the CPU."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgemeter.devices.link.agent import Agent, Loaded
+from edgemeter.export.limits import Limits
+from edgemeter.options.export import ExportOptions
+from edgemeter.progress import Progress
+from edgemeter.schemas.bundle import UNKNOWN_TARGET, Bundle, ModelFile, Sample, TensorSpec
+from edgemeter.schemas.enums import Format, Precision
+from edgemeter.schemas.results import DeviceFacts
+
+
+@dataclass(frozen=True)
+class Release:
+    """A runtime from one version on, and the limits that files for it keep to."""
+
+    runtime: str
+    version: tuple[int, ...]
+    limits: Limits
+
+
+@dataclass(frozen=True)
+class Runnable:
+    """One model file, or one block's, with the inputs that it is timed on."""
+
+    label: str
+    path: Path  # on the host
+    sample: Sample  # without outputs where there is nothing to compare with
+    file: ModelFile | None = None  # its entry in a manifest
+
+    @property
+    def inputs(self) -> Sequence[TensorSpec]:
+        """Empty where the sample is in the file's own form already."""
+        return self.file.inputs if self.file else ()
+
+    @property
+    def outputs(self) -> Sequence[TensorSpec]:
+        return self.file.outputs if self.file else ()
+
+
+@dataclass
+class Diagnosis:
+    """What `edgemeter doctor` has found out about a device."""
+
+    shell: dict[str, str]  # what it told a plain shell
+    facts: dict[str, str] = field(default_factory=dict)
+    runtimes: dict[str, str] = field(default_factory=dict)  # those that work, with versions
+    missing: dict[str, str] = field(default_factory=dict)  # the others, with reasons
+    remedies: list[str] = field(default_factory=list)
+
+
+class Backend:
+    """One runtime, as the host sees it. It imports heavy libraries only when it needs them."""
+
+    name: str  # as --runtime takes it
+    title: str  # as a sentence names it
+    runner: str  # its class in edgemeter.runtimes, as "module:Class"
+    format: Format | None  # of the files that it opens; None if it runs the PyTorch module
+    releases: tuple[Release, ...] = ()  # the newest first
+    precisions: tuple[Precision, ...] = (Precision.FP32, Precision.INT8)  # that may be asked for
+    uploads_weights = False  # in its first inference, which is then reported apart
+    builds_engines = False  # on the device; --save-engines fetches them
+    unfit = "is too new for"  # completes "the file ... the device"
+    shell_probe = ""  # lines for the doctor's script, which report with `say KEY VALUE`
+
+    # Exporting
+
+    def is_fed(self, options: ExportOptions) -> bool:
+        """Whether an export with these options writes files for it."""
+        return not options.formats or self.format in options.formats
+
+    def require(self, options: ExportOptions) -> None:
+        """Refuse, before any work, options that would leave it nothing though it was named."""
+
+    def tools(self, options: ExportOptions) -> list[str]:
+        """The command of any outside program that it runs. Refuses a wrong one."""
+        return []
+
+    def finish_bundle(self, bundle: Bundle, options: ExportOptions, progress: Progress) -> None:
+        """Add what is made from the files of a bundle for a target that has this runtime."""
+
+    def check_notes(self, file: Any) -> list[str]:
+        """Lines for `edgemeter check` about an ExternalFile."""
+        return []
+
+    # Planning
+
+    def release_for(self, facts: DeviceFacts) -> Release:
+        """The newest release whose files the device's version loads, or else the oldest."""
+        number = facts.versions[self.name].number
+        return next((x for x in self.releases if x.version <= number), self.releases[-1])
+
+    def files(self, bundle: Bundle, facts: DeviceFacts) -> dict[Precision, list[ModelFile]]:
+        """The bundle's files that it runs, by precision."""
+        found = defaultdict(list)
+        for file in bundle.manifest.files:
+            if file.format == self.format and self.takes(file, bundle):
+                found[file.precision].append(file)
+        return found
+
+    def takes(self, file: ModelFile, bundle: Bundle) -> bool:
+        # A CPU would only convert our fp16 files back. Anybody else's file is timed as it is.
+        return file.precision != Precision.FP16 or bundle.manifest.target == UNKNOWN_TARGET
+
+    def why_no_file(self, bundles: Sequence[Bundle], facts: DeviceFacts) -> str | None:
+        """Why none of a model's bundles has a file for it, if the user should hear of that."""
+        return None
+
+    # Measuring
+
+    def runnables(
+        self, bundle: Bundle, files: Sequence[ModelFile], modules: Mapping[str, Any], scratch: Path
+    ) -> dict[str, Runnable]:
+        """What there is to time, by part. `modules` are PyTorch modules, by their models' names."""
+        paths = [(each, bundle.folder / each.path) for each in files]
+        return {
+            x.part: Runnable(f"{path} in {self.name}", path, bundle.sample(x.part), x)
+            for x, path in paths
+        }
+
+    def empty(self, bundles: Sequence[Bundle], scratch: Path) -> Runnable | None:
+        """A model that does nothing, whose time is what any call costs in this runtime."""
+        path, number = scratch / f"empty.{self.name}", [np.ones(1, np.float32)]
+        path.write_bytes(self.identity_model())
+        return Runnable(f"an empty model in {self.name}", path, Sample(number, number))
+
+    def identity_model(self) -> bytes:
+        """A file that returns its one input, of one number."""
+        raise NotImplementedError
+
+    def load(self, agent: Agent, runnable: Runnable) -> Loaded:
+        return agent.load(self.runner, agent.upload(runnable.path), runnable.label)
+
+    def prepare(self, agent: Agent, runnable: Runnable) -> str:
+        """The path on the device of the file that it really runs."""
+        return agent.upload(runnable.path)
+
+    def parity_warning(self, file: ModelFile, error: float) -> str | None:
+        """Completes "... is off from PyTorch by", if a quantized file's error is suspect."""
+        return None
+
+    # Explaining
+
+    def accelerator(self, shell: Mapping[str, str]) -> str | None:
+        """The name of its chip, if a plain shell sees one on the device."""
+        return None
+
+    def diagnose(self, found: Diagnosis) -> None:
+        """Add remedies for what keeps it from working on the device."""
+
+    def report_note(self, facts: DeviceFacts) -> str | None:
+        """A line for the conditions of a report that has its results from this device."""
+        return None

@@ -1,0 +1,47 @@
+"""onnxruntime, on the CPU."""
+
+import shlex
+
+from edgemeter.backends.base import Backend, Diagnosis, Release
+from edgemeter.export.limits import OnnxLimits
+from edgemeter.runtimes.base import version_number
+from edgemeter.schemas.enums import Format
+
+NAME = "onnxruntime"
+ONNXRUNTIME_1_17 = Release(NAME, (1, 17), OnnxLimits("onnxruntime 1.17", opset=20, ir_version=9))
+ONNXRUNTIME_1_14 = Release(NAME, (1, 14), OnnxLimits("onnxruntime 1.14", opset=18, ir_version=8))
+ONNXRUNTIME_1_10 = Release(NAME, (1, 10), OnnxLimits("onnxruntime 1.10", opset=13, ir_version=7))
+MANYLINUX_GLIBCS = (27, 28)  # onnxruntime's newer wheels need one of these 2.x
+
+
+class OnnxRuntime(Backend):
+    name = title = NAME
+    runner = "onnx_runtime:OnnxRunner"
+    format = Format.ONNX
+    releases = (ONNXRUNTIME_1_17, ONNXRUNTIME_1_14, ONNXRUNTIME_1_10)
+
+    def identity_model(self) -> bytes:
+        from onnx import TensorProto, helper
+
+        x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
+        graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "empty", [x], [y])
+        opsets = [helper.make_opsetid("", 13)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=7).SerializeToString()
+
+    def diagnose(self, found: Diagnosis) -> None:
+        if self.name in found.missing:
+            found.remedies.append(
+                "For onnxruntime on the CPU, run this on your computer, and add --runtime-wheels "
+                f"wheels to `run` or `bench`:\n  {download_command(found.shell)}"
+            )
+
+
+def download_command(shell: dict[str, str]) -> str:
+    """pip picks the newest onnxruntime for the board's Python, and what it depends on."""
+    glibc = version_number(shell.get("glibc", ""))
+    tags = ["2014", *(f"_2_{minor}" for minor in MANYLINUX_GLIBCS if glibc >= (2, minor))]
+    words = ["pip", "download", "onnxruntime", "-d", "wheels", "--only-binary=:all:"]
+    words += ["--python-version", "{}.{}".format(*version_number(shell["python"]))]
+    for tag in tags:
+        words += ["--platform", f"manylinux{tag}_{shell.get('machine')}"]
+    return shlex.join(words)

@@ -1,0 +1,121 @@
+"""The targets: each is a named list of runtimes with versions, as a board ships them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from edgemeter.backends.base import Backend, Release
+from edgemeter.backends.edgetpu import EDGE_TPU
+from edgemeter.backends.onnxruntime import ONNXRUNTIME_1_10, ONNXRUNTIME_1_14, ONNXRUNTIME_1_17
+from edgemeter.backends.registry import BACKENDS
+from edgemeter.backends.tensorrt import NO_INT8_ON_TX1, TENSORRT_8_2
+from edgemeter.backends.tflite import LITERT, TFLITE_2_5
+from edgemeter.errors import UsageError
+from edgemeter.schemas.enums import Format, Precision
+from edgemeter.schemas.results import DeviceFacts
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a bundle is written for. Of runtimes that read one format, the first sets its limits."""
+
+    name: str
+    releases: tuple[Release, ...]
+    extras: tuple[Release, ...] = ()  # that it does not come with, for other values of --format
+    refusals: Mapping[Precision, str] = field(default_factory=dict)  # why it lacks a precision
+    # A device is taken for this board if it has any of these runtimes, at a version that so begins.
+    signs: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    # For the doctor: from what a shell reports to the board's name, if it is this board.
+    identify: Callable[[Mapping[str, str]], str | None] = lambda shell: None
+    system_upgrade: str | None = None
+
+    @property
+    def backends(self) -> list[Backend]:
+        return [BACKENDS[each.runtime] for each in (*self.releases, *self.extras)]
+
+    @property
+    def limits(self) -> dict[Format, Any]:
+        return {x.limits.FORMAT: x.limits for x in reversed((*self.releases, *self.extras))}
+
+    @property
+    def formats(self) -> list[Format]:
+        """Those that may be asked for."""
+        return [each for each in Format if any(x.format == each for x in self.backends)]
+
+    @property
+    def usual_formats(self) -> list[Format]:
+        """Those written by default. Only the first must succeed."""
+        return list(dict.fromkeys(each.limits.FORMAT for each in self.releases))
+
+    @property
+    def precisions(self) -> list[Precision]:
+        """Those that may be asked for."""
+        run = {precision for each in self.backends for precision in each.precisions}
+        return [each for each in Precision if each in run and each not in self.refusals]
+
+    @property
+    def usual_precisions(self) -> list[Precision]:
+        return [each for each in self.precisions if not each.is_quantized]
+
+    def recognises(self, facts: DeviceFacts) -> bool:
+        found = ((facts.versions.get(runtime), start) for runtime, start in self.signs.items())
+        return not self.signs or any(x and x.number[: len(start)] == start for x, start in found)
+
+
+def _coral(shell: Mapping[str, str]) -> str | None:
+    model = shell.get("model", "")
+    return f"Coral Dev Board ({model})" if "phanbell" in model.lower() else None
+
+
+def _jetson(shell: Mapping[str, str]) -> str | None:
+    return f"{shell.get('model', 'Jetson')}, L4T {shell['l4t']}" if "l4t" in shell else None
+
+
+HOST = Target("host", (ONNXRUNTIME_1_17, LITERT))
+_ALL = (
+    HOST,
+    Target(
+        "coral",
+        (EDGE_TPU, TFLITE_2_5),
+        extras=(ONNXRUNTIME_1_14,),
+        signs={EDGE_TPU.runtime: (), TFLITE_2_5.runtime: TFLITE_2_5.version},
+        identify=_coral,
+        system_upgrade="Flash Mendel 5",
+    ),
+    Target(
+        "jetson-tx1",
+        (TENSORRT_8_2, ONNXRUNTIME_1_10),
+        extras=(TFLITE_2_5,),
+        refusals={Precision.INT8: NO_INT8_ON_TX1},
+        signs={TENSORRT_8_2.runtime: ()},
+        identify=_jetson,
+    ),
+    # Any other board, by its old runtime.
+    Target("onnxruntime-1.14", (ONNXRUNTIME_1_14,), extras=(TFLITE_2_5,)),
+    Target("onnxruntime-1.10", (ONNXRUNTIME_1_10,), extras=(TFLITE_2_5,)),
+    Target("tflite-2.5", (TFLITE_2_5,), extras=(ONNXRUNTIME_1_10,)),
+)
+TARGETS = {target.name: target for target in _ALL}
+
+
+def target_named(name: str) -> Target:
+    if name.lower() not in TARGETS:
+        raise UsageError(f"There is no target {name}. Choose from {', '.join(TARGETS)}.")
+    return TARGETS[name.lower()]
+
+
+def target_for(facts: DeviceFacts, backend: Backend) -> Target:
+    """The target whose files best suit one of a device's runtimes."""
+    if not backend.releases:
+        return HOST
+    release = backend.release_for(facts)
+    holders = [each for each in TARGETS.values() if release in each.releases]
+    return next((each for each in holders if each.recognises(facts)), holders[-1])
+
+
+def loads(facts: DeviceFacts, backend: Backend, target: str) -> bool:
+    """Whether one of a device's runtimes can load files that were written for `target`."""
+    if not backend.releases or target not in TARGETS:
+        return True
+    limits = backend.release_for(facts).limits
+    return limits.admits(TARGETS[target].limits[limits.FORMAT])

@@ -1,0 +1,87 @@
+"""TFLite, and its successor LiteRT, on the CPU."""
+
+from collections.abc import Mapping
+
+from edgemeter.backends.base import Backend, Release
+from edgemeter.export.limits import TfliteLimits
+from edgemeter.schemas.enums import Format
+
+NAME = "tflite"
+
+
+# Each builtin's highest version. A test compares these tables with the real interpreter.
+_TFLITE_2_5_BY_VERSION = {
+    9: "FULLY_CONNECTED",
+    6: "DEPTHWISE_CONV_2D",
+    5: "CONV_2D GATHER SLICE STRIDED_SLICE SUB TRANSPOSE",
+    4: """BATCH_MATMUL DEQUANTIZE LSTM MAXIMUM MINIMUM MUL RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR
+        SPLIT SVDF UNPACK""",
+    3: """ABS ADD AVERAGE_POOL_2D BATCH_TO_SPACE_ND BIDIRECTIONAL_SEQUENCE_LSTM
+        BIDIRECTIONAL_SEQUENCE_RNN BROADCAST_TO CONCATENATION EMBEDDING_LOOKUP EQUAL FILL GATHER_ND
+        LOGISTIC MAX_POOL_2D MEAN NOT_EQUAL PACK PAD PADV2 REDUCE_MAX REDUCE_MIN RELU RELU6
+        REVERSE_V2 RNN SOFTMAX SPACE_TO_BATCH_ND SPARSE_TO_DENSE TANH TRANSPOSE_CONV
+        UNIDIRECTIONAL_SEQUENCE_LSTM UNIDIRECTIONAL_SEQUENCE_RNN""",
+    2: """ARG_MAX ARG_MIN DEPTH_TO_SPACE DIV FAKE_QUANT FLOOR_DIV GREATER GREATER_EQUAL
+        L2_NORMALIZATION LEAKY_RELU LESS LESS_EQUAL LOG_SOFTMAX MIRROR_PAD QUANTIZE RSQRT SELECT
+        SPACE_TO_DEPTH SPLIT_V SQUARED_DIFFERENCE SQUEEZE SUM TILE TOPK_V2""",
+    1: """ADD_N CALL_ONCE CAST CEIL COMPLEX_ABS CONV_3D COS CUMSUM DENSIFY ELU
+        EMBEDDING_LOOKUP_SPARSE EXP EXPAND_DIMS FLOOR FLOOR_MOD HARD_SWISH HASHTABLE HASHTABLE_FIND
+        HASHTABLE_IMPORT HASHTABLE_LOOKUP HASHTABLE_SIZE IF IMAG L2_POOL_2D
+        LOCAL_RESPONSE_NORMALIZATION LOG LOGICAL_AND LOGICAL_NOT LOGICAL_OR LSH_PROJECTION
+        MATRIX_DIAG MATRIX_SET_DIAG NEG NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 ONE_HOT POW
+        PRELU RANGE RANK REAL REDUCE_ANY REDUCE_PROD RELU_N1_TO_1 RESHAPE REVERSE_SEQUENCE RFFT2D
+        ROUND SCATTER_ND SEGMENT_SUM SELECT_V2 SHAPE SIN SKIP_GRAM SQRT SQUARE UNIQUE WHERE WHILE
+        ZEROS_LIKE""",
+}
+
+
+_TFLITE_2_5_BY_RANK = {
+    4: "BATCH_MATMUL L2_NORMALIZATION PAD PADV2",
+    5: "SLICE STRIDED_SLICE TRANSPOSE",
+}
+
+
+_TFLITE_2_5_BY_BROADCAST_RANK = {
+    4: """ADD EQUAL FLOOR_DIV FLOOR_MOD GREATER GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND LOGICAL_OR
+        MUL NOT_EQUAL POW PRELU SELECT_V2 SQUARED_DIFFERENCE""",
+    5: "DIV MAXIMUM MINIMUM SUB",
+}
+
+
+def _by_name(table: Mapping[int, str]) -> dict[str, int]:
+    return {name: number for number, names in table.items() for name in names.split()}
+
+
+LIMITS_2_5 = TfliteLimits(
+    "TFLite 2.5",
+    versions=_by_name(_TFLITE_2_5_BY_VERSION),
+    ranks=_by_name(_TFLITE_2_5_BY_RANK),
+    broadcast_ranks=_by_name(_TFLITE_2_5_BY_BROADCAST_RANK),
+    grouped_convolution=False,
+    per_channel_dense=False,
+    outside_buffers=False,
+)
+
+
+TFLITE_2_5 = Release(NAME, (2, 5), LIMITS_2_5)
+LITERT = Release(NAME, (2, 17), TfliteLimits("LiteRT"))
+
+
+class Tflite(Backend):
+    name, title = NAME, "TFLite"
+    runner = "tflite:TfliteRunner"
+    format = Format.TFLITE
+    releases = (LITERT, TFLITE_2_5)
+
+    def identity_model(self) -> bytes:
+        import flatbuffers
+        from ai_edge_litert import schema_py_generated as schema
+
+        tensor, graph, model = schema.TensorT(), schema.SubGraphT(), schema.ModelT()
+        tensor.name, tensor.shape = "x", [1]
+        graph.tensors, graph.inputs, graph.outputs, graph.operators = [tensor], [0], [0], []
+        model.version, model.subgraphs = 3, [graph]
+        model.buffers, model.operatorCodes = [schema.BufferT()], []
+        builder = flatbuffers.Builder()
+        builder.Finish(model.Pack(builder), b"TFL3")
+        return bytes(builder.Output())

@@ -1,0 +1,100 @@
+"""Hands PyTorch modules to the local agent. Imported only when the torch runtime is asked for."""
+
+import pickle
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+import torch
+from torch import nn
+
+from edgemeter.errors import EdgemeterError
+from edgemeter.export.capture import calling
+from edgemeter.files import sha256_of
+from edgemeter.models import programs
+from edgemeter.schemas.bundle import WHOLE_MODEL, Bundle, ModelInfo
+
+
+def save_bundle_module(bundle: Bundle, given: Mapping[str, nn.Module | None], path: Path) -> None:
+    info = bundle.manifest.model
+    module = given.get(info.name)
+    if module is None:
+        module = _load_again(info)
+    parts = [part for part in bundle.manifest.parts if part.name != WHOLE_MODEL]
+    blocks = {part.name: f"{calling.INNER}.{part.module}" for part in parts}
+    travelling: object
+    if isinstance(module, torch.export.UnflattenedModule) and info.source:
+        # A traced program cannot be pickled, so the other side reads its file.
+        travelling = _Later(torch.export.unflatten, _Later(programs.load_program, info.source))
+    else:
+        travelling = calling.host_module(module)
+    call = _Later(calling.FlatCall, travelling, info.keywords, info.settings)
+    try:
+        _save(call, blocks, path, [calling, programs, *_unreachable_homes(module)])
+    except (pickle.PickleError, TypeError, RuntimeError) as error:
+        raise EdgemeterError(
+            f"{info.name} cannot be handed to the measuring process: {error}. "
+            "Remove that attribute from the module, or leave out the torch runtime."
+        ) from error
+
+
+def _load_again(info: ModelInfo) -> nn.Module:
+    if info.source is None:
+        raise EdgemeterError(
+            f"{info.name} was exported from Python, so the torch runtime cannot load it again. "
+            "Pass the module to `bench` in `modules`, or leave out the torch runtime."
+        )
+    source = Path(info.source)
+    if info.source_sha256 and source.is_file() and sha256_of(source) != info.source_sha256:
+        raise EdgemeterError(
+            f"{source} has changed since {info.name} was exported, so the torch runtime would "
+            "time another model. Export it again."
+        )
+    from edgemeter.models.loading import load_model
+
+    module = load_model(
+        info.source, arch=info.arch, weights_key=info.weights_key, allow_pickle=info.allow_pickle
+    ).module
+    if module is None:
+        raise EdgemeterError(
+            f"{info.name} came from an ONNX file, so there is no module for the torch runtime. "
+            "Leave out that runtime."
+        )
+    return module
+
+
+class _Later:
+    """Unpickles as the result of a call."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self._call = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._call
+
+
+def _save(module: object, blocks: dict[str, str], path: Path, whole: Sequence[ModuleType]) -> None:
+    """Write the file that `TorchRunner` opens. The code of `whole` travels in it."""
+    for home in whole:
+        cloudpickle.register_pickle_by_value(home)
+    try:
+        with path.open("wb") as file:
+            pickle.dump([str(Path(each).absolute()) for each in sys.path], file)
+            cloudpickle.dump((module, blocks), file)
+    finally:
+        for home in whole:
+            cloudpickle.unregister_pickle_by_value(home)
+
+
+def _unreachable_homes(module: nn.Module) -> list[ModuleType]:
+    """The packages of the module's classes that were loaded by their path."""
+    homes = {type(each).__module__.partition(".")[0] for each in module.modules()}
+    return [sys.modules[name] for name in homes & sys.modules.keys() if not _importable(name)]
+
+
+def _importable(name: str) -> bool:
+    """Whether a fresh process with our import path would find this module."""
+    return any(finder.find_spec(name, None) for finder in sys.meta_path)

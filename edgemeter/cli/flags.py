@@ -1,0 +1,71 @@
+"""Turns groups of options into a command's flags."""
+
+import inspect
+import shlex
+import sys
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from edgemeter.backends.registry import BACKENDS
+from edgemeter.backends.targets import TARGETS
+from edgemeter.options.fields import Flag, build, is_group, keyword, leaves
+from edgemeter.tasks.registry import TASKS
+
+
+def with_flags(function: Callable[..., None]) -> Callable[..., None]:
+    """Replace each parameter that is a group of options by its flags, for typer to read."""
+    signature = inspect.signature(function)
+    groups = {k: x.annotation for k, x in signature.parameters.items() if is_group(x.annotation)}
+    flagged = [x for group in groups.values() for x in leaves(group) if "flag" in x[1].metadata]
+
+    @wraps(function)
+    def call(context: typer.Context, **keywords: Any) -> None:
+        values = {"command": command_line(), **(context.obj or {})}  # options that have no flag
+        for _, each in flagged:
+            flag, typed = each.metadata["flag"], keywords.pop(each.name)
+            value = flag.parse(flag.name, typed) if flag.parse and typed is not None else typed
+            if value is not None:
+                values[each.name] = value
+        function(**{name: build(group, values) for name, group in groups.items()}, **keywords)
+
+    own = [
+        keyword(k, x.default, x.annotation)
+        for k, x in signature.parameters.items()
+        if k not in groups
+    ]
+    shown = [keyword("context", inspect.Parameter.empty, typer.Context), *own]
+    shown += [_parameter(each, group.PANEL) for group, each in flagged]
+    call.__signature__ = signature.replace(parameters=shown)  # type: ignore[attr-defined]
+    call.__annotations__ = {each.name: each.annotation for each in shown}
+    return call
+
+
+def help_text(text: str) -> str:
+    """The text with its lists of names filled in."""
+    lists: dict[str, Mapping[str, Any]] = {"targets": TARGETS, "tasks": TASKS, "runtimes": BACKENDS}
+    return text.format_map({key: ", ".join(names) for key, names in lists.items()})
+
+
+def _parameter(each: Any, panel: str | None) -> inspect.Parameter:
+    flag: Flag = each.metadata["flag"]
+    is_text = flag.parse or flag.repeatable
+    kind = list[str] | None if flag.repeatable else str | None if is_text else each.type
+    default = None if is_text else each.default
+    option = typer.Option(
+        flag.name,
+        metavar=flag.metavar,
+        help=help_text(flag.help),
+        rich_help_panel=panel,
+        show_default=bool(default),
+        min=flag.min,
+        max=flag.max,
+    )
+    return keyword(each.name, default, Annotated[kind, option])
+
+
+def command_line() -> str:
+    """The command that is running, for results to quote."""
+    return shlex.join(["edgemeter", *sys.argv[1:]])

@@ -1,0 +1,110 @@
+"""Scores models on a device. Frames travel in small batches, once for all that share them."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgemeter.backends.base import Runnable
+from edgemeter.devices.benchmark.measurement import Measurement
+from edgemeter.devices.benchmark.session import Session
+from edgemeter.devices.benchmark.tensors import for_file, from_file
+from edgemeter.devices.link.agent import Agent, Loaded
+from edgemeter.errors import EdgemeterError
+from edgemeter.options.bench import MeasureOptions
+from edgemeter.progress import Progress
+from edgemeter.schemas.bundle import WHOLE_MODEL, Bundle, Manifest
+from edgemeter.schemas.results import Accuracy, Preview
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.dataset import Dataset
+from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.previews import previewed_frames
+from edgemeter.tasks.registry import open_dataset, scorer_for, task_named
+
+BATCH_FRAMES = 8  # under 5 MB at 192x256, and 30 MB at 480x640
+
+
+def open_datasets(
+    manifests: Iterable[Manifest], options: MeasureOptions, progress: Progress
+) -> dict[str, Dataset]:
+    """The data set for each task that a trained model has, by the task's name."""
+    if (data := options.data) is None:
+        return {}
+    if not data.exists():
+        raise EdgemeterError(f"There is no data at {data}. Check the path given to --data.")
+    datasets: dict[str, Dataset] = {}
+    for manifest in manifests:
+        name, task = manifest.model.name, manifest.task
+        if not manifest.model.trained:
+            progress.note(f"{name} has untrained weights, so it gets no accuracy.")
+        elif task is None:
+            progress.warn(f"{name} gets no accuracy, as it has no task. Export it with --task.")
+        elif task.name not in datasets:
+            datasets[task.name] = open_dataset(data, task, options.max_frames, options.reading)
+    return datasets
+
+
+def check_scorable(bundle: Bundle, datasets: Mapping[str, Dataset]) -> None:
+    """Refuse before the timing what scoring would refuse after it, such as unknown classes."""
+    task = bundle.manifest.task
+    if task and bundle.manifest.model.trained and task.name in datasets:
+        scorer_for(task).add(bundle.sample(WHOLE_MODEL).outputs[0], datasets[task.name][0].truth)
+
+
+@dataclass
+class _Batch:
+    inputs: list[np.ndarray]
+    held_by: Agent | None = None
+
+    def predict(self, agent: Agent, model: Loaded) -> list[np.ndarray]:
+        if self.held_by is not agent:
+            agent.hold_frames(self.inputs)
+            self.held_by = agent
+        return agent.predict(model)
+
+
+def score(
+    session: Session, models: Mapping[Measurement, TaskSpec], dataset: Dataset
+) -> dict[Measurement, Accuracy]:
+    """The accuracy of each whole model that did not fail on the way."""
+    scorers = {each: scorer_for(spec) for each, spec in models.items()}
+    previews: dict[Measurement, list[Preview]] = defaultdict(list)
+    by_input = defaultdict(list)
+    for each, spec in models.items():
+        by_input[_feeding(each.runnable, spec)].append(each)
+    count, previewed = len(dataset), previewed_frames(len(dataset))
+    for start in range(0, count, BATCH_FRAMES):
+        if all(each.failure for each in models):
+            break
+        session.progress.step(f"Scoring {dataset.name} on {session.spec.name}", start, count)
+        frames = [dataset[index] for index in range(start, min(start + BATCH_FRAMES, count))]
+        for group in by_input.values():
+            first, spec = group[0].runnable, models[group[0]]
+            inputs = [preprocess(x.photo, spec, first.sample.inputs[0].shape) for x in frames]
+            batch, pictures = (
+                _Batch([for_file([x], first.inputs)[0] for x in inputs]),
+                task_named(spec.name).pictures,
+            )
+            for each in group:
+                for at, output in enumerate(session.attempt(each, batch.predict) or ()):
+                    (prediction,) = from_file([output], each.runnable.outputs)
+                    scorers[each].add(prediction, frames[at].truth)
+                    if pictures and start + at in previewed:
+                        previews[each].append(
+                            pictures.preview(frames[at], prediction, models[each])
+                        )
+    return {
+        each: Accuracy(
+            data=dataset.name, frames=count, metrics=scorer.metrics(), previews=previews[each]
+        )
+        for each, scorer in scorers.items()
+        if not each.failure
+    }
+
+
+def _feeding(runnable: Runnable, spec: TaskSpec) -> Hashable:
+    """A key that is equal for models that take the same arrays."""
+    preprocessing = spec.model_dump_json(exclude={"output_unit", "classes"})
+    channels_last = any(each.layout == "nhwc" for each in runnable.inputs)
+    return preprocessing, runnable.sample.inputs[0].shape, channels_last

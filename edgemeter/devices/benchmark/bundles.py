@@ -1,0 +1,136 @@
+"""Opens what is to be measured. A file that another tool wrote becomes a bundle too."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import mkdtemp
+
+import numpy as np
+
+from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.export.external import KINDS, open_external
+from edgemeter.export.external.base import ExternalFile, Input
+from edgemeter.files import sha256_of
+from edgemeter.progress import Progress
+from edgemeter.schemas.bundle import (
+    UNKNOWN_TARGET,
+    WHOLE_MODEL,
+    Bundle,
+    Manifest,
+    ModelFile,
+    ModelInfo,
+    Part,
+    Sample,
+)
+from edgemeter.schemas.enums import Format
+
+MAX_INPUT_VALUES = 1 << 28  # 1 GB of float32
+
+Shape = tuple[int, ...]
+
+
+def bundle_of(
+    path: Path, name: str, input_shapes: Sequence[Shape], scratch: Path, progress: Progress
+) -> Bundle:
+    external = open_external(path)
+    shapes = _shapes(external, input_shapes, progress)
+    random = np.random.default_rng(0)
+    inputs = [_seeded(path, *each, random) for each in zip(external.inputs, shapes, strict=True)]
+    folder = Path(mkdtemp(dir=scratch))
+    Sample(inputs, []).save(folder / "sample.npz")
+    whole = external.standalone(folder)
+    file = ModelFile(
+        path=whole.name,
+        part=WHOLE_MODEL,
+        format=Format.EDGETPU if external.compiled else external.FORMAT,
+        precision=external.precision,
+        sha256=sha256_of(whole),
+        size_bytes=whole.stat().st_size,
+        inputs=[],  # the sample is in the file's own form already
+        outputs=[],
+        parity=math.nan,
+    )
+    manifest = Manifest(
+        model=ModelInfo(name=name, source_sha256=file.sha256),
+        target=UNKNOWN_TARGET,
+        parts=[Part(name=WHOLE_MODEL, module="", sample=str(folder / "sample.npz"))],
+        files=[file],
+    )
+    return Bundle(whole.parent, manifest)
+
+
+def _shapes(external: ExternalFile, given: Sequence[Shape], progress: Progress) -> list[Shape]:
+    inputs, listed = external.inputs, ", ".join(map(str, external.inputs))
+    dynamic = any(each.dynamic for each in inputs)
+    fits = len(given) == len(inputs) and all(map(_fits, given, inputs))
+    if given and fits:
+        return list(given)
+    if given and not dynamic:
+        progress.warn(
+            f"{external.path} takes only {listed}, so --input-shape does not apply to it."
+        )
+    elif given or any(each.shape is None or None in each.shape[1:] for each in inputs):
+        raise UsageError(
+            f"{external.path} takes {listed}. Give an --input-shape that fits for each input, "
+            "with the axes in that order."
+        )
+    # All that can still be open is the batch.
+    return [tuple(length or 1 for length in each.shape or ()) for each in inputs]
+
+
+def _fits(shape: Shape, wanted: Input) -> bool:
+    if wanted.shape is None:
+        return True
+    pairs = zip(wanted.shape, shape, strict=False)
+    return len(shape) == len(wanted.shape) and all(own in (None, length) for own, length in pairs)
+
+
+def _seeded(path: Path, wanted: Input, shape: Shape, random: np.random.Generator) -> np.ndarray:
+    if math.prod(shape) > MAX_INPUT_VALUES:
+        raise EdgemeterError(
+            f"The input {wanted.name} of {path} would hold {math.prod(shape):,} values, and the "
+            f"limit is {MAX_INPUT_VALUES:,}. Use a smaller shape."
+        )
+    if wanted.dtype in ("float16", "float32", "float64"):
+        return random.standard_normal(shape, np.float32).astype(wanted.dtype)
+    if wanted.dtype in ("bool", "int8", "uint8", "int16", "int32", "int64"):
+        # Bytes are pixels. Wider integers may be indices, for which only 0 and 1 are safe.
+        return random.integers(0, 256 if wanted.dtype == "uint8" else 2, shape, wanted.dtype)
+    raise EdgemeterError(
+        f"Cannot make up the input {wanted.name} of {path}: its type is {wanted.dtype}. "
+        "Measure a file that takes plain numbers."
+    )
+
+
+def open_bundles(
+    paths: Sequence[Path], input_shapes: Sequence[Shape], scratch: Path, progress: Progress
+) -> list[list[Bundle]]:
+    """The bundles of each model, which differ in their targets. A lone file is a model."""
+    if not paths:
+        raise UsageError("There is nothing to measure. Give a bundle from `edgemeter export`.")
+    paths = list(dict.fromkeys(map(Path, paths)))
+    files = [x for x in paths if x.is_file() or (x.suffix.lower() in KINDS and not x.exists())]
+    if input_shapes and not files:
+        raise UsageError(
+            "--input-shape is for .onnx and .tflite files; a bundle's shapes are fixed. "
+            "Give it to `edgemeter export`."
+        )
+    uses = Counter(each.name for each in files)
+    models: dict[str, dict[str, Bundle]] = {}
+    for folder in paths:
+        if folder in files:
+            name = folder.name if uses[folder.name] == 1 else str(folder)
+            models.setdefault(name, {})[UNKNOWN_TARGET] = bundle_of(
+                folder, name, input_shapes, scratch, progress
+            )
+            continue
+        bundle = Bundle.open(folder)
+        name, target = bundle.manifest.model.name, bundle.manifest.target
+        first = models.setdefault(name, {}).setdefault(target, bundle)
+        if not first.folder.samefile(folder):
+            raise UsageError(
+                f"{first.folder} and {folder} both hold a model named {name!r} for {target}, so "
+                "one's results would replace the other's. Measure them into separate folders."
+            )
+    return [list(targets.values()) for targets in models.values()]

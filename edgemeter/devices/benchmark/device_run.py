@@ -1,0 +1,121 @@
+"""One device's share of a benchmark: load what is still to do, time it, score it."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from threading import Event
+
+from edgemeter.backends.base import Backend
+from edgemeter.backends.registry import BACKENDS
+from edgemeter.devices.benchmark.accuracy import score
+from edgemeter.devices.benchmark.measurement import Measurement
+from edgemeter.devices.benchmark.pending import Benchmark, PendingResult
+from edgemeter.devices.benchmark.plan import Job
+from edgemeter.devices.benchmark.rounds import Rounds
+from edgemeter.devices.benchmark.session import DeviceLost, Session
+from edgemeter.devices.benchmark.store import save_engine
+from edgemeter.devices.board.clocks import locked_clocks
+from edgemeter.devices.board.connection import Device
+from edgemeter.errors import DeviceFault, EdgemeterError
+from edgemeter.options.sampling import Sampling
+from edgemeter.progress import Progress
+from edgemeter.schemas.bundle import WHOLE_MODEL
+
+
+class DeviceRun:
+    """The jobs of one device. Making it does the host's part, so faults show before any timing."""
+
+    def __init__(self, device: Device, jobs: Sequence[Job], benchmark: Benchmark) -> None:
+        self.spec, self._benchmark, self._options = device.spec, benchmark, benchmark.options
+        self._runtimes = sorted({job.backend.name for job in jobs})
+        self._pending = [PendingResult(job, device, benchmark) for job in jobs]
+        self._untimed = [each for each in self._pending if each.needs_timing]
+        self._empty: dict[Backend, Measurement] = {}
+        for backend in dict.fromkeys(each.job.backend for each in self._untimed):
+            if runnable := backend.empty([job.bundle for job in jobs], benchmark.scratch):
+                self._empty[backend] = Measurement(backend, runnable)
+        self._parts = [part for each in self._untimed for part in each.to_time.values()]
+        self.results = [each.result for each in self._pending]
+        self.kept = sum(not (each.needs_timing or each.to_score) for each in self._pending)
+
+    def try_clocks(self, progress: Progress) -> None:
+        """Ask for sudo's password now, while devices still come one at a time."""
+        if self._options.lock_clocks and (self._parts or self._empty):
+            with self._session(Event(), progress) as session:
+                try:
+                    session.agent()  # no setting changes under another user's measurement
+                except DeviceLost as error:
+                    raise EdgemeterError(str(error)) from error
+                with locked_clocks(self.spec):
+                    pass
+
+    def measure(self, stop: Event, progress: Progress) -> None:
+        """Complete `results`, storing each as soon as it has grown."""
+        with self._session(stop, progress) as session:
+            self._load(session)
+            self._time(session)
+            self._score(session)
+
+    def save_engines(self, folder: Path, progress: Progress) -> None:
+        """Write folder/<device>/<model>.<precision>.engine for each model that has ever run."""
+        ran = [x for x in self._pending if WHOLE_MODEL not in x.result.failures]
+        if not (built := [each for each in ran if each.job.backend.builds_engines]):
+            builders = " or ".join(x.name for x in BACKENDS.values() if x.builds_engines)
+            progress.note(f"Nothing ran in {builders} on {self.spec.name}, so it has no engines.")
+            return
+        with self._session(Event(), progress) as session:
+            try:
+                for each in built:
+                    agent, job = session.agent(), each.job
+                    path = job.backend.prepare(agent, each.parts[WHOLE_MODEL].runnable)
+                    progress.note(
+                        f"Saved {save_engine(agent.download(path), each.result, folder)}."
+                    )
+            except (DeviceLost, DeviceFault) as error:
+                progress.warn(f"Not every engine of {self.spec.name} was saved. {error}")
+
+    def _session(self, stop: Event, progress: Progress) -> closing[Session]:
+        return closing(Session(self.spec, self._runtimes, stop, progress))
+
+    def _load(self, session: Session) -> None:
+        for index, each in enumerate(self._parts):
+            session.progress.step(f"Loading models on {self.spec.name}", index, len(self._parts))
+            if session.attempt(each, lambda *_: True) and (warning := each.parity_warning()):
+                label = each.runnable.label
+                session.progress.warn(
+                    f"On {self.spec.name}, {label} is off from PyTorch by {warning}"
+                )
+
+    def _time(self, session: Session) -> None:
+        timed, timing = [*self._parts, *self._empty.values()], self._options.timing
+        wholes = [x.to_time[WHOLE_MODEL] for x in self._untimed if WHOLE_MODEL in x.to_time]
+        sampling = timing.sampling.within(timing.time_budget, len(timed))
+        # Nobody else may get the board while its clocks are changed.
+        rounds = Rounds(session, sampling, one_process=self._options.lock_clocks)
+        if self._options.lock_clocks and not all(each.failure for each in self._parts):
+            try:
+                with locked_clocks(self.spec):
+                    rounds.time(timed, wholes)
+                    rounds.meter(wholes)
+            except EdgemeterError as error:  # the board lets go of its clocks with the link
+                for each in timed:
+                    each.rounds_ms = []
+                    each.failure = each.failure or f"The clocks may not have held. {error}"
+        else:
+            rounds.time(timed, wholes)
+            self._keep_times(sampling)
+            rounds.meter(wholes)
+        self._keep_times(sampling)
+
+    def _keep_times(self, sampling: Sampling) -> None:
+        for each in self._untimed:
+            each.keep_times(self._empty.get(each.job.backend), sampling.rounds)
+
+    def _score(self, session: Session) -> None:
+        wholes = {each.parts[WHOLE_MODEL]: each for each in self._pending if each.to_score}
+        for name, dataset in self._benchmark.datasets.items():
+            specs = {whole: x.result.task for whole, x in wholes.items() if not whole.failure}
+            models = {whole: spec for whole, spec in specs.items() if spec and spec.name == name}
+            scores = score(session, models, dataset)
+            for whole in models:
+                wholes[whole].keep_accuracy(scores.get(whole))

@@ -1,0 +1,95 @@
+"""What is measured of one runnable, over however many agent processes it takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from edgemeter.backends.base import Backend, Runnable
+from edgemeter.devices.benchmark.tensors import for_file, from_file
+from edgemeter.devices.link.agent import Agent, Loaded
+from edgemeter.export.parity import FLOAT16_TOLERANCE, FLOAT32_TOLERANCE, parity_error
+from edgemeter.runtimes.base import WITHOUT_COPIES
+from edgemeter.schemas.bundle import WHOLE_MODEL, Part
+from edgemeter.schemas.enums import Method, Precision
+from edgemeter.schemas.results import Conditions, Timing
+
+
+@dataclass(eq=False)
+class Measurement:
+    """A runnable on a device, with its samples so far or the cause of its failure."""
+
+    backend: Backend
+    runnable: Runnable
+    parity: float | None = None  # from its first inference
+    first_ms: float | None = None
+    rounds_ms: list[list[float]] = field(default_factory=list)
+    block_rounds_ms: dict[str, list[list[float]]] = field(default_factory=dict)  # seen inside it
+    processes: list[int] = field(default_factory=list)  # which one ran each round
+    run: str = ""  # shared by those that took turns
+    conditions: Conditions = field(default_factory=Conditions)
+    failure: str | None = None
+    warm: bool = False  # in the agent that has it now
+    _loaded: tuple[Agent, Loaded] | None = None
+
+    def loaded_in(self, agent: Agent) -> Loaded:
+        """Load it unless this agent has it, and run it on its sample, which stays for timing."""
+        if self._loaded and self._loaded[0] is agent:
+            return self._loaded[1]
+        runnable, model = self.runnable, self.backend.load(agent, self.runnable)
+        outputs, ms = agent.infer(model, for_file(runnable.sample.inputs, runnable.inputs))
+        if self._loaded is None:
+            if expected := runnable.sample.outputs:
+                self.parity = parity_error(from_file(outputs, runnable.outputs), expected)
+            self.first_ms = ms if self.backend.uploads_weights else None
+            self.conditions = agent.footprint(model)
+        self._loaded, self.warm = (agent, model), False
+        return model
+
+    def parity_warning(self) -> str | None:
+        """Completes "... is off from PyTorch by", if its error on the device is suspect."""
+        error, file = self.parity or 0, self.runnable.file
+        if file and file.precision.is_quantized:
+            return self.backend.parity_warning(file, error)
+        if file and file.precision == Precision.FP16:
+            return (
+                None
+                if error <= FLOAT16_TOLERANCE
+                else (
+                    f"{error:.1%} of the output's range in fp16. Export with --calibration, so "
+                    "that overflow is looked for on real inputs, and score it with --data."
+                )
+            )
+        limit = FLOAT32_TOLERANCE
+        return (
+            None
+            if error <= limit
+            else f"{error:.1e} of the output's range; float32 should be within {limit:.0e}."
+        )
+
+
+def timings_of(parts: Sequence[Part], measured: Mapping[str, Measurement]) -> list[Timing]:
+    """The timings to store, from finished measurements by part."""
+    timings = []
+    # Blocks may compile for an accelerator where the whole model does not.
+    whole = measured.get(WHOLE_MODEL)
+    for part in parts:
+        if own := measured.get(part.name):
+            file = own.runnable.file
+            timing = Timing(
+                part=part.name,
+                method=Method.WHOLE if own is whole else Method.BLOCK_FILE,
+                file=file.path if file else "",
+                rounds_ms=own.rounds_ms,
+                parity=own.parity,
+                first_ms=own.first_ms,
+                edge_tpu=file.edge_tpu if file else None,
+                without_copies_ms=own.block_rounds_ms.get(WITHOUT_COPIES),
+                conditions=own.conditions,
+            )
+        elif (own := whole) and (hooked := own.block_rounds_ms.get(part.name)):
+            timing = Timing(part=part.name, method=Method.HOOKS, file="", rounds_ms=hooked)
+            timing.conditions = Conditions(states=own.conditions.states)
+        else:
+            continue
+        timing.module, timing.processes, timing.run = part.module, list(own.processes), own.run
+        timings.append(timing)
+    return timings

@@ -1,0 +1,96 @@
+"""Decides what each device measures, and refuses what cannot work before anything runs."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from edgemeter.backends.base import Backend
+from edgemeter.backends.registry import BACKENDS, REFERENCE
+from edgemeter.backends.targets import loads, target_for
+from edgemeter.devices.board.connection import Device
+from edgemeter.errors import EdgemeterError
+from edgemeter.progress import Progress
+from edgemeter.schemas.bundle import UNKNOWN_TARGET, Bundle, ModelFile
+from edgemeter.schemas.enums import Precision
+from edgemeter.schemas.results import DeviceFacts
+
+
+@dataclass(frozen=True)
+class Job:
+    """One model in one runtime and precision. It becomes one result."""
+
+    bundle: Bundle
+    backend: Backend
+    precision: Precision
+    files: list[ModelFile]  # the whole model and its blocks; none for the PyTorch module
+
+
+def plan_jobs(
+    models: list[list[Bundle]], device: Device, in_torch: Collection[str], progress: Progress
+) -> list[Job]:
+    """The jobs for each model's bundles. Those named `in_torch` also run as PyTorch modules."""
+    jobs, facts, named = [], device.facts, bool(device.required)
+    for bundles in models:
+        manifest = bundles[0].manifest
+        by_backend = {each: _best_jobs(bundles, each, facts) for each in device.backends}
+        found = [job for each in by_backend.values() for job in each]
+        for backend in (each for each, own in by_backend.items() if not own):
+            unfit = _unfit(bundles, backend, facts)
+            reason = unfit or backend.why_no_file(bundles, facts)
+            # Of several named runtimes, another tool's file need suit only one.
+            is_excused = manifest.target == UNKNOWN_TARGET
+            if named and not is_excused and not reason:
+                raise _no_file(bundles[0], [backend], facts)
+            if reason and (not found or (named and not is_excused)):
+                raise EdgemeterError(reason + _needs(bundles[0]))
+            if reason and not named:
+                (progress.warn if unfit else progress.note)(reason)
+        if not found:
+            raise _no_file(bundles[0], device.backends, facts)
+        if not named and REFERENCE.name in facts.runtimes and manifest.model.name in in_torch:
+            found += _jobs(found[0].bundle, REFERENCE, facts)
+        jobs += found
+    return jobs
+
+
+def _jobs(bundle: Bundle, backend: Backend, facts: DeviceFacts) -> list[Job]:
+    return [Job(bundle, backend, *each) for each in backend.files(bundle, facts).items()]
+
+
+def _best_jobs(bundles: list[Bundle], backend: Backend, facts: DeviceFacts) -> list[Job]:
+    """The jobs from the bundle for the device's own target, or else from one that it loads."""
+    own = target_for(facts, backend).name
+    for bundle in sorted(bundles, key=lambda each: each.manifest.target != own):
+        if loads(facts, backend, bundle.manifest.target) and (
+            jobs := _jobs(bundle, backend, facts)
+        ):
+            return jobs
+    return []
+
+
+def _unfit(bundles: list[Bundle], backend: Backend, facts: DeviceFacts) -> str | None:
+    """Why the runtime is not given a bundle that has files of its format."""
+    if not (bundle := next((each for each in bundles if backend.files(each, facts)), None)):
+        return None
+    return (
+        f"{bundle.folder} was exported for the {bundle.manifest.target} target, which "
+        f"{backend.unfit} {facts.name} ({backend.name} {facts.runtimes[backend.name]}). "
+        f"Export the model with --target {target_for(facts, backend).name}."
+    )
+
+
+def _needs(bundle: Bundle) -> str:
+    """A sentence on the runtime for another tool's file; nothing for one of our bundles."""
+    if bundle.manifest.target != UNKNOWN_TARGET:
+        return ""
+    own = next(x for x in BACKENDS.values() if x.format == bundle.manifest.files[0].format)
+    return f" It needs the {own.name} runtime."
+
+
+def _no_file(bundle: Bundle, backends: list[Backend], facts: DeviceFacts) -> EdgemeterError:
+    where = f"{' or '.join(each.name for each in backends)} on {facts.name}"
+    if needs := _needs(bundle):
+        return EdgemeterError(f"{bundle.manifest.files[0].path} does not run in {where}.{needs}")
+    return EdgemeterError(
+        f"{bundle.folder} has no file that {where} can run. Export the model with "
+        f"--target {target_for(facts, backends[0]).name} --format {backends[0].format}."
+    )

@@ -1,0 +1,96 @@
+"""One device's agent for a whole benchmark: it holds the board, and is replaced when it dies."""
+
+import getpass
+import socket
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from threading import Event
+from typing import TypeVar
+
+from edgemeter.devices.benchmark.measurement import Measurement
+from edgemeter.devices.board.probe import read_facts
+from edgemeter.devices.link.agent import Agent, Loaded, start_agent
+from edgemeter.devices.link.channel import Stopped
+from edgemeter.devices.link.inventory import DeviceSpec
+from edgemeter.errors import DeviceFault, EdgemeterError
+from edgemeter.progress import Progress
+
+LOCK_POLL_SECONDS = 0.5
+Outcome = TypeVar("Outcome")
+
+
+class DeviceLost(Exception):
+    """No agent can be had, so whatever is still to do on the device fails."""
+
+
+class Session:
+    """Hands out an agent that holds the board's lock. A fault costs only what was running."""
+
+    def __init__(
+        self, spec: DeviceSpec, runtimes: Sequence[str], stop: Event, progress: Progress
+    ) -> None:
+        self.spec, self.progress, self._runtimes, self._stop = spec, progress, runtimes, stop
+        self._stack = ExitStack()
+        self._agent: Agent | None = None
+        self._last_pid: int | None = None
+        self._lost: DeviceLost | None = None
+        self.starts = 0
+
+    def attempt(
+        self, measurement: Measurement, action: Callable[[Agent, Loaded], Outcome]
+    ) -> Outcome | None:
+        """Act on a measurement's model, loading it if need be. None once it has failed."""
+        if self._lost and not measurement.failure:
+            measurement.failure = str(self._lost)
+        if measurement.failure:
+            return None
+        try:
+            agent = self.agent()
+            return action(agent, measurement.loaded_in(agent))
+        except (DeviceFault, DeviceLost) as fault:
+            self._lost = fault if isinstance(fault, DeviceLost) else None
+            measurement.failure = str(fault)
+            self.progress.warn(measurement.failure)
+            return None
+
+    def agent(self) -> Agent:
+        """The running agent, or a fresh one with nothing loaded."""
+        if self._agent is None or self._agent.lost:
+            self._agent = self._start()
+            self.starts += 1
+        return self._agent
+
+    def close(self) -> None:
+        """End the agent's process. Another starts when one is next needed."""
+        self._agent = None
+        self._stack.close()
+
+    def pause(self, seconds: float) -> None:
+        if self._stop.wait(seconds):
+            raise Stopped
+
+    def _start(self) -> Agent:
+        for seconds in self.spec.timeouts.reconnect_pauses:
+            self.close()
+            self.pause(seconds)
+            try:
+                agent = self._stack.enter_context(start_agent(self.spec))
+                agent.stop = self._stop
+                read_facts(agent, self._runtimes)  # imported now, they add to no model's load time
+                self._claim(agent)
+            except EdgemeterError as error:
+                cause = str(error)
+            else:
+                self._last_pid = agent.pid
+                return agent
+        raise DeviceLost(cause)
+
+    def _claim(self, agent: Agent) -> None:
+        user = f"{getpass.getuser()}@{socket.gethostname()}"
+        give_up = time.monotonic() + self.spec.timeouts.lock_wait
+        while holder := agent.claim(user, self._last_pid):
+            if time.monotonic() >= give_up:
+                raise DeviceLost(f"{agent.device} is in use by {holder}. Try again later.")
+            self.progress.step(f"Waiting for {agent.device}, in use by {holder}")
+            self.pause(LOCK_POLL_SECONDS)

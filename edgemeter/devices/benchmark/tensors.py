@@ -1,0 +1,26 @@
+"""Arrays between PyTorch's form, which samples and tasks use, and the form that a file has."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgemeter.schemas.bundle import TensorSpec
+
+
+def for_file(arrays: Sequence[np.ndarray], specs: Sequence[TensorSpec]) -> list[np.ndarray]:
+    """Without `specs`, as for eager torch, nothing changes. The runtime quantizes floats."""
+    converted = list(arrays)
+    for index, (array, spec) in enumerate(zip(arrays, specs, strict=False)):
+        if spec.layout == "nhwc":
+            array = array.transpose(0, 2, 3, 1)
+        dtype = spec.dtype if array.dtype.kind == "i" else array.dtype
+        converted[index] = np.asarray(array, dtype, order="C")
+    return converted
+
+
+def from_file(arrays: Sequence[np.ndarray], specs: Sequence[TensorSpec]) -> list[np.ndarray]:
+    converted = list(arrays)
+    for index, (array, spec) in enumerate(zip(arrays, specs, strict=False)):
+        if spec.layout == "nhwc":
+            converted[index] = array.transpose(0, 3, 1, 2)
+    return converted

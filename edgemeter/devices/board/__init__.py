@@ -1,0 +1,1 @@
+"""What a device is and has, and the little that edgemeter sets up there."""

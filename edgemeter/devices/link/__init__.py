@@ -1,0 +1,1 @@
+"""Starts programs on a device, locally or over SSH, and talks to the agent."""

@@ -1,0 +1,126 @@
+"""From the names given to --device, and devices.toml, to how each device is reached."""
+
+import json
+import re
+import sys
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from edgemeter.errors import UsageError
+from edgemeter.options.bench import LOCAL, AccessOptions
+from edgemeter.options.sampling import Timeouts
+
+EVERY_DEVICE = "all"
+DEFAULT_INVENTORY = Path("devices.toml")
+MAX_BYTES = 64 << 10
+SETTINGS = ("address", "python", "ssh_config")
+EXAMPLE = 'Write a line [NAME] for each device, and under it address = "user@host".'
+
+
+@dataclass(frozen=True)
+class DeviceSpec:
+    name: str  # as reports show it
+    address: str  # "local", or what ssh takes
+    python: str | None = None
+    ssh_config: Path | None = None
+    timeouts: Timeouts = Timeouts()
+
+    @property
+    def is_local(self) -> bool:
+        return self.address == LOCAL
+
+    @property
+    def interpreter(self) -> str:
+        """The Python that runs the agent."""
+        return str(self.python or (sys.executable if self.is_local else "python3"))
+
+
+def resolve_devices(
+    names: Sequence[str], access: AccessOptions = AccessOptions()
+) -> list[DeviceSpec]:
+    """One spec for each device, in order. `all` stands for every device in the inventory.
+
+    `python` and `ssh_config` serve the devices for which the inventory gives none. `python` is a
+    path on the boards, or on the local machine when there is no board.
+    """
+    path = Path(access.inventory or DEFAULT_INVENTORY)
+    listed = _read(path) if access.inventory or path.exists() else {}
+    chosen: dict[str, DeviceSpec] = {}
+    for name in map(str.strip, names):
+        if name.casefold() in listed:
+            found = [listed[name.casefold()]]
+        elif name.casefold() != EVERY_DEVICE:
+            name = _local_or(name)
+            found = [DeviceSpec(name, name)]
+        elif not (found := list(listed.values())):
+            raise UsageError(f"--device all needs devices in {path}, but found none. {EXAMPLE}")
+        chosen |= {each.name: each for each in found}
+    only_local = all(each.is_local for each in chosen.values())
+    return [
+        DeviceSpec(
+            each.name,
+            each.address,
+            each.python or (access.python if only_local or not each.is_local else None),
+            each.ssh_config or access.ssh_config,
+            access.timeouts,
+        )
+        for each in chosen.values()
+    ]
+
+
+def _local_or(address: str) -> str:
+    return LOCAL if address.casefold() == LOCAL else address
+
+
+def _read(path: Path) -> dict[str, DeviceSpec]:
+    """The devices, by their names in lower case."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check its path.") from error
+    if len(raw) > MAX_BYTES:
+        raise UsageError(
+            f"{path} is larger than the limit of {MAX_BYTES >> 10} KiB. List fewer devices."
+        )
+    text = raw.decode(json.detect_encoding(raw), "replace")
+    lines = text.replace("\N{NO-BREAK SPACE}", " ").splitlines()  # as pasted from a web page
+    try:
+        tables = tomllib.loads("\n".join(lines))
+    except (ValueError, RecursionError) as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = lines[int(place[1]) - 1 if place else -1]
+        raise UsageError(f"{path} is not TOML: {error}, in {line[:80]!r}. {EXAMPLE}") from error
+    listed: dict[str, DeviceSpec] = {}
+    for name, table in tables.items():
+        spec = _spec(name.strip(), table, path)
+        if spec.name.casefold() in (*listed, EVERY_DEVICE, ""):
+            raise UsageError(f"{path} cannot call a device {name!r}: it is taken. Rename it.")
+        listed[spec.name.casefold()] = spec
+    return listed
+
+
+def _spec(name: str, table: Any, path: Path) -> DeviceSpec:
+    if not isinstance(table, dict):
+        raise UsageError(f"{name!r} in {path} is not a device. {EXAMPLE}")
+    settings: dict[str, str] = {}
+    for key, value in table.items():
+        setting = key.strip().lower().replace("-", "_")
+        if setting not in SETTINGS or setting in settings or not isinstance(value, str):
+            raise UsageError(
+                f"[{name}] in {path} has {key} = {value!r}, but takes only "
+                f"{', '.join(SETTINGS)}, each once and in quotes. {EXAMPLE}"
+            )
+        settings[setting] = value.strip()
+    if "\N{REPLACEMENT CHARACTER}" in "".join([name, *settings.values()]):
+        raise UsageError(f"[{name}] in {path} has letters that are not UTF-8. Save it as UTF-8.")
+    config = settings.get("ssh_config")
+    return DeviceSpec(
+        name,
+        _local_or(settings.get("address") or name),
+        settings.get("python") or None,
+        path.parent / Path(config).expanduser() if config else None,
+    )

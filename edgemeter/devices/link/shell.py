@@ -1,0 +1,42 @@
+"""Runs a POSIX shell script on a device, for what must work without its Python."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from threading import Thread
+
+from edgemeter.devices.link.inventory import DeviceSpec
+from edgemeter.devices.link.process import Process, local_process
+
+MARK = "edgemeter:"  # starts the lines that are ours, among whatever a login script prints
+MAX_LINE_BYTES = 1 << 16
+
+
+def start_process(spec: DeviceSpec, command: Sequence[str]) -> AbstractContextManager[Process]:
+    """A program running on the device, which ends with the block."""
+    if spec.is_local:
+        return local_process(command)
+    from edgemeter.devices.link.ssh import ssh_process  # paramiko is slow to import
+
+    return ssh_process(spec.address, spec.ssh_config, command)
+
+
+def shell_process(spec: DeviceSpec, script: str, *words: str) -> AbstractContextManager[Process]:
+    """A running script. `words` reach it as $1, $2 and so on, and are never parsed."""
+    return start_process(spec, ["/bin/sh", "-c", script, "edgemeter", *words])
+
+
+def next_marked_line(process: Process, seconds: float) -> str | None:
+    """What follows the next mark. None if the script ends, or says nothing in that time."""
+    found: list[str] = []
+
+    def read() -> None:
+        with suppress(OSError, ValueError):  # the link was lost
+            while not found and (line := process.stdout.readline(MAX_LINE_BYTES)):
+                _, mark, rest = line.decode(errors="replace").partition(MARK)
+                if mark:
+                    found.append(rest.strip())
+
+    reader = Thread(target=read, daemon=True)
+    reader.start()
+    reader.join(seconds)
+    return found[0] if found else None

@@ -1,0 +1,84 @@
+"""Cutting blocks out of the captured graph, with the activations that they really get."""
+
+import fnmatch
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+
+from edgemeter.errors import UsageError
+from edgemeter.export.graph.access import is_constant, operands, origin_of
+from edgemeter.export.graph.editing import extract
+from edgemeter.export.graph.evaluation import open_session, run_session
+from edgemeter.export.onnx.serialize import serialize
+from edgemeter.schemas.bundle import Sample
+
+
+@dataclass(frozen=True)
+class Block:
+    module: str
+    nodes: list[ir.Node]
+    inputs: list[ir.Value]
+    outputs: list[ir.Value]
+
+    def graph(self) -> ir.Graph:
+        return extract(self.nodes, self.inputs, self.outputs)
+
+
+def module_paths(graph: ir.Graph) -> list[str]:
+    """Every module that computes something, in the order in which they start."""
+    return list(dict.fromkeys(path for node in graph for path in origin_of(node).paths))
+
+
+def match_modules(graph: ir.Graph, globs: Sequence[str]) -> list[str]:
+    """The modules that the globs name. Of two that nest, one glob takes only the outer."""
+    paths, taken = module_paths(graph), set()
+    for glob in globs:
+        matches = {path for path in paths if fnmatch.fnmatchcase(path, glob)}
+        if not matches:
+            some = ", ".join(sorted(paths, key=lambda path: path.count("."))[:12]) or "none"
+            raise UsageError(f"--blocks {glob} matches no module that runs. Some that do: {some}.")
+        taken |= {path for path in matches if matches.isdisjoint(_parents(path))}
+    return [path for path in paths if path in taken]
+
+
+def _parents(path: str) -> list[str]:
+    return list(itertools.accumulate(path.split(".")[:-1], "{}.{}".format))
+
+
+def cut_block(graph: ir.Graph, module: str) -> Block:
+    """The module's first call."""
+
+    def within(node: ir.Node) -> bool:
+        return module in origin_of(node).paths
+
+    nodes = list(itertools.takewhile(within, itertools.dropwhile(lambda n: not within(n), graph)))
+    inside = set(nodes)
+    read = dict.fromkeys(x for node in nodes for x in operands(node) if not is_constant(x))
+    inputs = [x for x in read if x.producer() not in inside]
+    outputs = [
+        x
+        for node in nodes
+        for x in node.outputs
+        if x.is_graph_output() or not inside.issuperset(x.consumers())
+    ]
+    return Block(module, nodes, inputs, outputs)
+
+
+class Activations:
+    """Runs the captured graph, before any rewrite, and reads off the blocks' inputs and outputs."""
+
+    def __init__(self, graph: ir.Graph, blocks: Sequence[Block]) -> None:
+        self._blocks = blocks
+        self._values = list(dict.fromkeys(x for b in blocks for x in (*b.inputs, *b.outputs)))
+        tapped = serialize(extract(graph, graph.inputs, self._values))
+        self._session = open_session(tapped.SerializeToString(), optimize=False)
+
+    def samples(self, inputs: Sequence[np.ndarray]) -> list[Sample]:
+        seen = dict(zip(self._values, run_session(self._session, inputs), strict=True))
+        return [
+            Sample([seen[x] for x in block.inputs], [seen[x] for x in block.outputs])
+            for block in self._blocks
+        ]

@@ -1,0 +1,18 @@
+"""Anybody's .onnx or .tflite file: what it takes, and whether a target will load it."""
+
+from pathlib import Path
+
+from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.export.external.base import ExternalFile
+from edgemeter.export.external.onnx_file import OnnxFile
+from edgemeter.export.external.tflite_file import TfliteFile
+
+KINDS: dict[str, type[ExternalFile]] = {".onnx": OnnxFile, ".tflite": TfliteFile}
+
+
+def open_external(path: Path) -> ExternalFile:
+    if path.suffix.lower() not in KINDS or path.is_dir():
+        raise UsageError(f"{path} is not an .onnx or .tflite file. Name one that is.")
+    if not path.is_file():
+        raise EdgemeterError(f"There is no file {path}. Check the path.")
+    return KINDS[path.suffix.lower()](path)

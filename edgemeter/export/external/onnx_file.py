@@ -1,0 +1,78 @@
+"""Anybody's .onnx file."""
+
+from pathlib import Path
+
+import onnx
+import onnxruntime
+from google.protobuf.message import DecodeError, EncodeError
+
+from edgemeter.errors import EdgemeterError
+from edgemeter.export.external.base import ExternalFile, Input
+from edgemeter.export.limits import OnnxLimits
+from edgemeter.export.onnx.check import all_nodes, all_weights, find_problems, real_inputs, shape_of
+from edgemeter.export.problems import Problem
+from edgemeter.schemas.enums import Format, Precision
+
+QUANTIZED = {"DequantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul"}
+FATAL_ONLY = 4  # onnxruntime's log level
+
+
+class OnnxFile(ExternalFile):
+    FORMAT = Format.ONNX
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        try:
+            self._model = model = onnx.load(path, format="protobuf", load_external_data=False)
+        except DecodeError as error:
+            raise self._damaged("it cannot be parsed") from error
+        if not (model.graph.output and model.opset_import):
+            raise self._damaged("it holds no whole model")
+        self.inputs = [Input(x.name, shape_of(x), _dtype(x)) for x in real_inputs(model.graph)]
+        weights = all_weights(model)
+        entries = (entry for each in weights for entry in each.external_data)
+        self._external = sorted({entry.value for entry in entries if entry.key == "location"})
+        if any(node.op_type in QUANTIZED for node in all_nodes(model)):
+            self.precision = Precision.INT8
+        else:
+            half = any(each.data_type == onnx.TensorProto.FLOAT16 for each in weights)
+            self.precision = Precision.FP16 if half else Precision.FP32
+
+    def beyond(self, limits: OnnxLimits) -> list[Problem]:
+        missing = [name for name in self._external if not (self.path.parent / name).is_file()]
+        return [
+            *(Problem("the file is missing", "External weights", name) for name in missing),
+            *find_problems(self._model, limits),
+        ]
+
+    def load_here(self) -> None:
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.log_severity_level = FATAL_ONLY
+        onnxruntime.InferenceSession(self.path, options, providers=["CPUExecutionProvider"])
+
+    def notes(self) -> list[str]:
+        if not self._external:
+            return super().notes()
+        first, *others = self._external
+        files = f"{first} and {len(others)} more files" if others else first
+        return [*super().notes(), f"Its weights are in {files}, which must stay beside it."]
+
+    def standalone(self, scratch: Path) -> Path:
+        if not self._external:
+            return self.path
+        try:
+            content = onnx.load(self.path, format="protobuf").SerializeToString()
+        except (onnx.checker.ValidationError, EncodeError, ValueError) as error:
+            raise EdgemeterError(
+                f"Cannot join {self.path} and its external weights into one file: {error}. "
+                "They must lie beside it, and come to under 2 GB."
+            ) from error
+        (scratch / self.path.name).write_bytes(content)
+        return scratch / self.path.name
+
+
+def _dtype(value: onnx.ValueInfoProto) -> str:
+    kind = value.type.tensor_type.elem_type
+    known = kind in onnx.helper.get_all_tensor_dtypes()
+    return onnx.helper.tensor_dtype_to_np_dtype(kind).name if known else "object"

@@ -1,0 +1,77 @@
+"""Anybody's .tflite file."""
+
+import struct
+from pathlib import Path
+
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter
+
+from edgemeter.export.edgetpu.estimate import estimate
+from edgemeter.export.edgetpu.operators import uses_edge_tpu
+from edgemeter.export.external.base import ExternalFile, Input
+from edgemeter.export.limits import TfliteLimits
+from edgemeter.export.problems import Problem
+from edgemeter.export.tflite.check import find_problems
+from edgemeter.schemas.edgetpu import EdgeTpuMapping
+from edgemeter.schemas.enums import Format, Precision
+
+DTYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
+# What following a wrong offset or index raises.
+MISREAD = (struct.error, AttributeError, IndexError, OverflowError, TypeError, ValueError)
+
+
+class TfliteFile(ExternalFile):
+    FORMAT = Format.TFLITE
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        content = path.read_bytes()
+        if not schema.Model.ModelBufferHasIdentifier(content, 0):
+            raise self._damaged("it does not start as one")
+        try:
+            self._model = schema.ModelT.InitFromPackedBuf(content)
+            graph = self._model.subgraphs[0]
+            indices = () if graph.inputs is None else graph.inputs
+            self.inputs = [_input(graph.tensors[index]) for index in indices]
+            half = any(each.type == schema.TensorType.FLOAT16 for each in graph.tensors)
+            quantized = any(map(_is_quantized, graph.tensors))
+            self.compiled = uses_edge_tpu(self._model)
+            end = max((each.offset + each.size for each in self._model.buffers), default=0)
+        except MISREAD as error:
+            raise self._damaged("it points at parts that it does not have") from error
+        if end > len(content):
+            raise self._damaged("it ends before its weights do")
+        self.precision = Precision.INT8 if quantized else Precision.FP16 if half else Precision.FP32
+
+    def beyond(self, limits: TfliteLimits) -> list[Problem]:
+        try:
+            return list(find_problems(self._model, limits))
+        except MISREAD as error:
+            raise self._damaged("an operator points at parts that it does not have") from error
+
+    def edge_tpu_estimate(self, limits: TfliteLimits) -> EdgeTpuMapping | None:
+        try:
+            return (
+                estimate(self._model, limits)
+                if self.precision == Precision.INT8 and not self.compiled
+                else None
+            )
+        except MISREAD as error:
+            raise self._damaged("an operator points at parts that it does not have") from error
+
+    def load_here(self) -> None:
+        Interpreter(model_path=str(self.path))
+
+
+def _is_quantized(tensor: schema.TensorT) -> bool:
+    scales = tensor.quantization.scale if tensor.quantization else None
+    return scales is not None and any(scales) and "int" in DTYPES.get(tensor.type, "")
+
+
+def _input(tensor: schema.TensorT) -> Input:
+    lengths = tensor.shape if tensor.shapeSignature is None else tensor.shapeSignature
+    return Input(
+        name=(tensor.name or b"").decode(errors="replace"),
+        shape=() if lengths is None else tuple(int(n) if n >= 0 else None for n in lengths),
+        dtype="float32" if _is_quantized(tensor) else DTYPES.get(tensor.type, "object"),
+    )

@@ -1,0 +1,95 @@
+"""How an int8 tensor is written in the graph: a float value with the grid that it lies on.
+
+`Quantize` puts a value on a grid, or on another one, and `Dequantize` takes it off. Weights stay
+float until a writer asks for them here, so that every format rounds them alike.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import onnx_ir as ir
+
+from edgemeter.export.graph.access import array_of, is_constant, operands
+
+INT8_MIN, INT8_MAX = -128, 127
+# TFLite's int8 kernels for these cannot rescale: inputs and result share one grid.
+KEEP_QPARAMS = frozenset(
+    {"Concat", "Gather", "Pad", "Reshape", "Resize", "Slice", "Transpose"}
+    | {"AveragePool", "Max", "MaxPool", "Min", "ReduceMax", "ReduceMin"}
+)
+_MIN_RANGE = 1e-9
+_MAX_BIAS = 2**30  # leaves half of the int32 accumulator for the products
+_KEY = "grid"
+
+
+@dataclass(frozen=True)
+class QuantParams:
+    scale: float
+    zero_point: int
+
+    @classmethod
+    def covering(cls, low: float, high: float) -> Self:
+        """Zero is always on the grid, since padding needs it."""
+        low, high = min(low, 0.0), max(high, 0.0)
+        scale = float(np.float32(max(high - low, _MIN_RANGE) / (INT8_MAX - INT8_MIN)))
+        return cls(scale, int(np.clip(round(INT8_MIN - low / scale), INT8_MIN, INT8_MAX)))
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return (INT8_MIN - self.zero_point) * self.scale, (INT8_MAX - self.zero_point) * self.scale
+
+    @property
+    def largest_weight(self) -> int:
+        """For a layer that reads this grid: 127 after a ReLU, and 85 for a signed input.
+
+        Without VNNI, onnxruntime adds two products of uint8 and int8 in 16 bits, and saturates.
+        With this limit that takes two extreme weights on two inputs in the top half of their range.
+        """
+        halfway_up = (self.zero_point + INT8_MAX) / 2 - INT8_MIN
+        return min(INT8_MAX, int(2**14 / halfway_up))
+
+    def encode(self, array: np.ndarray) -> np.ndarray:
+        levels = np.round(np.clip(array, *self.bounds) / self.scale) + self.zero_point
+        return np.asarray(levels, np.int8)
+
+    def decode(self, levels: np.ndarray) -> np.ndarray:
+        return np.asarray((levels.astype(np.float32) - self.zero_point) * self.scale, np.float32)
+
+
+def qparams_of(value: ir.Value) -> QuantParams | None:
+    return value.meta.get(_KEY)
+
+
+def set_qparams(value: ir.Value, qparams: QuantParams | None) -> None:
+    if qparams is not None:
+        value.meta[_KEY] = qparams
+
+
+def is_integer(node: ir.Node) -> bool:
+    return any(qparams_of(value) for value in (*operands(node), *node.outputs))
+
+
+def qparams_for_constant(node: ir.Node, value: ir.Value) -> QuantParams:
+    shared = qparams_of(node.outputs[0]) if node.op_type in KEEP_QPARAMS else None
+    assert is_constant(value)
+    return shared or QuantParams.covering(
+        float(array_of(value).min()), float(array_of(value).max())
+    )
+
+
+def kernel_scales(kernel: np.ndarray, bias: np.ndarray, given: QuantParams) -> np.ndarray:
+    """One for each output channel, which is the kernel's first axis. Zero points are 0."""
+    peaks = np.abs(kernel).reshape(len(kernel), -1).max(1)
+    # A channel that is all but dead must still have room for its bias, and a usable multiplier.
+    least = np.maximum(np.abs(bias) / given.scale / _MAX_BIAS, (peaks.max() or 1) * 1e-6)
+    return np.maximum(peaks / given.largest_weight, least).astype(np.float32)
+
+
+def encode_weights(
+    kernel: np.ndarray, bias: np.ndarray, given: QuantParams
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The int8 kernel, the int32 bias and the kernel's scales."""
+    scales = kernel_scales(kernel, bias, given)
+    levels = np.round(kernel / scales[:, None, None, None]).astype(np.int8)
+    return levels, np.round(bias / scales / np.float64(given.scale)).astype(np.int32), scales

@@ -1,0 +1,60 @@
+"""What a file must keep to, for one version of a runtime to load it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from edgemeter.schemas.enums import Format
+
+
+@dataclass(frozen=True)
+class OnnxLimits:
+    """What one reader of ONNX files takes."""
+
+    FORMAT = Format.ONNX
+
+    runtime: str  # for messages
+    opset: int
+    ir_version: int
+    operators: frozenset[str] | None = None  # None: all of the opset
+    for_cpu: bool = True  # False where the same file also goes to a GPU
+    extensions: bool = True  # local functions, and onnxruntime's own operators
+    dynamic_shapes: bool = True
+    # (node, names of constants, opset) -> how an operator that it has is used in a way it refuses
+    refuses: Callable[[Any, set[str], int], str | None] | None = None
+
+    def admits(self, written_for: Self) -> bool:
+        """Whether files that were written for other limits suit these."""
+        is_older = written_for.opset <= self.opset and written_for.ir_version <= self.ir_version
+        return is_older and (self.for_cpu or not written_for.for_cpu)
+
+    def has(self, op_type: str) -> bool:
+        return self.operators is None or op_type in self.operators
+
+
+@dataclass(frozen=True)
+class TfliteLimits:
+    """What one version of the TFLite interpreter takes."""
+
+    FORMAT = Format.TFLITE
+
+    runtime: str  # for messages
+    versions: Mapping[str, int] | None = None  # each builtin's highest; None: all that exist
+    # What a file's version numbers need not show:
+    ranks: Mapping[str, int] = field(default_factory=dict)  # the highest, where a builtin has one
+    broadcast_ranks: Mapping[str, int] = field(default_factory=dict)  # when inputs differ in shape
+    grouped_convolution: bool = True
+    per_channel_dense: bool = True
+    outside_buffers: bool = True  # weights stored after the flatbuffer
+    edge_tpu: bool = False
+    for_cpu: bool = True  # whether to restate float32 convolutions for a CPU's kernels
+
+    def admits(self, written_for: Self) -> bool:
+        """Whether files that were written for other limits suit these."""
+        return self.versions is None or written_for.versions == self.versions
+
+    def has(self, builtin: str) -> bool:
+        return self.versions is None or builtin in self.versions
+
+
+Limits = OnnxLimits | TfliteLimits

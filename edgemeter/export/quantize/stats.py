@@ -1,0 +1,101 @@
+"""What the float model's tensors look like, channel by channel."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+import torch
+from torch import Tensor
+
+from edgemeter.errors import EdgemeterError
+from edgemeter.export.graph.access import attribute, only_consumer, origin_of, rank_of, result
+from edgemeter.export.graph.layers import channel_axis, is_layer
+from edgemeter.export.quantize.simulation import Inputs, Simulation
+
+
+@dataclass
+class ChannelStats:
+    """Each array has an entry for every channel along `axis`."""
+
+    axis: int
+    low: np.ndarray
+    high: np.ndarray
+    mean: np.ndarray
+    mean_square: np.ndarray
+    low_variance: float = np.inf  # before a Normalize: what 5% of its rows stay below
+
+    @property
+    def peak(self) -> np.ndarray:
+        return np.maximum(-self.low, self.high)
+
+
+def collect_stats(graph: ir.Graph, frames: Iterable[Inputs]) -> dict[ir.Value, ChannelStats]:
+    """A layer's result that only a ReLU reads is left out: it never gets a grid."""
+    skipped = {result(node) for node in graph if is_layer(node) and _ends_in_relu(node)}
+    stats: dict[ir.Value, ChannelStats] = {}
+    axes = channel_axes(graph)
+
+    def observe(value: ir.Value, tensor: Tensor) -> None:
+        if value in skipped:
+            return
+        axis = axes.get(value, -1)
+        rows = _rows(tensor, axis)
+        low, high = (each(each(rows, 0), 0).double().numpy() for each in (torch.amin, torch.amax))
+        mean, mean_square = (each.mean(0).mean(0).double().numpy() for each in (rows, rows * rows))
+        channel_stats = stats.setdefault(value, ChannelStats(axis, low, high, 0 * mean, 0 * mean))
+        channel_stats.low, channel_stats.high = (
+            np.minimum(channel_stats.low, low),
+            np.maximum(channel_stats.high, high),
+        )
+        channel_stats.mean += (mean - channel_stats.mean) / count
+        channel_stats.mean_square += (mean_square - channel_stats.mean_square) / count
+        for norm in (each for each in value.consumers() if each.op_type == "Normalize"):
+            variance = tensor.var(attribute(norm, "axes"), correction=0).quantile(0.05).item()
+            channel_stats.low_variance = min(channel_stats.low_variance, variance)
+
+    simulation, count = Simulation(graph), 0
+    with torch.no_grad(), np.errstate(invalid="ignore"):
+        for frame in frames:
+            count += 1
+            simulation.run(frame, observe)
+    for value, channel_stats in stats.items():
+        if np.isnan(channel_stats.peak).any():
+            node = value.producer()
+            where = "the calibration data" if node is None else f"{origin_of(node)}"
+            raise EdgemeterError(f"Cannot quantize: there is a NaN in {where}. Check the data.")
+    return stats
+
+
+def _ends_in_relu(layer: ir.Node) -> bool:
+    reader = only_consumer(result(layer))
+    return layer.op_type != "ConvTranspose" and reader is not None and reader.op_type == "Relu"
+
+
+def stats_after(layer: ir.Node, stats: dict[ir.Value, ChannelStats]) -> ChannelStats:
+    return stats[result(result(layer).consumers()[0]) if _ends_in_relu(layer) else result(layer)]
+
+
+def channel_means(tensor: Tensor, axis: int) -> Tensor:
+    return _rows(tensor, axis).mean(0).mean(0)
+
+
+def _rows(tensor: Tensor, axis: int) -> Tensor:
+    """(rows, columns, channels). PyTorch reduces wide rows many times faster than narrow ones."""
+    last = torch.atleast_1d(tensor).movedim(axis, -1)
+    return last.reshape(-1, math.gcd(last.numel() // last.shape[-1], 32), last.shape[-1])
+
+
+def channel_axes(graph: ir.Graph) -> dict[ir.Value, int]:
+    """A layer's own axis, kept by whatever follows it without changing the rank."""
+    axes: dict[ir.Value, int] = {}
+    for node in graph:
+        output = node.outputs[0]
+        if is_layer(node):
+            axes[output] = channel_axis(node)
+        elif node.op_type not in ("Reshape", "Transpose"):
+            known = (axes[x] for x in node.inputs if x in axes and rank_of(x) == rank_of(output))
+            if (axis := next(known, None)) is not None:
+                axes[output] = axis
+    return axes

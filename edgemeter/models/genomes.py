@@ -1,0 +1,47 @@
+"""Any point of a search space, as a built-in architecture with other genes."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from edgemeter.errors import EdgemeterError
+from edgemeter.models.asb.config import Genes, VitConfig
+from edgemeter.models.registry import ARCHITECTURES, Architecture, count_parameters
+from edgemeter.schemas.checkpoint import ArchitectureSpec
+
+MAX_PARAMETERS = 500_000_000
+
+
+def architecture_from(spec: ArchitectureSpec, path: Path) -> Architecture:
+    if not (known := ARCHITECTURES.get(str(spec.architecture).lower())):
+        raise EdgemeterError(
+            f"{path} names the architecture {spec.architecture}, which this edgemeter lacks. "
+            f"Upgrade edgemeter, or name one of {', '.join(ARCHITECTURES)}."
+        )
+    config, shape = known.config, known.input_shape
+    if spec.genes:
+        if not isinstance(config, Genes):
+            raise EdgemeterError(f"{path} gives genes, but {known.name} has none.")
+        try:
+            config = type(config).model_validate(config.model_dump() | spec.genes)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, ("genes", *first["loc"])))
+            raise EdgemeterError(f"{path} is wrong at {where}: {first['msg']}.") from error
+        if (count := count_parameters(config)) > MAX_PARAMETERS:
+            raise EdgemeterError(
+                f"{path} describes {count:,} parameters, and the limit is {MAX_PARAMETERS:,}."
+            )
+    if isinstance(config, VitConfig):
+        shape = (1, 3, config.image, config.image)
+    task, shape = spec.task or known.task, spec.input_shape or shape
+    return replace(known, config=config, task=task, input_shape=shape)
+
+
+def size_label(spec: ArchitectureSpec, architecture: Architecture) -> str | None:
+    """For reports, which should not take a variant for the built-in model."""
+    usual, own = ARCHITECTURES[architecture.name].config, architecture.config
+    if isinstance(own, Genes):
+        own = own.model_copy(update={"classes": getattr(usual, "classes", None)})
+    return architecture.size if own == usual else "variant"

@@ -1,0 +1,43 @@
+"""Checkpoints that `train` writes: safetensors, with a card that says what they are."""
+
+from pathlib import Path
+
+import safetensors.torch
+from torch import nn
+
+from edgemeter.errors import EdgemeterError
+from edgemeter.files import write_whole
+from edgemeter.models.layer_widths import take_tensors
+from edgemeter.schemas.checkpoint import CheckpointMetadata
+
+BEST = "best.safetensors"
+_KEY = "edgemeter"  # in the file's metadata
+
+
+def write_weights(network: nn.Module, path: Path, metadata: CheckpointMetadata) -> None:
+    # Copies, as safetensors takes neither shared nor channels-last tensors.
+    tensors = {key: x.cpu().contiguous().clone() for key, x in network.state_dict().items()}
+    write_whole(path, safetensors.torch.save(tensors, {_KEY: metadata.model_dump_json()}))
+
+
+def read_metadata(path: Path) -> CheckpointMetadata | None:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            text = (file.metadata() or {}).get(_KEY)
+    except safetensors.SafetensorError:  # another kind of checkpoint, or a damaged one
+        return None
+    return CheckpointMetadata.parse(text, path) if text else None
+
+
+def load_weights(network: nn.Module, path: Path, metadata: CheckpointMetadata) -> None:
+    tensors = safetensors.torch.load_file(path)
+    try:
+        if metadata.pruned:
+            take_tensors(network, tensors)
+        network.load_state_dict(tensors)
+    except (RuntimeError, AttributeError) as error:
+        found = " ".join(str(error).split())[:300]
+        raise EdgemeterError(
+            f"{path} does not fit {metadata.architecture or metadata.factory}: {found} "
+            "Use the model that it was trained from, unchanged."
+        ) from error

@@ -1,0 +1,1 @@
+"""Every option, declared once for the Python functions and the command line."""

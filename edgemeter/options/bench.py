@@ -1,0 +1,107 @@
+"""The options of reaching devices and measuring on them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgemeter.errors import UsageError
+from edgemeter.options import parsing
+from edgemeter.options.fields import Options, internal, option
+from edgemeter.options.sampling import Sampling, Timeouts
+
+LOCAL = "local"  # the device that is this machine
+
+
+@dataclass(frozen=True)
+class AccessOptions(Options):
+    """How devices are reached."""
+
+    PANEL = "Devices"
+
+    python: str | None = option(None, "--python", "PATH", "The Python to use on the device.")
+    ssh_config: Path | None = option(None, "--ssh-config", "FILE", "In place of ~/.ssh/config.")
+    inventory: Path | None = option(None, "--inventory", "FILE", "In place of ./devices.toml.")
+    timeouts: Timeouts = internal(Timeouts())
+
+
+@dataclass(frozen=True)
+class DataOptions(Options):
+    """How to read labelled frames."""
+
+    PANEL = "Data"
+
+    depth_scale: float | None = option(
+        None, "--depth-scale", "N", "The value of one metre in --data, such as 1000."
+    )
+
+
+@dataclass(frozen=True)
+class TimingOptions(Options):
+    """How long to time."""
+
+    PANEL = "Measure"
+
+    time_budget: float | None = option(
+        None,
+        "--time-budget",
+        "SECONDS",
+        "About how long to time on each device. Longer gives tighter intervals.",
+    )
+    sampling: Sampling = internal(Sampling())
+
+    def __post_init__(self) -> None:
+        if self.time_budget is not None and not 0 < self.time_budget < math.inf:
+            raise UsageError(f"--time-budget is {self.time_budget:g}. Give seconds, such as 60.")
+
+
+@dataclass(frozen=True)
+class MeasureOptions(Options):
+    """Where to measure, and on what data."""
+
+    PANEL = "Measure"
+
+    devices: Sequence[str] = option(
+        (LOCAL,),
+        "--device",
+        "DEVICE",
+        "local (default), user@host:port or an SSH alias. Repeatable.",
+        repeatable=True,
+    )
+    runtimes: Sequence[str] | None = option(
+        None, "--runtime", "NAME,...", "Any of {runtimes}.", parse=parsing.names, repeatable=True
+    )
+    data: Path | None = option(None, "--data", "DATA", "Labelled frames to score the model on.")
+    max_frames: int | None = option(None, "--max-frames", "N", "Score the first N only.", min=1)
+    reading: DataOptions = DataOptions()
+    timing: TimingOptions = TimingOptions()
+    access: AccessOptions = AccessOptions()
+
+
+@dataclass(frozen=True)
+class BenchOptions(MeasureOptions):
+    """All that decides a benchmark whose results are kept, beside its models."""
+
+    lock_clocks: bool = option(False, "--lock-clocks", None, "Hold the highest clocks. Needs sudo.")
+    fresh: bool = option(False, "--fresh", None, "Redo what an earlier run finished.")
+    runtime_wheels: Path | None = option(
+        None, "--runtime-wheels", "DIR", "Wheels of a runtime that a board lacks."
+    )
+    save_engines: Path | None = option(
+        None, "--save-engines", "DIR", "For the engines that are built on a device."
+    )
+    command: str = ""  # stored for reports to quote
+
+
+@dataclass(frozen=True)
+class ExternalFileOptions(Options):
+    """How to feed model files that another tool wrote."""
+
+    input_shapes: Sequence[tuple[int, ...]] = option(
+        (),
+        "--input-shape",
+        "SHAPE",
+        "For a file with dynamic inputs. Once per input.",
+        parse=parsing.shapes,
+        repeatable=True,
+    )

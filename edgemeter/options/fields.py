@@ -1,0 +1,106 @@
+"""How an option is declared, and how groups of options become a function's keywords.
+
+A group is a frozen dataclass whose fields are options or other groups. Users see one flat list:
+`with_keywords` makes it a Python function's keywords, and the command line makes it flags.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import Field, dataclass, field, fields
+from functools import wraps
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+Outcome = TypeVar("Outcome")
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How an option is typed on the command line."""
+
+    name: str
+    metavar: str | None
+    help: str  # {targets}, {tasks} and {runtimes} stand for their lists
+    parse: Callable[[str, Any], Any] | None = None  # (flag, text or texts) -> the value
+    repeatable: bool = False
+    min: float | None = None
+    max: float | None = None
+
+
+def option(default: Any, name: str, metavar: str | None, help: str, **details: Any) -> Any:
+    """A field that is both a keyword and a flag. Any other field is a keyword alone."""
+    return field(default=default, metadata={"flag": Flag(name, metavar, help, **details)})
+
+
+def internal(default: Any) -> Any:
+    """A field that our own code and tests may pass, but that is no part of the public API."""
+    return field(default=default, metadata={"internal": True})
+
+
+class Options:
+    """The base of every group. It turns text into paths, and a lone name into a list of one."""
+
+    PANEL: ClassVar[str | None] = None  # the heading of its flags in --help
+
+    def __post_init__(self: Any) -> None:
+        for each in fields(self):
+            value, flag = getattr(self, each.name), each.metadata.get("flag")
+            if value is not None and each.type == Path | None:
+                object.__setattr__(self, each.name, Path(value))
+            elif isinstance(value, str) and flag and flag.repeatable:
+                object.__setattr__(self, each.name, (value,))
+
+
+def is_group(kind: Any) -> bool:
+    return inspect.isclass(kind) and issubclass(kind, Options)
+
+
+def leaves(group: Any) -> Iterator[tuple[type[Options], Field[Any]]]:
+    """Every option in a group and the groups inside it, with the group that declares it."""
+    for each in fields(group):
+        yield from leaves(each.type) if is_group(each.type) else [(group, each)]
+
+
+def build(group: Any, values: Mapping[str, Any]) -> Any:
+    """An instance of a group from a flat mapping. What that lacks keeps its default."""
+    given = {x.name: values[x.name] for x in fields(group) if x.name in values}
+    return group(
+        **given | {x.name: build(x.type, values) for x in fields(group) if is_group(x.type)}
+    )
+
+
+def with_keywords(
+    **defaults: Any,
+) -> Callable[[Callable[..., Outcome]], Callable[..., Outcome]]:
+    """Replace each parameter that is a group by its options, as keywords with these `defaults`.
+
+    Our own code may still pass a group that it has built, under the parameter's name.
+    """
+
+    def decorate(function: Callable[..., Outcome]) -> Callable[..., Outcome]:
+        signature = inspect.signature(function)
+        groups = {
+            k: x.annotation for k, x in signature.parameters.items() if is_group(x.annotation)
+        }
+        options = {each.name: each for group in groups.values() for _, each in leaves(group)}
+
+        @wraps(function)
+        def call(*arguments: Any, **keywords: Any) -> Outcome:
+            values = defaults | {key: keywords.pop(key) for key in options if key in keywords}
+            built = {name: build(group, values) for name, group in groups.items()}
+            return function(*arguments, **built | keywords)
+
+        shown = [x for x in signature.parameters.values() if x.name not in groups] + [
+            keyword(name, defaults.get(name, each.default), each.type)
+            for name, each in options.items()
+            if not each.metadata.get("internal")
+        ]
+        call.__signature__ = signature.replace(parameters=shown)  # type: ignore[attr-defined]
+        return call
+
+    return decorate
+
+
+def keyword(name: str, default: Any, annotation: Any) -> inspect.Parameter:
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, kind, default=default, annotation=annotation)

@@ -1,0 +1,62 @@
+"""Reads options' values as users type them. Each function takes the flag, for its messages."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from edgemeter.errors import UsageError
+
+_MULTIPLES = {"": 1, "k": 10**3, "m": 10**6}
+
+
+def names(flag: str, texts: Sequence[str]) -> list[str] | None:
+    """Lower-case names. `--runtime a,b` and `--runtime a --runtime B` are the same."""
+    return list(dict.fromkeys(re.findall(r"[^,;\s]+", ",".join(texts).lower()))) or None
+
+
+def name(flag: str, text: str) -> str | None:
+    return text.strip().lower() or None
+
+
+def shapes(flag: str, texts: Sequence[str]) -> list[tuple[int, ...]]:
+    return [shape(flag, text) for text in texts]
+
+
+def share_or_path(flag: str, text: str) -> float | str:
+    is_share = re.fullmatch(r"[\d.,\s]+%?", text) and not Path(text).exists()
+    return share(flag, text) if is_share else text
+
+
+def shape(flag: str, text: str) -> tuple[int, ...]:
+    lengths = re.split(r"\s*[xX×,]\s*|\s+", text.strip("()[] "))
+    if not all(length.isdecimal() and int(length) > 0 for length in lengths):
+        raise UsageError(f"{flag} {text} is not a shape. Write it as 1x3x192x256.")
+    return tuple(map(int, lengths))
+
+
+def channels(flag: str, text: str) -> tuple[float, float, float]:
+    wrong = UsageError(f"{flag} {text} is not one number or three. Write it as 0.5,0.5,0.5.")
+    try:
+        values = [float(word) for word in re.split(r"[,;\s]+", text.strip("()[] "))]
+        red, green, blue = values * 3 if len(values) == 1 else values
+    except ValueError as error:
+        raise wrong from error
+    if not all(map(math.isfinite, values)):
+        raise wrong
+    return red, green, blue
+
+
+def share(flag: str, text: str) -> float:
+    found = re.fullmatch(r"\s*((?:\d+[.,]?\d*|[.,]\d+)(?:e-?\d+)?)\s*(%?)\s*", text.lower())
+    value = float(found[1].replace(",", ".")) / (100 if found[2] else 1) if found else math.inf
+    if value > 1:
+        raise UsageError(f"{flag} {text} is not a share from 0 to 1. Write it as 0.05 or 5%.")
+    return value
+
+
+def count(flag: str, text: str) -> int:
+    plain = re.sub(r"[,_](?=\d{3}\b)", "", text.strip().lower())  # thousands, but not 6,5M
+    if not (found := re.fullmatch(r"(\d{1,12}(?:[.,]\d+)?(?:e\d)?)\s*([km]?)", plain)):
+        raise UsageError(f"{flag} {text} is not a count. Write it as 6500000 or 6.5M.")
+    return round(float(found[1].replace(",", ".")) * _MULTIPLES[found[2]])

@@ -1,0 +1,67 @@
+"""How long a benchmark samples, and how long the host waits for a device."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from edgemeter.statistics import MIN_FOR_INTERVAL
+
+_TYPICAL_WARM_UPS = 1.5  # bursts, until a model's times have settled
+_MAX_ROUNDS_IN_A_BUDGET = 1000
+
+
+@dataclass(frozen=True)
+class Burst:
+    """Inferences back to back: for `seconds`, but within these counts."""
+
+    min_runs: int
+    max_runs: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How files are timed. In each round, every file gets one turn."""
+
+    rounds: int = 12
+    rounds_per_process: int = 2  # a process has its own luck with memory layout
+    # After `rounds`, more follow until every interval is this tight, or a limit is reached.
+    tight_enough: float = 0.01  # on each side, as a share of the median
+    max_rounds: int = 30
+    budget_seconds: float = 30.0
+    turn: Burst = Burst(3, 50, 0.08)
+    warm_up: Burst = Burst(2, 20, 0.3)
+    max_warm_ups: int = 5
+    power_seconds: float = 2.0  # the rails' monitors average over far longer than a turn
+    cooling_seconds: float = 300.0  # in all, for one device: some boards never cool
+    cooling_poll_seconds: float = 2.0
+
+    def within(self, seconds: float | None, files: int) -> Self:
+        """This sampling, fitted to a budget of `seconds` for timing that many files."""
+        if seconds is None:
+            return self
+        fitted = replace(self, budget_seconds=seconds, max_rounds=_MAX_ROUNDS_IN_A_BUDGET)
+        warming = self.warm_up.seconds * _TYPICAL_WARM_UPS / self.rounds_per_process
+        if seconds >= files * self.rounds * (self.turn.seconds + warming):
+            return fitted
+        # The fewest rounds that give a 95% interval, each in a process of its own.
+        each = seconds / (files * MIN_FOR_INTERVAL) / 2
+        return replace(
+            fitted,
+            rounds=min(self.rounds, MIN_FOR_INTERVAL),
+            rounds_per_process=max(1, self.rounds_per_process // 2),
+            turn=replace(self.turn, seconds=min(self.turn.seconds, each)),
+            warm_up=replace(self.warm_up, min_runs=1, seconds=min(self.warm_up.seconds, each)),
+            max_warm_ups=1,
+        )
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    """The host's patience with a device, in seconds."""
+
+    request: float = 180.0  # unless a request names its own
+    silence: float = 30.0  # without a heartbeat, after which the link counts as lost
+    reconnect_pauses: tuple[float, ...] = (0, 2, 5, 15)  # one before each attempt
+    lock_wait: float = 900.0  # for another user's measurement to end
+    clocks_heartbeat: float = 10.0
+    clocks_silence: float = 60.0  # after which a board restores its clocks by itself

@@ -1,0 +1,1 @@
+"""What the results say: the best file, changes against a baseline, and regressions."""

@@ -1,0 +1,74 @@
+"""The report's answer: the fastest file on each device that keeps the accuracy."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from edgemeter.backends.registry import REFERENCE
+from edgemeter.reports.analysis.values import (
+    distinct,
+    median_ms,
+    metrics_of,
+    rounds_of,
+    scored_on,
+)
+from edgemeter.reports.tables.table import devices_in
+from edgemeter.schemas.bundle import WHOLE_MODEL
+from edgemeter.schemas.results import SCORING, Result
+from edgemeter.tasks.registry import METRICS, TASKS
+
+DECIDING_METRICS = [task.metrics[0].name for task in TASKS.values()]
+SCORE_TOLERANCE = 0.02  # of the best score
+PARITY_LIMIT = 0.01  # of the output's range, for a float file without a score
+
+
+@dataclass(frozen=True)
+class Choice:
+    device: str
+    data: str | None  # what it was scored on
+    chosen: Result | None  # None where no file keeps the accuracy
+    runner_up: Result | None  # the next fastest that keeps it
+    fastest: Result  # whatever its accuracy
+    best: Result | None  # the most accurate on this data, on any device
+
+
+def deciding_metric(result: Result) -> str | None:
+    return next((name for name in DECIDING_METRICS if name in metrics_of(result)), None)
+
+
+def badness(result: Result) -> float:
+    """The deciding score, signed so that lower is better."""
+    name = deciding_metric(result)
+    value = -METRICS[name].merit(metrics_of(result)[name]) if name else math.inf
+    return value if math.isfinite(value) else math.inf
+
+
+def total_ms(result: Result) -> float:
+    return median_ms(result, WHOLE_MODEL) or math.inf
+
+
+def choices(results: Sequence[Result]) -> list[Choice]:
+    found = []
+    for device in devices_in(results):
+        timed = [x for x in results if x.device.name == device and rounds_of(x, WHOLE_MODEL)]
+        files = [each for each in timed if each.runtime != REFERENCE.name] or timed
+        scored = [each for each in files if deciding_metric(each)]
+        for data in distinct(map(scored_on, scored or files)):
+            entrants = sorted((x for x in files if scored_on(x) == data), key=total_ms)
+            rivals = [each for each in results if data and scored_on(each) == data]
+            best = min(rivals, key=badness, default=None)
+            kept = [each for each in entrants if _keeps_accuracy(each, best)]
+            chosen, runner_up, *_ = [*kept, None, None]
+            found.append(Choice(device, data, chosen, runner_up, entrants[0], best))
+    return found
+
+
+def _keeps_accuracy(result: Result, best: Result | None) -> bool:
+    if best:
+        limit = badness(best) + SCORE_TOLERANCE * abs(badness(best))
+        return math.isfinite(limit) and badness(result) <= limit
+    if SCORING in result.failures:
+        return False
+    if result.quantization:
+        return result.quantization.loss <= result.quantization.limit
+    return all((x.parity or 0) <= PARITY_LIMIT for x in result.timings if x.part == WHOLE_MODEL)

@@ -1,0 +1,113 @@
+"""Each model's change against the baseline, on the same device in the same runtime."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from edgemeter.errors import UsageError
+from edgemeter.reports.analysis.loading import variant_of
+from edgemeter.reports.analysis.values import architecture_of, distinct, model_label
+from edgemeter.schemas.bundle import ModelInfo
+from edgemeter.schemas.results import Result
+
+DEFAULT_BASELINE = "METER"
+
+
+@dataclass(frozen=True)
+class Pair:
+    result: Result
+    baseline: Result
+
+
+# (model or family, variant, device) -> one pair a size
+Groups = dict[tuple[str, str, str], list[Pair]]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    baseline: str  # a model's name, or a family's
+    by_family: bool
+    groups: Groups
+
+
+def compare(results: Sequence[Result], baseline: str | None = None) -> Comparison:
+    models = {result.model.name: result.model for result in results}
+    name, by_family = choose_baseline(list(models.values()), baseline)
+    groups = _against_family(results, name) if by_family else _against_model(results, name)
+    return Comparison(name, by_family, groups)
+
+
+def choose_baseline(models: Sequence[ModelInfo], wanted: str | None) -> tuple[str, bool]:
+    """A model's or a family's name, and whether it is a family's.
+
+    Unless one is `wanted`: METER size by size, as in the study, or else the first model.
+    """
+    names = [model.name for model in models]
+    families = _comparable_families(models)
+    if wanted is None:
+        return (DEFAULT_BASELINE, True) if DEFAULT_BASELINE in families else (names[0], False)
+    if wanted in names:
+        return wanted, False
+    matches = [(each, True) for each in families if _spelling(each) == _spelling(wanted)] or [
+        (model.name, False)
+        for model in models
+        if _spelling(wanted) in (_spelling(model.name), _spelling(architecture_of(model)))
+    ]
+    if len(matches) != 1:
+        raise UsageError(
+            f"--baseline {wanted} does not pick one model or family. "
+            f"Choose from: {', '.join([*names, *families])}."
+        )
+    return matches[0]
+
+
+def mean_change(pairs: Sequence[Pair], value: Callable[[Result], float | None]) -> float | None:
+    """The mean of the relative changes: -0.4 is 40% less than the baseline."""
+    changes = []
+    for pair in pairs:
+        ours, theirs = value(pair.result), value(pair.baseline)
+        if ours is None or not theirs:
+            return None
+        changes.append(ours / theirs - 1)
+    return fmean(changes)
+
+
+def _spelling(name: str) -> str:
+    return name.casefold().replace(" ", "-")
+
+
+def _setting(result: Result) -> tuple[str, str]:
+    return variant_of(result), result.device.name
+
+
+def _comparable_families(models: Sequence[ModelInfo]) -> list[str]:
+    """The families that share a size with another."""
+    slots = [(model.family, model.size) for model in models if model.family]
+    # With two checkpoints of one architecture, "the family at that size" has no single meaning.
+    if len(set(slots)) < len(slots):
+        return []
+    sizes = Counter(size for _, size in slots)
+    return distinct(family for family, size in slots if sizes[size] > 1)
+
+
+def _against_model(results: Sequence[Result], name: str) -> Groups:
+    baselines = {_setting(each): each for each in results if each.model.name == name}
+    return {
+        (model_label(each.model), *_setting(each)): [Pair(each, baselines[_setting(each)])]
+        for each in results
+        if each.model.name != name and _setting(each) in baselines
+    }
+
+
+def _against_family(results: Sequence[Result], family: str) -> Groups:
+    baselines = {
+        (each.model.size, _setting(each)): each for each in results if each.model.family == family
+    }
+    groups: Groups = defaultdict(list)
+    for result in results:
+        model, setting = result.model, _setting(result)
+        baseline = baselines.get((model.size, setting))
+        if baseline and model.family and model.family != family:
+            groups[(model.family, *setting)].append(Pair(result, baseline))
+    return groups

@@ -1,0 +1,73 @@
+"""The conditions that a report's figures were measured under, as lines of plain text."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from edgemeter.backends.registry import BACKENDS
+from edgemeter.reports.analysis.values import distinct, has_many_blocks, scored_on
+from edgemeter.schemas.results import Result
+from edgemeter.statistics import time_of
+
+
+def describe_conditions(results: Sequence[Result]) -> list[str]:
+    timings = [timing for result in results for timing in result.timings]
+    samples = _span(time_of(timing).samples for timing in timings)
+    rounds = _span(len(timing.rounds_ms) for timing in timings)
+    sampling = (
+        f"Samples: {samples} for each time, in {rounds} rounds after a warm-up, on one thread. "
+        "The median and its interval come from the rounds' medians."
+    )
+    return [
+        *(
+            _device([result for result in results if result.device.name == name])
+            for name in distinct(result.device.name for result in results)
+        ),
+        *([sampling] if timings else []),
+        *distinct(filter(None, map(_backend_note, results))),
+        *_blocks(results),
+        *distinct(filter(None, map(_scoring, results))),
+        f"Measured: {_span(result.measured_at[:10] for result in results)} (UTC).",
+    ]
+
+
+def _blocks(results: Sequence[Result]) -> list[str]:
+    """A model with many blocks has them named in its own table."""
+    models = defaultdict(list)
+    for result in results:
+        blocks = [f"{each.part} is {each.module}" for each in result.timings if each.module]
+        if blocks and not has_many_blocks([result]):
+            models["; ".join(blocks)].append(result.model.name)
+    if len(models) == 1 and not has_many_blocks(results):
+        return [f"Blocks: {blocks}." for blocks in models]
+    return [f"Blocks of {', '.join(distinct(names))}: {each}." for each, names in models.items()]
+
+
+def _device(results: Sequence[Result]) -> str:
+    device = results[0].device
+    software = distinct(f"Python {each.device.python}" for each in results) + distinct(
+        f"{each.runtime} {each.device.runtimes.get(each.runtime, '')}".strip() for each in results
+    )
+    cores = distinct(each.device.pinned_core for each in results)
+    pinning = " or ".join("not pinned" if c is None else f"pinned to core {c}" for c in cores)
+    targets = ", ".join(distinct(each.target for each in results))
+    return (
+        f"Device {device.name}: {device.cpu} ({device.machine}), {pinning}; {device.system}; "
+        f"{', '.join(software)}; target {targets}."
+    )
+
+
+def _backend_note(result: Result) -> str | None:
+    backend = BACKENDS.get(result.runtime)
+    return backend.report_note(result.device) if backend else None
+
+
+def _scoring(result: Result) -> str | None:
+    data, task = scored_on(result), result.task
+    if data is None or task is None:
+        return None
+    return f"Data: {data}; {task.describe()}."
+
+
+def _span(values: Iterable[int] | Iterable[str]) -> str:
+    ordered = sorted(values)
+    return " to ".join(distinct(map(str, ordered[:1] + ordered[-1:])))

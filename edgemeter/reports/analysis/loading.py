@@ -1,0 +1,107 @@
+"""Results from folders and files, named and ordered for one report."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from pathlib import Path
+
+from edgemeter.backends.registry import REFERENCE
+from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.options.bench import LOCAL
+from edgemeter.schemas.results import Result
+
+
+def load_results(paths: Sequence[Path]) -> list[Result]:
+    if not paths:
+        raise UsageError("No results were given. Name a folder that `edgemeter bench` wrote.")
+    files = {file.resolve(): file for path in paths for file in _result_files(path)}
+    return arrange([_load(file) for file in files.values()])
+
+
+def _result_files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    # The folder of `edgemeter run` keeps its results one level down.
+    for folder in (path, path / "results"):
+        if files := sorted(folder.glob("[!.]*.json")):
+            return files
+    found = "it holds no result files" if path.exists() else "there is no such file or folder"
+    raise EdgemeterError(
+        f"Cannot report on {path}: {found}. Give a folder that `edgemeter bench` wrote."
+    )
+
+
+def _load(file: Path) -> Result:
+    result = Result.load(file)
+    if not all(timing.rounds_ms and all(timing.rounds_ms) for timing in result.timings):
+        raise EdgemeterError(f"{file} has a timing without samples. Measure the model again.")
+    return result
+
+
+def arrange(results: Sequence[Result]) -> list[Result]:
+    """Copies in the order of a report's rows, with one result a model, device and variant.
+
+    Nothing is merged or dropped: another model under a name that is taken, another machine, or
+    a repeated measurement gets a numbered name.
+    """
+    results = [
+        each.model_copy(
+            update={"model": each.model.model_copy(), "device": each.device.model_copy()}
+        )
+        for each in results
+    ]
+    models = _names(results, lambda each: each.model.name, _model_identity)
+    for result, name in zip(results, models, strict=True):
+        result.model.name = name
+
+    repeats: dict[Hashable, Iterator[int]] = defaultdict(itertools.count)
+
+    def device_identity(result: Result) -> Hashable:
+        machine = (result.device.name, result.device.cpu, result.device.system)
+        return machine, next(repeats[machine, result.model.name, variant_of(result)])
+
+    devices = _names(results, lambda each: each.device.name, device_identity)
+    for result, name in zip(results, devices, strict=True):
+        result.device.name = name
+    return sorted(results, key=_row_order)
+
+
+def variant_of(result: Result) -> str:
+    return f"{result.runtime} {result.precision}"
+
+
+def _model_identity(result: Result) -> Hashable:
+    model = result.model
+    return model.source_sha256, model.family, model.size, model.parameters
+
+
+def _names(
+    results: Sequence[Result],
+    name_of: Callable[[Result], str],
+    identity_of: Callable[[Result], Hashable],
+) -> list[str]:
+    taken = set(map(name_of, results))
+    given: dict[str, dict[Hashable, str]] = defaultdict(dict)
+    names = []
+    for result in results:
+        name, identity = name_of(result), identity_of(result)
+        if identity not in given[name]:
+            numbered = (f"{name} ({number})" for number in itertools.count(2))
+            free = next(each for each in numbered if each not in taken) if given[name] else name
+            given[name][identity] = free
+            taken.add(free)
+        names.append(given[name][identity])
+    return names
+
+
+def _row_order(result: Result) -> tuple[bool, str, str, str, str, str]:
+    # Within a size, METER sorts before Meta-METER and Pyra-METER, as in the study.
+    model = result.model
+    return (
+        result.runtime == REFERENCE.name,
+        variant_of(result),
+        model.size or "",
+        model.family or "",
+        model.name,
+        result.device.name if result.device.name != LOCAL else "",
+    )

@@ -1,0 +1,83 @@
+"""The values that a report reads from a result."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TypeVar
+
+from edgemeter.schemas.bundle import WHOLE_MODEL, ModelInfo
+from edgemeter.schemas.results import Accuracy, Result, Timing
+from edgemeter.statistics import time_of
+from edgemeter.tasks.registry import METRICS
+
+MAX_BLOCK_COLUMNS = 4  # more would not fit across a page
+BUSY_SHARE = 0.1  # of the measured core's time, taken by other programs
+
+Item = TypeVar("Item", bound=Hashable)
+
+
+def distinct(items: Iterable[Item]) -> list[Item]:
+    return list(dict.fromkeys(items))
+
+
+def accuracy_of(result: Result) -> Accuracy | None:
+    return result.accuracy if result.model.trained else None
+
+
+def metrics_of(result: Result) -> dict[str, float]:
+    accuracy = accuracy_of(result)
+    return accuracy.metrics if accuracy else {}
+
+
+def scored_on(result: Result) -> str | None:
+    accuracy = accuracy_of(result)
+    return f"{accuracy.data}, {accuracy.frames} frames" if accuracy else None
+
+
+def metrics_in(results: Sequence[Result]) -> list[str]:
+    return [name for name in METRICS if any(name in metrics_of(each) for each in results)]
+
+
+def blocks_in(results: Sequence[Result]) -> list[str]:
+    parts = distinct(timing.part for result in results for timing in result.timings)
+    return [part for part in parts if part != WHOLE_MODEL]
+
+
+def has_many_blocks(results: Sequence[Result]) -> bool:
+    return len(blocks_in(results)) > MAX_BLOCK_COLUMNS
+
+
+def timing_of(result: Result, part: str) -> Timing | None:
+    return next((timing for timing in result.timings if timing.part == part), None)
+
+
+def rounds_of(result: Result, part: str) -> list[list[float]]:
+    timing = timing_of(result, part)
+    return timing.rounds_ms if timing else []
+
+
+def median_ms(result: Result, part: str) -> float | None:
+    timing = timing_of(result, part)
+    return time_of(timing).median_ms if timing else None
+
+
+def architecture_of(model: ModelInfo) -> str:
+    return " ".join(filter(None, (model.family, model.size)))
+
+
+def model_label(model: ModelInfo) -> str:
+    """The name, and beside it whatever the name does not say."""
+    architecture = architecture_of(model)
+    named_after_it = model.name == architecture.lower().replace(" ", "-")
+    remarks = ["" if named_after_it else architecture, "" if model.trained else "untrained"]
+    return f"{model.name} ({', '.join(filter(None, remarks))})" if any(remarks) else model.name
+
+
+def marks_of(timing: Timing) -> list[str]:
+    """Why a time may be longer than the board's best."""
+    states = timing.conditions.states if timing.conditions else []
+    throttled = any(each.throttled for each in states)
+    marks = {
+        "throttled": throttled,
+        "hot": not throttled and any(each.hot for each in states),
+        "busy": sum(each.queued or 0 for each in states) > BUSY_SHARE * len(states),
+    }
+    return [mark for mark, applies in marks.items() if applies]

@@ -1,0 +1,68 @@
+"""The report's answer, in sentences."""
+
+from collections.abc import Sequence
+
+from edgemeter.reports.analysis.choices import SCORE_TOLERANCE, Choice, choices, deciding_metric
+from edgemeter.reports.analysis.loading import variant_of
+from edgemeter.reports.analysis.ratios import speed_up
+from edgemeter.reports.analysis.values import distinct, model_label, timing_of
+from edgemeter.reports.tables.cells import metric_cell, speed_cell, time_cell
+from edgemeter.reports.tables.table import devices_in
+from edgemeter.schemas.bundle import WHOLE_MODEL
+from edgemeter.schemas.results import Result
+from edgemeter.tasks.registry import METRICS
+
+
+def answer_lines(results: Sequence[Result]) -> list[str]:
+    found = choices(results)
+    names_data = len(distinct(filter(None, (each.data for each in found)))) > 1
+    lines = [_line(each, names_data) for each in found]
+    answered = {each.device for each in found}
+    devices = devices_in(results)
+    return lines + [f"On {x}: no whole model was timed." for x in devices if x not in answered]
+
+
+def answer_note(results: Sequence[Result]) -> str:
+    notes = [
+        f"On {each.data}, a file keeps the accuracy if it is within {SCORE_TOLERANCE:.0%} of the "
+        f"best score: {_score(each.best)}, by {_name(each.best)}."
+        if each.best
+        else "Where nothing was scored, files are judged only by how closely they follow their "
+        "own model."
+        for each in choices(results)
+    ]
+    if any(each.failures for each in results):
+        notes.append("Some measurements failed, and take no part in this.")
+    return " ".join(distinct(notes))
+
+
+def _line(choice: Choice, names_data: bool) -> str:
+    start = f"On {choice.device}" + (f" ({choice.data})" if names_data and choice.data else "")
+    chosen, fastest, runner_up = choice.chosen, choice.fastest, choice.runner_up
+    if chosen is None:
+        return f"{start}: no file keeps the accuracy. The fastest is {_figures(fastest)}."
+    line = f"{start}: {_figures(chosen)}."
+    if runner_up and (speed := speed_up(chosen, runner_up)):
+        if speed.interval and speed.no_difference:
+            line += f" No difference in time from {_name(runner_up)}."
+        else:
+            line += f" That is {speed_cell(speed)} as fast as the next, {_name(runner_up)}."
+    if (speed := speed_up(fastest, chosen)) and not speed.no_difference:
+        line += f" Fastest of all, but less accurate: {_figures(fastest)}."
+    return line
+
+
+def _name(result: Result) -> str:
+    return f"{model_label(result.model)} in {variant_of(result)}"
+
+
+def _score(result: Result) -> str:
+    name = deciding_metric(result)
+    if name is None:
+        return "not scored"
+    return f"{METRICS[name].title} {metric_cell(result, name)} {METRICS[name].unit}".strip()
+
+
+def _figures(result: Result) -> str:
+    time = time_cell(timing_of(result, WHOLE_MODEL), " ms")
+    return f"{_name(result)}, {time}, {_score(result)}"

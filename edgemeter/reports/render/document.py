@@ -1,0 +1,48 @@
+"""What a report says, in order and as plain text. Each format adds its own markup."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from edgemeter.reports.analysis.conditions import describe_conditions
+from edgemeter.reports.analysis.values import distinct
+from edgemeter.reports.render.answer import answer_lines, answer_note
+from edgemeter.reports.tables.sections import detail_tables, main_tables, paper_tables
+from edgemeter.reports.tables.table import Table
+from edgemeter.schemas.results import Result
+
+TITLE = "edgemeter report"
+ANSWER_TITLE = "The fastest file that keeps the accuracy"
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str  # ends its file's name
+    title: str
+    caption: str
+    png: bytes
+
+
+@dataclass(frozen=True)
+class Document:
+    answer: list[str]
+    answer_note: str
+    main_tables: list[Table]
+    paper_tables: list[Table]  # what a paper prints beside those
+    detail_tables: list[Table]
+    conditions: list[str]
+    commands: list[str]
+
+
+def compose(results: Sequence[Result], baseline: str | None = None) -> Document:
+    def filled(tables: list[Table]) -> list[Table]:
+        return [table for table in tables if table.rows]
+
+    return Document(
+        answer=answer_lines(results),
+        answer_note=answer_note(results),
+        main_tables=filled(main_tables(results)),
+        paper_tables=filled(paper_tables(results, baseline)),
+        detail_tables=filled(detail_tables(results)),
+        conditions=describe_conditions(results),
+        commands=distinct(result.command for result in results if result.command),
+    )

@@ -1,0 +1,34 @@
+"""The JSON report: the answer, and the CSV report's rows with their types and full precision."""
+
+from collections.abc import Sequence
+
+from pydantic_core import to_json as serialise
+
+from edgemeter.reports.analysis.choices import Choice, choices
+from edgemeter.reports.analysis.conditions import describe_conditions
+from edgemeter.reports.render.spreadsheet import measurements
+from edgemeter.schemas.results import Result
+
+FORMAT_VERSION = 1
+
+
+def to_json(results: Sequence[Result]) -> str:
+    content = {
+        "format_version": FORMAT_VERSION,
+        "answer": [_answer(each) for each in choices(results)],
+        "measurements": measurements(results),
+        "devices": {each.device.name: each.device for each in results},
+        "conditions": describe_conditions(results),
+    }
+    return serialise(content, indent=1, inf_nan_mode="strings").decode() + "\n"
+
+
+def _answer(choice: Choice) -> dict[str, str | None]:
+    chosen = choice.chosen
+    return {
+        "device": choice.device,
+        "data": choice.data,
+        "model": chosen.model.name if chosen else None,
+        "runtime": chosen.runtime if chosen else None,
+        "precision": chosen.precision if chosen else None,
+    }

@@ -1,0 +1,103 @@
+"""The CSV report: one row a measurement."""
+
+import csv
+import io
+from collections.abc import Sequence
+
+from edgemeter.reports.analysis.values import metrics_in, metrics_of
+from edgemeter.reports.tables.board import board_columns
+from edgemeter.schemas.bundle import WHOLE_MODEL
+from edgemeter.schemas.results import SCORING, Result, Timing
+from edgemeter.statistics import estimate, outliers, percentile, time_of
+
+FIRST_COLUMNS = [
+    *("model", "device", "runtime", "precision", "part"),
+    *("median_ms", "ci_low_ms", "ci_high_ms", "samples", "method", "file"),
+]
+LAST_COLUMNS = ["parity", "empty_call_ms", "data", "frames"]
+QUANTIZED_COLUMNS = ["quantization_loss", "first_ms"]
+TAIL_COLUMNS = ["p90_ms", "p99_ms", "outliers"]
+SIZE_COLUMNS = ["parameters", "macs", "size_bytes"]
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+Cell = str | int | float | None
+
+
+def to_csv(results: Sequence[Result]) -> str:
+    text = io.StringIO()
+    columns = [*FIRST_COLUMNS, *metrics_in(results), *LAST_COLUMNS]
+    if any(each.precision.is_quantized for each in results):
+        columns += QUANTIZED_COLUMNS
+    timings = [timing for result in results for timing in result.timings]
+    columns += next((board_columns(each) for each in timings if each.conditions), [])
+    if any(each.failures for each in results):
+        columns.append("failure")
+    if any(timing.without_copies_ms for each in results for timing in each.timings):
+        columns.append("without_copies_ms")
+    columns += TAIL_COLUMNS + SIZE_COLUMNS
+    writer = csv.DictWriter(text, columns)
+    writer.writeheader()
+    for row in measurements(results):
+        writer.writerow({name: _written(row.get(name)) for name in columns})
+    return text.getvalue()
+
+
+def measurements(results: Sequence[Result]) -> list[dict[str, Cell]]:
+    found: list[dict[str, Cell]] = []
+    for result in results:
+        rows = {timing.part: _row(result, timing) for timing in result.timings}
+        for step, cause in result.failures.items():
+            part = WHOLE_MODEL if step == SCORING else step
+            rows.setdefault(part, _names(result, part))["failure"] = cause
+        found += rows.values()
+    return found
+
+
+def _names(result: Result, part: str) -> dict[str, Cell]:
+    return {
+        "model": result.model.name,
+        "device": result.device.name,
+        "runtime": result.runtime,
+        "precision": result.precision,
+        "part": part,
+    }
+
+
+def _row(result: Result, timing: Timing) -> dict[str, Cell]:
+    time = time_of(timing)
+    low_ms, high_ms = time.interval_ms or (None, None)
+    row: dict[str, Cell] = {
+        **_names(result, timing.part),
+        **board_columns(timing),
+        "median_ms": time.median_ms,
+        "ci_low_ms": low_ms,
+        "ci_high_ms": high_ms,
+        "samples": time.samples,
+        "method": timing.method,
+        "file": timing.file,
+        "parity": timing.parity,
+        "empty_call_ms": result.empty_call_ms,
+        "first_ms": timing.first_ms,
+        "p90_ms": percentile(timing, 90),
+        "p99_ms": percentile(timing, 99),
+        "outliers": outliers(timing),
+    }
+    if timing.part == WHOLE_MODEL:
+        model = result.model
+        row.update(parameters=model.parameters, macs=model.macs, size_bytes=result.size_bytes)
+    if timing.without_copies_ms:
+        row["without_copies_ms"] = estimate(timing.without_copies_ms).median_ms
+    if timing.part == WHOLE_MODEL and result.quantization:
+        row["quantization_loss"] = result.quantization.loss
+    if timing.part == WHOLE_MODEL and result.accuracy and (metrics := metrics_of(result)):
+        row.update(metrics, data=result.accuracy.data, frames=result.accuracy.frames)
+    return row
+
+
+def _written(cell: Cell) -> Cell:
+    if isinstance(cell, float):
+        return f"{cell:.6g}"
+    # A leading apostrophe stops a spreadsheet from running the text as a formula.
+    if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS):
+        return f"'{cell}"
+    return cell

@@ -1,0 +1,72 @@
+"""The time in each block: across the page for a few blocks, and down it for many."""
+
+from collections.abc import Sequence
+
+from edgemeter.reports.analysis.loading import variant_of
+from edgemeter.reports.analysis.values import blocks_in, distinct, has_many_blocks, model_label
+from edgemeter.reports.tables.cells import ABSENT, duration_cell, narrow_cell, part_cell
+from edgemeter.reports.tables.table import Table, by_device, devices_across
+from edgemeter.schemas.bundle import WHOLE_MODEL
+from edgemeter.schemas.enums import Method
+from edgemeter.schemas.results import Result
+
+METHODS = {
+    Method.BLOCK_FILE: "the block alone, as a file of its own, fed its real activations",
+    Method.HOOKS: "the block inside the running PyTorch model",
+}
+
+
+def block_tables(results: Sequence[Result]) -> list[Table]:
+    deep = distinct(each.model.name for each in results if has_many_blocks([each]))
+    return [
+        _blocks_across([each for each in results if each.model.name not in deep]),
+        *(_blocks_down([each for each in results if each.model.name == name]) for name in deep),
+    ]
+
+
+def _blocks_across(results: Sequence[Result]) -> Table:
+    blocks = blocks_in(results)
+    return devices_across(
+        "Time in each block",
+        [each for each in results if blocks_in([each]) or each.failures.keys() & blocks],
+        [*blocks, "Empty"],
+        lambda each: [*(narrow_cell(each, x) for x in blocks), duration_cell(each.empty_call_ms)],
+        f"Medians in ms; ± covers the 95% interval. {methods_note(results)}",
+        number=2,
+    )
+
+
+def _blocks_down(results: Sequence[Result]) -> Table:
+    """One model with many blocks: a row for each block, and a column for each measurement."""
+    results = by_device(results)
+    blocks = [each for result in results for each in result.timings if each.part != WHOLE_MODEL]
+    modules = {each.part: each.module for each in blocks}
+    methods = [
+        ", ".join(distinct(each.method for each in result.timings if each.part != WHOLE_MODEL))
+        for result in results
+    ]
+    return Table(
+        f"Time in each block of {model_label(results[0].model)}",
+        ["Block", "Module", *(f"{variant_of(each)}, {each.device.name} [ms]" for each in results)],
+        [
+            *(
+                [part, module, *(part_cell(each, part) for each in results)]
+                for part, module in modules.items()
+            ),
+            ["Empty call", "", *(duration_cell(each.empty_call_ms) for each in results)],
+            ["Method", "", *(each or ABSENT for each in methods)],
+        ],
+        2,
+        methods_note(results),
+        number=2,
+    )
+
+
+def methods_note(results: Sequence[Result]) -> str:
+    notes = []
+    for name, meaning in METHODS.items():
+        users = [x.runtime for x in results if any(each.method == name for each in x.timings)]
+        if users:
+            notes.append(f"{name.capitalize()} ({', '.join(distinct(users))}): {meaning}.")
+    notes.append("Empty: a call to a model that does nothing. It is not subtracted.")
+    return " ".join(notes)

@@ -1,0 +1,103 @@
+"""The board's state while it measured, and the measurements that failed."""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+
+from edgemeter.reports.analysis.values import marks_of, timing_of
+from edgemeter.reports.tables.cells import ABSENT, duration_cell
+from edgemeter.reports.tables.table import Table, by_device, row_names
+from edgemeter.schemas.bundle import WHOLE_MODEL
+from edgemeter.schemas.results import Conditions, Result, Timing
+
+MARK_NOTES = {
+    "throttled": "Throttled: the board slowed itself down in at least one round.",
+    "hot": "Hot: it was near that point in at least one round.",
+    "busy": "Busy: other programs took over a tenth of the measured core's time.",
+}
+
+
+def failures_table(results: Sequence[Result]) -> Table:
+    return Table(
+        "Failed measurements",
+        ["Model", "Runtime", "Device", "Part", "Cause"],
+        [
+            [*row_names(result), step, cause]
+            for result in by_device(results)
+            for step, cause in result.failures.items()
+        ],
+        5,
+        "The same command again measures only these.",
+    )
+
+
+def board_table(results: Sequence[Result]) -> Table:
+    totals = [(each, timing_of(each, WHOLE_MODEL)) for each in by_device(results)]
+    rows = [(each, _cells(x.conditions)) for each, x in totals if x and x.conditions]
+    headings = [x for x in _cells(Conditions()) if any(cells[x] != ABSENT for _, cells in rows)]
+    note = (
+        "For the whole model. Peak memory: what loading it and its first inference added to the "
+        "process. Clocks and temperature were read after each round."
+    )
+    if "Power [W]" in headings:
+        note += " Power and energy are the whole module's, idle draw included."
+    if any(each.clocks_locked for each in results):
+        locked = dict.fromkeys(each.device.name for each in results if each.clocks_locked)
+        note += f" Clocks were locked on {', '.join(locked)}."
+    return Table(
+        "Board state",
+        ["Model", "Runtime", "Device", *headings],
+        [[*row_names(each), *(cells[x] for x in headings)] for each, cells in rows],
+        3,
+        note,
+    )
+
+
+def marks_note(results: Sequence[Result]) -> str:
+    """Explains the marks that stand beside times."""
+    used = {mark for result in results for each in result.timings for mark in marks_of(each)}
+    return "".join(f" {note}" for mark, note in MARK_NOTES.items() if mark in used)
+
+
+def board_columns(timing: Timing) -> dict[str, str | float | None]:
+    """For the CSV report."""
+    conditions = timing.conditions or Conditions()
+    states = conditions.states
+    return {
+        "load_ms": conditions.load_ms,
+        "peak_mb": conditions.peak_mb,
+        "cpu_mhz": _mean(each.cpu_mhz for each in states),
+        "gpu_mhz": _mean(each.gpu_mhz for each in states),
+        "temperature_c": max(_known(each.temperature_c for each in states), default=None),
+        "watts": conditions.watts,
+        "millijoules": conditions.millijoules,
+        "marks": " ".join(marks_of(timing)),
+    }
+
+
+def _cells(conditions: Conditions) -> dict[str, str]:
+    states = conditions.states
+    return {
+        "Load [ms]": duration_cell(conditions.load_ms),
+        "Peak memory [MB]": _span([conditions.peak_mb], 1),
+        "CPU [MHz]": _span((each.cpu_mhz for each in states), 0),
+        "Governor": ", ".join(dict.fromkeys(x.governor for x in states if x.governor)) or ABSENT,
+        "GPU [MHz]": _span((each.gpu_mhz for each in states), 0),
+        "Temperature [°C]": _span((each.temperature_c for each in states), 0),
+        "Cooling wait [s]": _span([conditions.cooling_seconds or None], 0),
+        "Power [W]": _span([conditions.watts], 2),
+        "Energy [mJ]": duration_cell(conditions.millijoules),
+    }
+
+
+def _known(values: Iterable[float | None]) -> list[float]:
+    return [each for each in values if each is not None]
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    return fmean(known) if (known := _known(values)) else None
+
+
+def _span(values: Iterable[float | None], decimals: int) -> str:
+    ordered = sorted(_known(values))
+    ends = dict.fromkeys(f"{each:.{decimals}f}" for each in ordered[:1] + ordered[-1:])
+    return "–".join(ends) or ABSENT

@@ -1,0 +1,78 @@
+"""How times and scores are written in a table's cells."""
+
+import math
+
+from edgemeter.reports.analysis.values import marks_of, metrics_of, timing_of
+from edgemeter.schemas.results import Result, Timing
+from edgemeter.statistics import Ratio, time_of
+from edgemeter.tasks.registry import METRICS
+
+ABSENT = "–"
+FAILED = "failed"
+
+
+def metric_cell(result: Result, name: str) -> str:
+    value = metrics_of(result).get(name)
+    return ABSENT if value is None else f"{value:.{METRICS[name].decimals}f}"
+
+
+def time_cell(timing: Timing | None, unit: str = "") -> str:
+    if timing is None:
+        return ABSENT
+    time = time_of(timing)
+    decimals = _decimals(time.median_ms)
+    bounds = [f"{bound:.{decimals}f}" for bound in time.interval_ms or ()]
+    cell = f"{time.median_ms:.{decimals}f}{unit} ({'–'.join(bounds) or 'too few rounds'})"
+    return " ".join([cell, *marks_of(timing)])
+
+
+def part_cell(result: Result, part: str) -> str:
+    timing = timing_of(result, part)
+    return FAILED if timing is None and part in result.failures else time_cell(timing)
+
+
+def narrow_cell(result: Result, part: str) -> str:
+    """The interval as its longer side, rounded up, so that many times fit across a page."""
+    timing = timing_of(result, part)
+    time = time_of(timing) if timing else None
+    if timing is None or time is None or time.interval_ms is None:
+        return part_cell(result, part)
+    reach = max(abs(each / time.median_ms - 1) for each in time.interval_ms)
+    spread = f"±{math.ceil(round(100 * reach, 6))}%"
+    return " ".join([duration_cell(time.median_ms), spread, *marks_of(timing)])
+
+
+def duration_cell(time_ms: float | None) -> str:
+    return ABSENT if time_ms is None else f"{time_ms:.{_decimals(time_ms)}f}"
+
+
+def _decimals(time_ms: float) -> int:
+    """Enough for three significant digits."""
+    return max(0, 2 - math.floor(math.log10(time_ms))) if time_ms > 0 else 0
+
+
+NO_DIFFERENCE = "no difference"
+
+
+def speed_cell(speed: Ratio | None) -> str:
+    if speed is None:
+        return ABSENT
+    if speed.interval is None:
+        return f"{speed.value:.2f}× (too few rounds)"
+    low, high = speed.interval
+    return NO_DIFFERENCE if speed.no_difference else f"{speed.value:.2f}× ({low:.2f}–{high:.2f})"
+
+
+def change_cell(change: Ratio | None) -> str:
+    if change is None:
+        return ABSENT
+    if change.interval is None:
+        return f"{percent(change.value - 1)} (too few rounds)"
+    low, high = (percent(each - 1).rstrip("%") for each in change.interval)
+    return (
+        NO_DIFFERENCE if change.no_difference else f"{percent(change.value - 1)} ({low} to {high})"
+    )
+
+
+def percent(change: float | None) -> str:
+    return ABSENT if change is None else f"{change:+z.1%}".replace("-", "−")

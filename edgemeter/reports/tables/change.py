@@ -1,0 +1,98 @@
+"""Each model's change in time and in accuracy against the baseline."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from edgemeter.reports.analysis.comparison import Comparison, Pair, compare, mean_change
+from edgemeter.reports.analysis.ratios import mean_ratio, sum_of_blocks
+from edgemeter.reports.analysis.values import (
+    blocks_in,
+    has_many_blocks,
+    metrics_in,
+    metrics_of,
+    scored_on,
+    timing_of,
+)
+from edgemeter.reports.tables.cells import change_cell, percent
+from edgemeter.reports.tables.table import Table, devices_in
+from edgemeter.schemas.bundle import WHOLE_MODEL
+from edgemeter.schemas.results import Result, Timing
+from edgemeter.statistics import Ratio, ratio
+from edgemeter.tasks.registry import METRICS
+
+Part = Callable[[Result], Timing | None]
+
+
+def change_tables(results: Sequence[Result], baseline: str | None) -> list[Table]:
+    comparison = compare(results, baseline)
+    return [_time_changes(results, comparison), _accuracy_changes(results, comparison)]
+
+
+def _time_changes(results: Sequence[Result], comparison: Comparison) -> Table:
+    columns: dict[str, Part] = {"Total": partial(timing_of, part=WHOLE_MODEL)}
+    if has_many_blocks(results):
+        columns["Sum of blocks"] = sum_of_blocks
+    else:
+        columns |= {part: partial(timing_of, part=part) for part in blocks_in(results)}
+    rows = [
+        [_subject(name, pairs, comparison), variant, device]
+        + [change_cell(_time_ratio(pairs, part)) for part in columns.values()]
+        for (name, variant, device), pairs in comparison.groups.items()
+    ]
+    devices = devices_in(results)
+    return Table(
+        f"Change in time against {comparison.baseline}",
+        ["Model", "Runtime", "Device", *columns],
+        sorted(rows, key=lambda row: devices.index(row[2])),
+        3,
+        f"{_change_note(comparison)}Below zero is faster. Beside each change is its 95% interval; "
+        "where that holds zero, there is no difference.",
+        band_column=2,
+    )
+
+
+def _time_ratio(pairs: Sequence[Pair], part: Part) -> Ratio | None:
+    ratios = []
+    for pair in pairs:
+        ours, theirs = part(pair.result), part(pair.baseline)
+        if ours is None or theirs is None:
+            return None
+        ratios.append(ratio(ours, theirs))
+    return mean_ratio(ratios)
+
+
+def _accuracy_changes(results: Sequence[Result], comparison: Comparison) -> Table:
+    metrics = metrics_in(results)
+
+    def metric(result: Result, name: str) -> float | None:
+        return metrics_of(result).get(name)
+
+    devices: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for (name, variant, device), group in comparison.groups.items():
+        pairs = [
+            pair
+            for pair in group
+            if scored_on(pair.result) and scored_on(pair.result) == scored_on(pair.baseline)
+        ]
+        if pairs:
+            changes = [percent(mean_change(pairs, partial(metric, name=key))) for key in metrics]
+            devices[_subject(name, pairs, comparison), variant, *changes].append(device)
+    return Table(
+        f"Change in accuracy against {comparison.baseline}",
+        ["Model", "Runtime", "Device", *(METRICS[name].title for name in metrics)],
+        [[*row[:2], ", ".join(names), *row[2:]] for row, names in devices.items()],
+        3,
+        f"{_change_note(comparison)}Only models scored on the same data are compared.",
+    )
+
+
+def _subject(name: str, pairs: Sequence[Pair], comparison: Comparison) -> str:
+    sizes = ", ".join(str(pair.result.model.size) for pair in pairs)
+    return f"{name} ({sizes})" if comparison.by_family else name
+
+
+def _change_note(comparison: Comparison) -> str:
+    if not comparison.by_family:
+        return ""
+    return f"Against {comparison.baseline} of the same size, averaged over the sizes named. "

@@ -1,0 +1,125 @@
+"""A report's tables as plain text cells. Each output format adds its own markup and escaping."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from edgemeter.backends.registry import REFERENCE
+from edgemeter.reports.analysis.loading import variant_of
+from edgemeter.reports.analysis.ratios import speed_up
+from edgemeter.reports.analysis.values import (
+    blocks_in,
+    distinct,
+    has_many_blocks,
+    metrics_in,
+    model_label,
+    scored_on,
+)
+from edgemeter.reports.tables.block import block_tables
+from edgemeter.reports.tables.board import board_table, failures_table, marks_note
+from edgemeter.reports.tables.cells import ABSENT, metric_cell, part_cell, speed_cell
+from edgemeter.reports.tables.change import change_tables
+from edgemeter.reports.tables.copies import copies_table
+from edgemeter.reports.tables.overview import needs_overview, overview_tables
+from edgemeter.reports.tables.quantized import quantized_tables
+from edgemeter.reports.tables.size import size_table, tails_table
+from edgemeter.reports.tables.table import Table, by_device, devices_in, row_names, totals_title
+from edgemeter.schemas.bundle import WHOLE_MODEL
+from edgemeter.schemas.results import Result
+from edgemeter.tasks.registry import METRICS
+
+
+def main_tables(results: Sequence[Result]) -> list[Table]:
+    tables = overview_tables(results) if needs_overview(results) else _every_runtime(results)
+    return [*tables, failures_table(results)]
+
+
+def paper_tables(results: Sequence[Result], baseline: str | None) -> list[Table]:
+    return [size_table(results), *change_tables(results, baseline)]
+
+
+def detail_tables(results: Sequence[Result]) -> list[Table]:
+    from_onnx = [each for each in results if each.model.from_onnx]
+    in_full = _every_runtime(results) if needs_overview(results) else []
+    return [
+        *(replace(each, title=each.under("Every runtime"), number=None) for each in in_full),
+        tails_table(results),
+        _against_source([each for each in results if not each.model.from_onnx], "PyTorch"),
+        _against_source(from_onnx, "the source ONNX file"),
+        copies_table(results),
+        *quantized_tables(results),
+        board_table(results),
+    ]
+
+
+def _every_runtime(results: Sequence[Result]) -> list[Table]:
+    return [_totals(results), *block_tables(results)]
+
+
+def _totals(results: Sequence[Result]) -> Table:
+    metrics = metrics_in(results)
+    devices = devices_in(results)
+    data = distinct(filter(None, map(scored_on, results)))
+    names_data = len(data) > 1
+
+    # Devices share a row for as long as they agree on its scores.
+    rows: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    for result in results:
+        start = (
+            model_label(result.model),
+            variant_of(result),
+            *([scored_on(result) or ABSENT] if names_data else []),
+            *(metric_cell(result, name) for name in metrics),
+        )
+        rows[start][result.device.name] = part_cell(result, WHOLE_MODEL)
+
+    note = "T: one inference at batch 1, as the median (95% interval)." + marks_note(results)
+    if len(data) == 1:
+        note += f" Scored on {data[0]}, with predictions made on the device."
+    if not all(result.model.trained for result in results):
+        note += " Untrained weights get no accuracy figures."
+    names = ["Model", "Runtime", *(["Data"] if names_data else [])]
+    return Table(
+        totals_title(bool(metrics)),
+        [
+            *names,
+            *(METRICS[name].heading for name in metrics),
+            *(f"T {device} [ms]" for device in devices),
+        ],
+        [[*start, *(times.get(each, ABSENT) for each in devices)] for start, times in rows.items()],
+        len(names),
+        note,
+        band_column=1,
+        number=1,
+    )
+
+
+def _against_source(results: Sequence[Result], source: str) -> Table:
+    blocks = blocks_in(results)
+    columns = {"worst block": blocks} if has_many_blocks(results) else {x: [x] for x in blocks}
+    columns = {WHOLE_MODEL: [WHOLE_MODEL], **columns}
+    eager = {(x.model.name, x.device.name): x for x in results if x.runtime == REFERENCE.name}
+    rows = []
+    for result in by_device(results):
+        errors = {each.part: each.parity for each in result.timings if each.parity is not None}
+        if result.runtime == REFERENCE.name or not errors:
+            continue
+        row = row_names(result)
+        for parts in columns.values():
+            found = [errors[part] for part in parts if part in errors]
+            row.append(f"{max(found):.1e}" if found else ABSENT)
+        if eager:
+            theirs = eager.get((result.model.name, result.device.name))
+            row.append(speed_cell(speed_up(result, theirs) if theirs else None))
+        rows.append(row)
+    note = (
+        f"Error: the largest difference from the output of {source}, as a share of that output's "
+        "range, with the file running on the device."
+    )
+    if any(each.quantization for each in results):
+        note += " A quantized file differs by design: judge it by its loss and its scores."
+    headings = ["Model", "Runtime", "Device", *(f"Error, {name}" for name in columns)]
+    if eager:
+        headings.append("Speed-up")
+        note += " Speed-up: over eager PyTorch on the same device, with its 95% interval."
+    return Table(f"Exported files against {source}", headings, rows, 3, note)

@@ -1,0 +1,55 @@
+"""What each file takes in space, and how its slowest inferences compare with its median."""
+
+from collections.abc import Sequence
+
+from edgemeter.reports.analysis.values import rounds_of, timing_of
+from edgemeter.reports.tables.cells import ABSENT, duration_cell
+from edgemeter.reports.tables.table import Table, devices_across
+from edgemeter.schemas.bundle import WHOLE_MODEL
+from edgemeter.schemas.results import Result
+from edgemeter.statistics import outliers, percentile
+
+
+def size_table(results: Sequence[Result]) -> Table:
+    def memory(result: Result) -> list[str]:
+        timing = timing_of(result, WHOLE_MODEL)
+        peak_mb = timing.conditions.peak_mb if timing and timing.conditions else None
+        return [ABSENT if peak_mb is None else f"{peak_mb:.1f}"]
+
+    return devices_across(
+        "Size and memory",
+        results,
+        ["Memory [MB]"],
+        memory,
+        "MACs: multiply-accumulates in one inference. Memory: what loading the model and its first "
+        "inference added to the process.",
+        shared={
+            "Parameters [M]": lambda each: _millions(each.model.parameters),
+            "MACs [M]": lambda each: _millions(each.model.macs),
+            "File [MB]": lambda each: _millions(each.size_bytes),
+        },
+    )
+
+
+def tails_table(results: Sequence[Result]) -> Table:
+    def cells(result: Result) -> list[str]:
+        timing = timing_of(result, WHOLE_MODEL)
+        if timing is None:
+            return [ABSENT] * 3
+        return [
+            *(duration_cell(percentile(timing, each)) for each in (90, 99)),
+            f"{outliers(timing)} of {sum(map(len, timing.rounds_ms))}",
+        ]
+
+    return devices_across(
+        "Slow inferences",
+        [each for each in results if rounds_of(each, WHOLE_MODEL)],
+        ["p90 [ms]", "p99 [ms]", "Outliers"],
+        cells,
+        "For the whole model. A percentile is given only with enough samples. Outliers are "
+        "counted, and never dropped.",
+    )
+
+
+def _millions(count: int | None) -> str:
+    return duration_cell(None if count is None else count / 1e6)

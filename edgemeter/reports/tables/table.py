@@ -1,0 +1,111 @@
+"""A table of plain text cells, and how its rows are named and ordered."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+
+from edgemeter.options.bench import LOCAL
+from edgemeter.reports.analysis.loading import variant_of
+from edgemeter.reports.analysis.values import distinct, model_label
+from edgemeter.reports.tables.cells import ABSENT
+from edgemeter.schemas.results import Result
+
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+    text_columns: int  # how many columns, from the left, name a row; the rest hold figures
+    note: str
+    groups: list[str] = field(default_factory=list)  # above each heading: its device, or ""
+    band_column: int | None = None  # rows are sorted by it, so it may become a line above them
+    number: int | None = None  # of the main tables: 1 for totals, 2 for blocks
+
+    @property
+    def heading(self) -> str:
+        """The title, after the table's number if it has one."""
+        return self.under(f"Table {self.number}") if self.number else self.title
+
+    def under(self, label: str) -> str:
+        return f"{label}: {self.title[0].lower()}{self.title[1:]}"
+
+    def spans(self) -> list[tuple[str, int]]:
+        return [(name, len(list(columns))) for name, columns in groupby(self.groups)]
+
+
+def banded(table: Table) -> tuple[Table, dict[int, str]]:
+    """The table without its band column, and each band's name by its first row."""
+    if (column := table.band_column) is None:
+        return table, {}
+
+    def others(cells: list[str]) -> list[str]:
+        return cells[:column] + cells[column + 1 :]
+
+    names = [row[column] for row in table.rows]
+    narrow = replace(
+        table,
+        headings=others(table.headings),
+        rows=list(map(others, table.rows)),
+        text_columns=table.text_columns - 1,
+        groups=others(table.groups),
+        band_column=None,
+    )
+    return narrow, {at: name for at, name in enumerate(names) if at == 0 or name != names[at - 1]}
+
+
+def devices_across(
+    title: str,
+    results: Sequence[Result],
+    headings: list[str],
+    cells: Callable[[Result], list[str]],
+    note: str,
+    shared: Mapping[str, Callable[[Result], str]] | None = None,
+    number: int | None = None,
+) -> Table:
+    """The study's layout: a row for each model and runtime, and `headings` for each device.
+
+    Devices share a row for as long as they agree on its `shared` columns.
+    """
+    shared, devices = shared or {}, devices_in(results)
+    rows: dict[tuple[str, ...], dict[str, list[str]]] = defaultdict(dict)
+    for result in results:
+        start = (*row_names(result)[:2], *(cell(result) for cell in shared.values()))
+        rows[start][result.device.name] = cells(result)
+    absent = [ABSENT] * len(headings)
+    return Table(
+        title,
+        ["Model", "Runtime", *shared, *headings * len(devices)],
+        [
+            [*start, *(cell for device in devices for cell in found.get(device, absent))]
+            for start, found in rows.items()
+        ],
+        2,
+        note,
+        groups=[""] * (2 + len(shared)) + [device for device in devices for _ in headings],
+        band_column=1,
+        number=number,
+    )
+
+
+def devices_in(results: Sequence[Result]) -> list[str]:
+    """In the same order in every table: this machine, then the boards by name."""
+    names = distinct(result.device.name for result in results)
+    return sorted(names, key=lambda name: (name != LOCAL, name))
+
+
+def by_device(results: Sequence[Result]) -> list[Result]:
+    devices = devices_in(results)
+    return sorted(results, key=lambda result: devices.index(result.device.name))
+
+
+def row_names(result: Result) -> list[str]:
+    return [model_label(result.model), variant_of(result), result.device.name]
+
+
+def totals_title(has_scores: bool) -> str:
+    return "Error, accuracy and total time" if has_scores else "Total time"

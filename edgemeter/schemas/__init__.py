@@ -1,0 +1,1 @@
+"""What edgemeter stores: manifests, results and checkpoints' metadata, each with a version."""

@@ -1,0 +1,151 @@
+"""A bundle: the files exported from one model for one target, and their manifest."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Literal, Self
+from zipfile import BadZipFile
+
+import numpy as np
+from pydantic import Field
+
+from edgemeter.errors import EdgemeterError
+from edgemeter.files import sha256_of
+from edgemeter.schemas.edgetpu import EdgeTpuMapping
+from edgemeter.schemas.enums import Format, Precision
+from edgemeter.schemas.record import Record, StoredRecord
+from edgemeter.schemas.task import TaskSpec
+
+MANIFEST = "manifest.json"
+WHOLE_MODEL = "total"
+UNKNOWN_TARGET = "unknown"  # of a file that another tool wrote
+
+
+class ModelInfo(Record):
+    name: str  # unique in a report; any text
+    # Built-in architectures only. Reports compare families within a size.
+    family: str | None = None
+    size: str | None = None
+    trained: bool = True
+    # MODEL and --arch, to load the PyTorch model again; None for a module passed from Python.
+    source: str | None = None
+    arch: str | None = None
+    source_sha256: str | None = None
+    weights_key: str | None = None
+    allow_pickle: bool = False
+    # How the module is called: its last inputs' keywords, and keywords that are not tensors.
+    keywords: list[str] = Field(default_factory=list)
+    settings: dict[str, bool | int | float | str | None] = Field(default_factory=dict)
+    parameters: int | None = None
+    macs: int | None = None
+
+    @property
+    def from_onnx(self) -> bool:
+        """Then its files are checked against that file, since there is no PyTorch model."""
+        return (self.source or "").lower().endswith(".onnx")
+
+
+class TensorSpec(Record):
+    """An input or output as one file has it."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str  # numpy's name
+    # "nhwc": PyTorch's axes in the order 0, 2, 3, 1.
+    layout: Literal["torch", "nhwc"] = "torch"
+
+
+class Part(Record):
+    """The whole model or one block of it."""
+
+    name: str  # "total", "T1", "T2", ...
+    module: str  # the PyTorch module's path; "" for the whole model
+    sample: str  # an .npz of input_0.. and the reference output_0.., in PyTorch's layout
+
+
+class QuantizationLoss(Record):
+    """A quantized file against the float model, on frames that calibration did not use."""
+
+    loss: float  # a fraction
+    measure: str
+    limit: float
+    frames: int
+    costly_modules: dict[str, float]  # each module's share of the error
+
+
+class ModelFile(Record):
+    path: str  # relative to the bundle
+    part: str
+    format: Format
+    precision: Precision
+    sha256: str
+    size_bytes: int
+    inputs: list[TensorSpec]
+    outputs: list[TensorSpec]
+    parity: float  # largest error on the sample, as a share of the reference output's range
+    quantization: QuantizationLoss | None = None  # quantized files of the whole model
+    # A Coral's int8 files. A compiled one has the parity and loss of the file that it came from.
+    edge_tpu: EdgeTpuMapping | None = None
+    float32_nodes: list[str] = Field(default_factory=list)  # in an fp16 file, against overflow
+
+
+class Manifest(StoredRecord):
+    KIND: ClassVar[str] = "bundle manifest"
+
+    model: ModelInfo
+    target: str
+    task: TaskSpec | None = None
+    parts: list[Part]
+    files: list[ModelFile]
+    # How often each rule fired on the whole model.
+    rewrites: dict[str, int] = Field(default_factory=dict)
+    versions: dict[str, str] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Sample:
+    inputs: list[np.ndarray]
+    outputs: list[np.ndarray]
+
+    def save(self, path: Path) -> None:
+        arrays = {f"input_{index}": array for index, array in enumerate(self.inputs)}
+        arrays |= {f"output_{index}": array for index, array in enumerate(self.outputs)}
+        np.savez(path, allow_pickle=False, **arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as arrays:
+            return cls(
+                inputs=[arrays[key] for key in arrays if key.startswith("input_")],
+                outputs=[arrays[key] for key in arrays if key.startswith("output_")],
+            )
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        if not (folder / MANIFEST).is_file():
+            found = f"it has no {MANIFEST}" if folder.exists() else "there is no such folder"
+            raise EdgemeterError(
+                f"{folder} is not a bundle: {found}. Make one with `edgemeter export`."
+            )
+        manifest = Manifest.load(folder / MANIFEST)
+        for file in manifest.files:
+            path = folder / file.path
+            if not path.is_file() or sha256_of(path) != file.sha256:
+                found = "has changed since it was verified" if path.is_file() else "is missing"
+                raise EdgemeterError(f"{path} {found}. Export the model again.")
+        return cls(folder, manifest)
+
+    def sample(self, part: str) -> Sample:
+        paths = {each.name: each.sample for each in self.manifest.parts}
+        try:
+            return Sample.load(self.folder / paths[part])
+        except (OSError, EOFError, ValueError, BadZipFile) as error:
+            raise EdgemeterError(
+                f"Cannot read the sample for {part} in {self.folder}: {error}. "
+                "Export the model again."
+            ) from error

@@ -1,0 +1,76 @@
+"""How much of one file runs on the Edge TPU, as manifests and results store it and in words."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from edgemeter.schemas.record import Record
+
+# "unconfirmed" counts as mapped. The compiler's only verdict is "on the CPU".
+Verdict = Literal["unconfirmed", "in doubt", "unsupported", "on the CPU"]
+ATTENTION = {"BATCH_MATMUL", "SOFTMAX"}
+MODULES_SHOWN = 3
+
+
+class Finding(Record):
+    """Operators of one type that share a verdict."""
+
+    operator: str
+    count: int = 1
+    verdict: Verdict
+    reason: str
+    modules: list[str] = Field(default_factory=list)
+
+    def __str__(self) -> str:
+        counted = f"{self.operator} ({self.count} times)" if self.count > 1 else self.operator
+        more = len(self.modules) - MODULES_SHOWN
+        shown = ", ".join(self.modules[:MODULES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+        return f"{counted} in {shown}" if shown else counted
+
+
+class EdgeTpuMapping(Record):
+    compiler: str | None = None  # its version; None for an estimate
+    operators: int
+    mapped: int  # an estimate counts each operator alone, whatever comes before it
+    findings: list[Finding]
+    blocker: Finding | None = None  # the first operator that ends, or may end, the Edge TPU's part
+    subgraphs: int | None = None
+    on_chip_bytes: int | None = None  # weights that stay in the chip's cache
+    streamed_bytes: int | None = None  # weights that are sent again for every inference
+    failure: str | None = None  # why the compiler left this an estimate
+
+    def having(self, verdict: Verdict) -> list[Finding]:
+        return [each for each in self.findings if each.verdict == verdict]
+
+    def summary(self) -> str:
+        return self._compiled() if self.compiler else self._estimated()
+
+    def details(self) -> list[str]:
+        return [f"{each}: {each.verdict}; {each.reason}." for each in self.findings]
+
+    def _estimated(self) -> str:
+        text = f"Estimate: {self.mapped} of {self.operators} operators should map."
+        doubted = {each.operator for each in self.having("in doubt")}
+        if "BATCH_MATMUL" in doubted and doubted <= ATTENTION and not self.having("unsupported"):
+            text += " Only attention's matrix products and softmax are in doubt."
+        if self.blocker:
+            blocks = "may block" if self.blocker.verdict == "in doubt" else "blocks"
+            text += f" The first that {blocks} is {self.blocker}."
+        if unconfirmed := sorted({each.operator for each in self.having("unconfirmed")}):
+            text += f" Support for {', '.join(unconfirmed)} is unconfirmed."
+        return f"{text} The compiler failed: {self.failure}." if self.failure else text
+
+    def _compiled(self) -> str:
+        text = f"Compiler {self.compiler}: {self.mapped} of {self.operators} operators mapped"
+        text += f", in {self.subgraphs} subgraphs." if (self.subgraphs or 0) > 1 else "."
+        if self.blocker:
+            text += f" The first that blocks is {self.blocker} ({self.blocker.reason})."
+        if self.mapped and self.on_chip_bytes is not None:
+            text += f" Weights: {kibibytes(self.on_chip_bytes)} KiB on the chip"
+            streamed = self.streamed_bytes
+            text += f", {kibibytes(streamed)} KiB streamed." if streamed else "."
+        return text
+
+
+def kibibytes(size: int) -> str:
+    return f"{size / 1024:,.0f}"

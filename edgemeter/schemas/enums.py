@@ -1,0 +1,33 @@
+"""The fixed sets of words that stored files use."""
+
+from enum import StrEnum
+
+
+class Precision(StrEnum):
+    """The numbers that a file computes with."""
+
+    FP32 = "fp32"
+    FP16 = "fp16"
+    INT8 = "int8"  # from input to output
+    MIXED = "mixed"  # int8, with float32 where that is faster or much more accurate
+    INT8_SPLIT = "int8_split"  # int8, compiled into several subgraphs for an accelerator
+
+    @property
+    def is_quantized(self) -> bool:
+        return self not in (Precision.FP32, Precision.FP16)
+
+
+class Format(StrEnum):
+    """A kind of model file."""
+
+    ONNX = "onnx"
+    TFLITE = "tflite"
+    EDGETPU = "edgetpu"  # an int8 TFLite file after Google's compiler
+
+
+class Method(StrEnum):
+    """How a time was taken."""
+
+    WHOLE = "whole"
+    BLOCK_FILE = "block file"
+    HOOKS = "forward hooks"

@@ -1,0 +1,108 @@
+"""What a benchmark stores: raw samples and facts. Reports are a pure function of these."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from edgemeter.schemas.bundle import ModelInfo, QuantizationLoss
+from edgemeter.schemas.edgetpu import EdgeTpuMapping
+from edgemeter.schemas.enums import Method, Precision
+from edgemeter.schemas.record import Record, StoredRecord
+from edgemeter.schemas.task import TaskSpec
+
+# What can fail, beside a model's parts.
+SCORING, EMPTY_CALL = "accuracy", "empty call"
+
+
+# One scored frame, shrunk: "photo", and the task's own pictures, each as a file in base64.
+Preview = dict[str, str]
+
+
+class RuntimeVersion(Record):
+    """A runtime's version as numbers, for the code to decide by."""
+
+    number: tuple[int, ...]  # major and minor
+    compute_capability: tuple[int, int] | None = None  # of its GPU
+
+
+class DeviceFacts(Record):
+    """What a device is and which runtimes it has, as its agent reports them."""
+
+    name: str  # as the user wrote it: the report's column
+    cpu: str
+    machine: str  # "x86_64", "aarch64"
+    system: str
+    python: str
+    runtimes: dict[str, str]  # name -> version as reports show it, for those that it has
+    pinned_core: int | None  # None where the system cannot pin
+    missing: dict[str, str] = Field(default_factory=dict)  # name -> why, for those tried
+    versions: dict[str, RuntimeVersion] = Field(default_factory=dict, exclude=True)  # not stored
+
+
+class BoardState(Record):
+    """Read just after one turn. None is what the board does not tell."""
+
+    cpu_mhz: float | None = None
+    cpu_max_mhz: float | None = None
+    governor: str | None = None
+    gpu_mhz: float | None = None
+    temperature_c: float | None = None
+    hot: bool = False
+    throttled: bool = False
+    watts: float | None = None
+    queued: float | None = None  # the share of the turn in which others had the agent's core
+
+
+class Conditions(Record):
+    load_ms: float | None = None
+    peak_mb: float | None = None  # resident memory added by loading and the first inference
+    cooling_seconds: float = 0
+    states: list[BoardState] = Field(default_factory=list)  # one a round
+    watts: float | None = None  # the mean over inferences back to back
+    millijoules: float | None = None  # for one of those
+
+
+class Timing(Record):
+    part: str  # "total", "T1", "T2", ...
+    module: str = ""
+    method: Method
+    file: str  # in the bundle; "" for eager torch
+    rounds_ms: list[list[float]]  # every timed inference, grouped by round
+    processes: list[int] = Field(default_factory=list)  # which one ran each round
+    run: str = ""  # timings that share it took turns in the same rounds
+    parity: float | None = None  # against PyTorch, from outputs computed on the device
+    first_ms: float | None = None  # where the first inference uploads weights
+    edge_tpu: EdgeTpuMapping | None = None
+    without_copies_ms: list[list[float]] | None = None  # a GPU's share of each of `rounds_ms`
+    conditions: Conditions | None = None
+
+
+class Accuracy(Record):
+    data: str  # the data set's name
+    frames: int
+    metrics: dict[str, float]  # keyed by the CSV report's column names
+    fingerprint: str = ""  # of the frames
+    previews: list[Preview] = Field(default_factory=list)
+
+
+class Result(StoredRecord):
+    """One model in one runtime and precision on one device: one file of a results folder."""
+
+    KIND: ClassVar[str] = "result file"
+
+    model: ModelInfo
+    task: TaskSpec | None = None
+    target: str
+    device: DeviceFacts
+    runtime: str
+    precision: Precision
+    command: str
+    measured_at: str  # ISO 8601, UTC
+    timings: list[Timing]
+    size_bytes: int | None = None  # of the whole model's file
+    empty_call_ms: float | None = None  # the runtime's cost for a model that does nothing
+    accuracy: Accuracy | None = None
+    quantization: QuantizationLoss | None = None  # as measured at export
+    clocks_locked: bool = False
+    failures: dict[str, str] = Field(default_factory=dict)  # what failed -> the cause
+    fingerprint: str = ""  # of the files and the device: while it holds, a rerun keeps the result

@@ -1,0 +1,36 @@
+"""All that a search has scored and timed. Given these, repeating the search costs nothing."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field
+
+from edgemeter.schemas.record import Record, StoredRecord
+
+LEDGER = "search.json"
+
+
+class Latency(Record):
+    median_ms: float
+    low_ms: float  # of the 95% interval
+    high_ms: float
+
+
+class Ledger(StoredRecord):
+    KIND = "search"
+
+    settings: dict[str, Any]  # all that the scores depend on
+    # By the genome's key.
+    scores: dict[str, float] = Field(default_factory=dict)
+    times: dict[str, dict[str, Latency]] = Field(default_factory=dict)  # first by the setting
+
+    @classmethod
+    def open(cls, folder: Path, settings: dict[str, Any], fresh: bool) -> Self:
+        if fresh or not (folder / LEDGER).exists():
+            return cls(settings=settings)
+        earlier = cls.load(folder / LEDGER)
+        if earlier.settings == settings:
+            return earlier
+        # Times do not depend on the weights or the frames.
+        same_networks = earlier.settings.get("networks") == settings.get("networks")
+        return cls(settings=settings, times=earlier.times if same_networks else {})

@@ -1,0 +1,27 @@
+"""The state of a training run, from which it can resume."""
+
+from typing import Any
+
+from pydantic import Field
+
+from edgemeter.schemas.record import Record, StoredRecord
+
+
+class Epoch(Record):
+    loss: float
+    learning_rate: float  # at its last step
+    seconds: float
+    validation: dict[str, float]
+
+
+class TrainingState(StoredRecord):
+    """How far a run has come."""
+
+    KIND = "training state"
+
+    settings: dict[str, Any]  # all that a resumed run must share with this one
+    history: list[Epoch] = Field(default_factory=list)
+    # Of the epoch under way.
+    steps: int = 0
+    loss_sum: float = 0
+    seconds: float = 0

@@ -1,0 +1,111 @@
+"""Medians, ratios and their 95% intervals.
+
+Neighbouring samples are not independent, and nor are the rounds of one process, which share its
+memory layout. So an interval counts each process once.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgemeter.schemas.results import Timing
+
+TAIL = 0.025  # on each side of a 95% interval
+MIN_FOR_INTERVAL = 6  # the range of five values misses their true median more than 5% of times
+SAMPLES_IN_TAIL = 6.4  # so p90 takes 64 samples, and p99 takes 640
+OUTLIER_MADS = 14.826  # ten standard deviations, were the samples normal
+MIN_MAD = 0.001  # of the median: a coarse timer can make most samples equal
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    median_ms: float
+    interval_ms: Interval | None  # None under 6 rounds: no 95% interval exists
+    samples: int
+
+
+@dataclass(frozen=True)
+class Ratio:
+    value: float
+    interval: Interval | None
+    paired: bool  # the two took turns, so drift cancels
+
+    @property
+    def no_difference(self) -> bool:
+        """True too without an interval, since then none can be shown."""
+        return self.interval is None or self.interval[0] <= 1 <= self.interval[1]
+
+
+def time_of(timing: Timing) -> Estimate:
+    """What a report shows of a timing."""
+    return estimate(timing.rounds_ms, timing.processes)
+
+
+def estimate(rounds_ms: Sequence[Sequence[float]], processes: Sequence[int] = ()) -> Estimate:
+    """The median of the rounds' medians. `processes` tells which one ran each round."""
+    median, interval = _median_between(_medians(rounds_ms), processes)
+    return Estimate(median, interval, sum(map(len, rounds_ms)))
+
+
+def ratio(a: Timing, b: Timing) -> Ratio:
+    """a's time divided by b's: round by round if they took turns, else from their medians."""
+    if a.run and a.run == b.run and len(a.rounds_ms) == len(b.rounds_ms):
+        logs = np.log(_medians(a.rounds_ms)) - np.log(_medians(b.rounds_ms))
+        middle, ends = _median_between(logs.tolist(), a.processes)
+        return Ratio(math.exp(middle), ends and (math.exp(ends[0]), math.exp(ends[1])), True)
+    top, bottom = time_of(a), time_of(b)
+    value = top.median_ms / bottom.median_ms
+    if top.interval_ms is None or bottom.interval_ms is None:
+        return Ratio(value, None, False)
+    # Independent relative errors add in quadrature.
+    top_low, top_high = (math.log(each / top.median_ms) for each in top.interval_ms)
+    bottom_low, bottom_high = (math.log(each / bottom.median_ms) for each in bottom.interval_ms)
+    down, up = math.hypot(top_low, bottom_high), math.hypot(top_high, bottom_low)
+    return Ratio(value, (value * math.exp(-down), value * math.exp(up)), False)
+
+
+def percentile(timing: Timing, q: float) -> float | None:
+    """In ms, for `q` in per cent, as 90 or 99. None where too few samples would lie beyond it."""
+    samples = np.concatenate(timing.rounds_ms)
+    enough = len(samples) * (100 - q) / 100 >= SAMPLES_IN_TAIL
+    return float(np.percentile(samples, q)) if enough else None
+
+
+def outliers(timing: Timing) -> int:
+    """How many samples lie far from the rest. They stay in every figure."""
+    samples = np.concatenate(timing.rounds_ms)
+    median = np.median(samples)
+    distances = np.abs(samples - median)
+    return int((distances > OUTLIER_MADS * max(np.median(distances), MIN_MAD * median)).sum())
+
+
+def _medians(groups: Sequence[Sequence[float]]) -> list[float]:
+    return [float(np.median(each)) for each in groups]
+
+
+def _median_between(
+    rounds: Sequence[float], processes: Sequence[int]
+) -> tuple[float, Interval | None]:
+    """The sign test's interval over the processes or, where they are too few, over the rounds."""
+    median, units = float(np.median(rounds)), sorted(rounds)
+    if len(set(processes)) >= MIN_FOR_INTERVAL:
+        by_process = defaultdict(list)
+        for process, value in zip(processes, rounds, strict=True):
+            by_process[process].append(value)
+        units = sorted(_medians(list(by_process.values())))
+    rank = _interval_rank(len(units))
+    return median, (min(units[rank - 1], median), max(units[-rank], median)) if rank else None
+
+
+def _interval_rank(count: int) -> int:
+    """The largest k for which the true median lies below the k-th value at most TAIL of times."""
+    rank, outcomes = 0, 1
+    while outcomes / 2**count <= TAIL:
+        rank += 1
+        outcomes += math.comb(count, rank)
+    return rank

@@ -1,0 +1,48 @@
+"""The file that says which class each of a model's outputs is."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from edgemeter.errors import EdgemeterError
+
+_ADVICE = "Give a text file with one class on each line, in the order of the model's outputs."
+_CELL = re.compile(r"""["'\s]*(.*?)["'\s]*(?:[,;|\t]|$)""")
+
+
+@dataclass(frozen=True)
+class ClassList:
+    path: Path
+    cells: list[str]  # the first of each line that has one
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            lines = path.expanduser().read_text(encoding="utf-8-sig").splitlines()
+        except UnicodeError as error:
+            raise EdgemeterError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        except OSError as error:
+            raise EdgemeterError(f"Cannot read {path}: {error.strerror}. {_ADVICE}") from error
+        cells = [_CELL.findall(line.lstrip(",;| \t"))[0] for line in lines]
+        return cls(path, [cell for cell in cells if cell and not cell.startswith("#")])
+
+    def ids(self, outputs: int) -> list[str]:
+        """The folder name for each of the model's outputs."""
+        words = [cell.split()[0].rstrip(":") for cell in self.cells]
+        forms = [re.sub(r"\d+", "0", word.casefold()) for word in words]
+        form, count = Counter(forms).most_common(1)[0] if forms else ("", 0)
+        ids = self.cells
+        # Numbered ids such as n01440764 stand out from the names after them and from titles.
+        if "0" in form and count > len(words) / 2:
+            ids = words
+            if count == outputs:
+                ids = [word for word, each in zip(words, forms, strict=True) if each == form]
+        if len(ids) != outputs:
+            ends = f", from {ids[0][:40]!r} to {ids[-1][:40]!r}" if ids else ""
+            raise EdgemeterError(
+                f"{self.path} lists {len(ids)} classes{ends}, but the model has {outputs} "
+                f"outputs. {_ADVICE} Remove any title or header."
+            )
+        return ids

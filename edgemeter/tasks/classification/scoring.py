@@ -1,0 +1,71 @@
+"""Classification: a folder of photos for each class, scored by top-1 and top-5."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgemeter.errors import EdgemeterError
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.dataset import Label
+
+
+def count_classes(shape: Sequence[int]) -> int:
+    if sum(length > 1 for length in shape) != 1:
+        raise EdgemeterError(
+            f"Cannot score classes: the model's first output has shape {tuple(shape)}, not "
+            "(1, classes). Make the class scores its first output."
+        )
+    return math.prod(shape)
+
+
+class ClassScorer:
+    def __init__(self, task: TaskSpec) -> None:
+        self._classes = task.classes
+        self._outputs: dict[str, int] = {}  # by class folder
+        self._ranks: list[float] = []  # of the true class; 0 is best
+
+    def add(self, prediction: np.ndarray, truth: Label) -> None:
+        count, scores = count_classes(prediction.shape), prediction.ravel()
+        self._outputs = self._outputs or match_classes(truth.among, self._classes, count)
+        output = self._outputs[truth.folder]
+        # Of equal scores the first wins, as in argmax.
+        ahead = (scores > scores[output]).sum() + (scores[:output] == scores[output]).sum()
+        self._ranks.append(math.inf if np.isnan(scores).any() else ahead)
+
+    def metrics(self) -> dict[str, float]:
+        return {f"top{k}": float(np.mean(np.array(self._ranks) < k)) for k in (1, 5)}
+
+
+def match_classes(
+    folders: Sequence[str], classes: Sequence[str] | None, count: int
+) -> dict[str, int]:
+    """The output of each class folder, for a model with `count` outputs named `classes`."""
+    if classes is None:
+        if len(folders) != count:
+            raise EdgemeterError(
+                f"The data has {len(folders)} class folders and the model has {count} "
+                "outputs, so it is unknown which is which. Export it with --classes FILE: "
+                "one folder name on each line, in the order of the outputs."
+            )
+        return {folder: output for output, folder in enumerate(folders)}
+    exact, loose = defaultdict(list), defaultdict(list)
+    for output, name in enumerate(classes):
+        exact[name].append(output)
+        loose[_loosely(name)].append(output)
+    outputs = {}
+    for folder in folders:
+        found = exact[folder] or loose[_loosely(folder)]
+        if len(found) != 1:
+            raise EdgemeterError(
+                f"The class folder {folder} is {f'{len(found)} times' if found else 'not'} in "
+                f"the model's class list, which begins {', '.join(classes[:3])}. "
+                "Remove the folder, or export with a --classes list that names it once."
+            )
+        outputs[folder] = found[0]
+    return outputs
+
+
+def _loosely(name: str) -> str:
+    return " ".join(name.casefold().replace("_", " ").split())

@@ -1,0 +1,80 @@
+"""How classifiers are trained: targets, loss and recipes."""
+
+from dataclasses import replace
+
+import numpy as np
+from torch import Tensor
+from torch.nn import functional
+
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.classification.scoring import count_classes, match_classes
+from edgemeter.tasks.dataset import Label
+from edgemeter.tasks.objective import Objective, check_same_classes
+from edgemeter.tasks.recipe import PHOTO_VIEWS, Augmentations, Recipe
+
+_DEIT_VIEWS = Augmentations(
+    crop=1, min_area=0.08, max_stretch=4 / 3, rand_augment=9, erase=0.25, mixup=0.5, cutmix=0.5
+)
+_ASB = Recipe(
+    epochs=300,
+    batch_size=1024,
+    learning_rate=1e-3,
+    weight_decay=0.05,
+    augmentations=_DEIT_VIEWS,
+    warm_up=5 / 300,
+    rate_follows_batch=True,
+    label_smoothing=0.1,
+    drop_path=0.1,
+    hint_weight=1,
+)
+RECIPES = {
+    "classification": Recipe(
+        epochs=30,
+        batch_size=64,
+        learning_rate=1e-3,
+        weight_decay=0.05,
+        augmentations=PHOTO_VIEWS,
+        warm_up=0.05,
+        label_smoothing=0.1,
+        hint_weight=1,
+    ),
+    "asb-vit": _ASB,
+    "asb-lvt": replace(_ASB, learning_rate=1.6e-3),
+    "small-images": Recipe(
+        epochs=10,
+        batch_size=128,
+        learning_rate=4e-3,
+        weight_decay=0.05,
+        augmentations=Augmentations(),
+        warm_up=0.05,
+        label_smoothing=0.1,
+        max_gradient_norm=1,
+        hint_weight=1,
+    ),
+}
+
+
+class ClassObjective(Objective):
+    RECIPES = RECIPES
+
+    def __init__(self, task: TaskSpec, recipe: Recipe, output_shape: tuple[int, ...]) -> None:
+        super().__init__(task, recipe, output_shape)
+        self._count = count_classes(output_shape)
+        self._names = tuple(task.classes or (f"{at:09}" for at in range(self._count)))
+        self._outputs: dict[str, int] = {}  # by class folder
+
+    def target(self, truth: Label, random: np.random.Generator) -> np.ndarray:
+        self._outputs = self._outputs or match_classes(truth.among, self.task.classes, self._count)
+        chances = np.full(self._count, self.recipe.label_smoothing / self._count, np.float32)
+        chances[self._outputs[truth.folder]] += 1 - self.recipe.label_smoothing
+        return chances
+
+    def taught(self, output: Tensor, teachers_task: TaskSpec) -> Tensor:
+        check_same_classes(output[0].numel(), self._count)
+        return output.flatten(1).softmax(1)
+
+    def as_truth(self, target: np.ndarray) -> Label:
+        return Label(self._names[int(target.argmax())], self._names)
+
+    def loss(self, output: Tensor, target: Tensor) -> Tensor:
+        return functional.cross_entropy(output.flatten(1), target)

@@ -1,0 +1,119 @@
+"""Photos and depth maps as separate files, paired by their names."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from PIL import ImageOps
+
+from edgemeter.errors import EdgemeterError
+from edgemeter.tasks.images import PHOTO_SUFFIXES, open_array, open_image, read_photo
+
+DEPTH_SUFFIXES = (".png", ".pgm", ".tif", ".tiff", ".npy")
+DEPTH_WORDS = {"depth", "depths", "gt", "groundtruth"}
+_PHOTO_WORDS = {"rgb", "color", "colors", "colour", "image", "images", "img", "photo", "photos"}
+_ROLE_WORDS = DEPTH_WORDS | _PHOTO_WORDS | {"sync"}
+# DenseDepth's and BTS's names for NYU Depth v2, which both keep in millimetres.
+_MILLIMETRES = re.compile(r".+_colors\.\w+/.+_depth\.png|rgb_\d+\.\w+/sync_depth_\d+\.png", re.I)
+
+
+@dataclass(frozen=True)
+class StoredDepth:
+    """A depth frame as its files have it, in their own unit."""
+
+    where: str  # for messages
+    photo: Callable[[], np.ndarray]
+    depth: Callable[[], np.ndarray]
+    # The layout's values per metre, which hold only for its own kind of number.
+    usual: tuple[float, Literal["16-bit", "float"]] | None
+
+
+def words_of(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|\d+", text.casefold())
+
+
+@dataclass(frozen=True)
+class _Name:
+    path: Path
+    frame: tuple[str, ...]  # the same for a photo and its depth map
+    roles: frozenset[str]
+
+    @property
+    def kind(self) -> object:
+        """Shared by the files of a series, and not by a stray picture beside them."""
+        return self.roles or re.sub(r"\d+", "0", self.path.stem.casefold())
+
+
+def _name(path: Path, folder: Path) -> _Name:
+    frame, roles = [], set()
+    for part in map(words_of, path.parts[len(folder.parts) : -1]):
+        if _ROLE_WORDS.issuperset(part):  # depth/, but not nyu_depth_v2/
+            roles.update(part)
+        else:
+            frame += [*part, "/"]
+    words = words_of(path.stem)
+    frame += [word for word in words if word not in _ROLE_WORDS]
+    return _Name(path, tuple(frame), frozenset(roles | _ROLE_WORDS.intersection(words)))
+
+
+def _split(folder: Path, files: list[Path]) -> tuple[list[_Name], list[_Name]]:
+    names = [_name(x, folder) for x in files if x.suffix.lower() in (*PHOTO_SUFFIXES, ".npy")]
+    maps = [each for each in names if each.path.suffix.lower() in DEPTH_SUFFIXES]
+    depths = [each for each in maps if each.roles & DEPTH_WORDS]
+    if not depths:  # 1.jpg and 1.png
+        photographed = {x.frame for x in names if x.path.suffix.lower() not in DEPTH_SUFFIXES}
+        depths = [each for each in maps if each.frame in photographed]
+    taken = set(depths)
+    return [x for x in names if x not in taken and x.path.suffix.lower() != ".npy"], depths
+
+
+def photos_among(folder: Path, files: list[Path]) -> list[Path]:
+    return [each.path for each in _split(folder, files)[0]]
+
+
+def pairs_among(folder: Path, files: list[Path]) -> list[StoredDepth]:
+    sides = _split(folder, files)
+    common = set.intersection(*({each.frame for each in side} for side in sides))
+    photos, depths = (_by_frame(side, common) for side in sides)
+    paired = [frame for frame in photos if frame in common]
+    if not paired:
+        return []
+    for own, others, lacks in ((photos, depths, "depth map"), (depths, photos, "photo")):
+        kinds = {own[frame].kind for frame in paired}
+        if alone := [x for x in own.values() if x.frame not in others and x.kind in kinds]:
+            raise EdgemeterError(
+                f"{alone[0].path} has no {lacks} (files without one: {len(alone)}). "
+                "Complete or remove them."
+            )
+    return [stored_pair(photos[frame].path, depths[frame].path) for frame in paired]
+
+
+def _by_frame(names: Iterable[_Name], wanted: set[tuple[str, ...]]) -> dict[tuple[str, ...], _Name]:
+    frames: dict[tuple[str, ...], _Name] = {}
+    for name in names:
+        first = frames.setdefault(name.frame, name)
+        if first != name and name.frame in wanted:
+            raise EdgemeterError(f"{first.path} and {name.path} are the same frame. Remove one.")
+    return frames
+
+
+def stored_pair(photo: Path, depth: Path) -> StoredDepth:
+    known = _MILLIMETRES.fullmatch(f"{photo.name}/{depth.name}")
+    readers = partial(read_photo, photo), partial(_read_map, depth)
+    return StoredDepth(str(depth), *readers, usual=(1000, "16-bit") if known else None)
+
+
+def _read_map(path: Path) -> np.ndarray:
+    if path.suffix.lower() == ".npy":
+        return open_array(path)
+    with open_image(path) as image:
+        if image.mode not in ("L", "F") and not image.mode.startswith("I"):
+            raise EdgemeterError(
+                f"{path} is a colour picture (mode {image.mode}), not measured depth. "
+                "Give the 16-bit depth maps that it was drawn from."
+            )
+        return np.asarray(ImageOps.exif_transpose(image))

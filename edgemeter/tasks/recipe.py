@@ -1,0 +1,53 @@
+"""How each kind of model is trained, as rows of data."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Augmentations:
+    """Each is the chance that a frame gets it, unless its comment says otherwise."""
+
+    mirror: float = 0.5
+    crop: float = 0.0
+    min_area: float = 1.0  # of a crop, as a share of the photo
+    max_stretch: float = 1.0  # of a crop's aspect ratio
+    colour: float = 0.0  # gamma, brightness and each channel's gain, in 0.9 to 1.1
+    redraw_channels: float = 0.0
+    depth_shift: float = 0.0  # by up to 10 cm
+    rand_augment: float = 0.0  # the magnitude, from 0 to 10, of two random operations
+    erase: float = 0.0
+    mixup: float = 0.0
+    cutmix: float = 0.0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: int
+    batch_size: int
+    learning_rate: float  # of AdamW
+    weight_decay: float
+    augmentations: Augmentations
+    schedule: Literal["plateau", "cosine"] = "cosine"
+    warm_up: float = 0.0  # a share of all steps
+    patience: int = 15  # plateau: epochs without progress before the rate drops; twice that stops
+    rate_follows_batch: bool = False
+    decay_matrices_only: bool = True
+    label_smoothing: float = 0.0
+    drop_path: float = 0.0  # for the built-in transformers
+    max_gradient_norm: float | None = None
+    frozen_statistics: bool = False  # of BatchNorm
+    hint_weight: float = 0.0  # of a teacher's inner features, against the task's loss
+
+    def adjusted(self, epochs: int | None, batch_size: int | None, rate: float | None) -> "Recipe":
+        batch_size = batch_size or self.batch_size
+        scale = batch_size / self.batch_size if self.rate_follows_batch else 1
+        return replace(
+            self,
+            epochs=epochs or self.epochs,
+            batch_size=batch_size,
+            learning_rate=rate or self.learning_rate * scale,
+        )
+
+
+PHOTO_VIEWS = Augmentations(crop=1, min_area=0.35, max_stretch=4 / 3, colour=0.5)

@@ -1,0 +1,14 @@
+"""Semantic segmentation: a class for each pixel."""
+
+from edgemeter.tasks.base import Metric, Task
+from edgemeter.tasks.segmentation import data
+from edgemeter.tasks.segmentation.scoring import SegmentationScorer
+
+SEGMENTATION = Task(
+    name="segmentation",
+    metrics=(Metric("miou", "mIoU", higher_is_better=True, gated=True),),
+    find_frames=data.find_frames,
+    scorer=SegmentationScorer,
+    objective="edgemeter.tasks.segmentation.training:SegmentationObjective",
+    find_photos=data.find_photos,
+)

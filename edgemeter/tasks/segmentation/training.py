@@ -1,0 +1,48 @@
+"""How segmentation models are trained: targets, loss and recipe."""
+
+import numpy as np
+from torch import Tensor
+from torch.nn import functional
+
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.objective import Objective, check_same_classes
+from edgemeter.tasks.recipe import PHOTO_VIEWS, Recipe
+from edgemeter.tasks.segmentation.scoring import NO_CLASS, check_labels, check_logits, resize_labels
+
+RECIPES = {
+    "segmentation": Recipe(
+        epochs=125,
+        batch_size=16,
+        learning_rate=1e-4,
+        weight_decay=0.01,
+        augmentations=PHOTO_VIEWS,
+        warm_up=0.01,
+        drop_path=0.1,
+        hint_weight=1,
+    ),
+}
+
+
+class SegmentationObjective(Objective):
+    RECIPES = RECIPES
+
+    def __init__(self, task: TaskSpec, recipe: Recipe, output_shape: tuple[int, ...]) -> None:
+        super().__init__(task, recipe, output_shape)
+        check_logits(output_shape)
+
+    def target(self, truth: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        check_labels(truth, self.output_shape[1])
+        return resize_labels(truth, *self.output_shape[2:]).astype(np.int64)
+
+    def taught(self, output: Tensor, teachers_task: TaskSpec) -> Tensor:
+        check_same_classes(output.shape[1], self.output_shape[1])
+        return functional.interpolate(output, self.output_shape[2:], mode="bilinear").softmax(1)
+
+    def as_truth(self, target: np.ndarray) -> np.ndarray:
+        return target.argmax(0)
+
+    def loss(self, output: Tensor, target: Tensor) -> Tensor:
+        # Over all pixels, labelled or not, so that every frame of a batch weighs the same.
+        return functional.cross_entropy(
+            output, target, ignore_index=NO_CLASS, reduction="none"
+        ).mean()

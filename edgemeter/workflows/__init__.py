@@ -1,0 +1,1 @@
+"""The public functions, which join the other packages into whole jobs."""

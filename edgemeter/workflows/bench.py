@@ -1,0 +1,101 @@
+"""`bench`: measures bundles on devices, and stores the results."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from edgemeter.devices.benchmark.accuracy import check_scorable, open_datasets
+from edgemeter.devices.benchmark.bundles import open_bundles
+from edgemeter.devices.benchmark.concurrency import run_concurrently
+from edgemeter.devices.benchmark.device_run import DeviceRun
+from edgemeter.devices.benchmark.pending import Benchmark
+from edgemeter.devices.benchmark.plan import plan_jobs
+from edgemeter.devices.benchmark.store import make_folder
+from edgemeter.devices.board.connection import Device, connect, required_runtimes, with_reference
+from edgemeter.devices.link.inventory import resolve_devices
+from edgemeter.errors import EdgemeterError
+from edgemeter.fingerprints import fingerprint
+from edgemeter.options.bench import BenchOptions, ExternalFileOptions
+from edgemeter.options.fields import with_keywords
+from edgemeter.progress import SILENT, Progress
+from edgemeter.schemas.results import Result
+from edgemeter.tasks.registry import data_files
+
+
+class MeasurementsFailed(EdgemeterError):
+    """Some measurements failed. The rest are done, and `results` are stored with the causes."""
+
+    def __init__(self, results: list[Result]) -> None:
+        causes = [cause for each in results for cause in each.failures.values()]
+        count = f"{len(causes)} measurements" if causes[1:] else "A measurement"
+        super().__init__(
+            f"{count} failed. {causes[0]}\nThe rest are stored, and the report gives each cause. "
+            "The same command again does only what is missing."
+        )
+        self.results = results
+
+
+@with_keywords()
+def bench(
+    bundles: Sequence[Path],
+    results: Path,
+    *,
+    options: BenchOptions,
+    external: ExternalFileOptions,
+    modules: Mapping[str, Any] | None = None,
+    progress: Progress = SILENT,
+) -> list[Result]:
+    """Write one file to the folder `results` for each model, device, runtime and precision.
+
+    `bundles` may include .onnx and .tflite files, whose dynamic inputs `input_shapes` fixes.
+    `runtimes` defaults to those that a bundle has files for and the device has, and "torch" on the
+    local machine for the models in `modules`, by name. When "torch" is named, the other modules are
+    loaded from their bundles' sources.
+
+    What the folder already holds is not measured again, unless `fresh`. If a measurement fails,
+    the others are finished and stored before the error is raised.
+    """
+    return measure(bundles, Path(results), options, progress, modules, external.input_shapes)
+
+
+def measure(
+    bundles: Sequence[Path],
+    results: Path,
+    options: BenchOptions,
+    progress: Progress = SILENT,
+    modules: Mapping[str, Any] | None = None,
+    input_shapes: Sequence[tuple[int, ...]] = (),
+    devices: Sequence[Device] = (),
+) -> list[Result]:
+    """As `bench`, with its options built. `devices` may be connected already."""
+    specs, modules = resolve_devices(options.devices, options.access), modules or {}
+    required_runtimes(specs, options.runtimes)
+    with TemporaryDirectory(prefix="edgemeter-") as scratch:
+        models = open_bundles(bundles, input_shapes, Path(scratch), progress)
+        datasets = open_datasets([each[0].manifest for each in models], options, progress)
+        for each in models:
+            check_scorable(each[0], datasets)
+        counts, data = list(map(len, datasets.values())), options.data
+        frames = fingerprint(data_files(data), counts, options.reading.depth_scale) if data else ""
+        benchmark, runs = Benchmark(options, results, Path(scratch), modules, datasets, frames), []
+        # Every device is checked before the first is timed, so that a slip costs seconds.
+        for device in devices or connect(specs, options.runtimes, options.runtime_wheels, progress):
+            device = with_reference(device) if modules else device
+            runs.append(DeviceRun(device, plan_jobs(models, device, modules, progress), benchmark))
+        make_folder(results)
+        for run in runs:
+            run.try_clocks(progress)
+        if kept := sum(run.kept for run in runs):
+            progress.note(f"Results kept from an earlier run: {kept}. --fresh measures them again.")
+        # Feeding the boards keeps this machine busy, so it is measured after them.
+        boards = [run.measure for run in runs if not run.spec.is_local]
+        for group in filter(None, [boards, *([run.measure] for run in runs if run.spec.is_local)]):
+            run_concurrently(group, progress)
+        if options.save_engines:
+            for run in runs:
+                run.save_engines(options.save_engines, progress)
+    measured = [result for run in runs for result in run.results]
+    if any(result.failures for result in measured):
+        raise MeasurementsFailed(measured)
+    return measured

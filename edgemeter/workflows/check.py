@@ -1,0 +1,23 @@
+"""Tells whether a file that another tool wrote will load on a target, for `edgemeter check`."""
+
+from pathlib import Path
+
+from edgemeter.backends.targets import target_named
+from edgemeter.export.external import open_external
+from edgemeter.export.problems import grouped
+
+
+def check_file(path: Path, target_name: str) -> tuple[bool, list[str]]:
+    """Whether the file will load, and the lines that say why not and what else to know."""
+    target, file = target_named(target_name), open_external(path)
+    limits = target.limits[file.FORMAT]
+    problems, where = grouped(file.problems(limits)), f"{target.name} ({limits.runtime})"
+    notes = file.notes()
+    if file.FORMAT not in target.usual_formats:
+        notes.append(f"{target.name} does not come with {limits.runtime}.")
+    return not problems, [
+        f"{path} will not work on {where}:" if problems else f"{path} will load on {where}.",
+        *(f"- {problem}" for problem in problems),
+        *(f"Note: {note}" for note in notes),
+        *(line for each in target.backends for line in each.check_notes(file)),
+    ]

@@ -1,0 +1,210 @@
+"""`export_model`: settles what the user asked for, then hands the model to the export pipeline."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from torch import nn
+
+from edgemeter.backends.registry import BACKENDS
+from edgemeter.backends.targets import HOST, target_named
+from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.export.capture.block_finding import find_transformer_blocks
+from edgemeter.export.capture.blocks import match_modules
+from edgemeter.export.capture.onnx_source import OnnxSource
+from edgemeter.export.capture.tracing import Captured, capture_module
+from edgemeter.export.graph.access import UnsupportedOperator
+from edgemeter.export.pipeline import check_destination, write_bundle
+from edgemeter.export.quantize.frames import LazyFrames
+from edgemeter.export.quantize.simulation import Inputs
+from edgemeter.export.request import Request
+from edgemeter.fingerprints import fingerprint
+from edgemeter.models.examples import Examples
+from edgemeter.models.loading import LoadedModel, load_model
+from edgemeter.options.export import ExportOptions, LoadOptions
+from edgemeter.options.fields import with_keywords
+from edgemeter.progress import SILENT, Progress
+from edgemeter.schemas.bundle import Bundle, ModelInfo
+from edgemeter.schemas.enums import Precision
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.calibration import ENOUGH_FRAMES, open_calibration
+from edgemeter.tasks.classification.class_list import ClassList
+from edgemeter.tasks.registry import settle_task, task_named
+from edgemeter.workflows.choices import choose_files
+
+Model = str | Path | nn.Module
+
+
+@with_keywords(target=HOST.name)
+def export_model(
+    model: Model | LoadedModel,
+    bundle: str | Path,
+    *,
+    loading: LoadOptions,
+    options: ExportOptions,
+    progress: Progress = SILENT,
+) -> Bundle:
+    """Write a verified bundle of `model` for one target. An earlier bundle there is replaced."""
+    check_options(options)  # before a model that may be slow to load
+    check_destination(Path(bundle))
+    return Exporter(load(model, loading, progress), progress).export(Path(bundle), options)
+
+
+def load(model: Model | LoadedModel, options: LoadOptions, progress: Progress) -> LoadedModel:
+    """A model from whatever the user gave for one."""
+    if isinstance(model, nn.Module):
+        return LoadedModel(ModelInfo(name=type(model).__name__), model)
+    return (
+        model
+        if isinstance(model, LoadedModel)
+        else load_model(model, **vars(options), progress=progress)
+    )
+
+
+def check_options(options: ExportOptions) -> None:
+    """Refuse options that cannot work for any model."""
+    choose_files(target_named(options.target or HOST.name), options)
+    for backend in BACKENDS.values():
+        backend.tools(options)
+
+
+class Exporter:
+    """Writes bundles of one model. Those that feed it the same inputs share one trace."""
+
+    def __init__(self, model: LoadedModel, progress: Progress = SILENT) -> None:
+        self._model, self._progress = model, progress
+        self._traces: dict[str, tuple[Captured, ModelInfo]] = {}
+
+    def export(self, folder: Path, options: ExportOptions) -> Bundle:
+        target, progress = target_named(options.target or HOST.name), self._progress
+        formats, precisions = choose_files(target, options)
+        check_destination(folder)
+        name = options.name or self._model.info.name
+        spec = settle_task(self._model.task, options.meaning, options.resize)
+        count_classes = task_named(spec.name).count_classes if spec else None
+        if options.classes and not count_classes:
+            raise UsageError("--classes is for classification. Add --task classification.")
+        class_list = options.classes and ClassList.read(options.classes)
+        if spec and self._model.info.trained:
+            progress.note(f"{name}: assuming {spec.describe()}.")
+        try:
+            captured, info = self._trace(name, spec, options)
+            if spec and class_list and count_classes:
+                spec.classes = class_list.ids(count_classes(captured.sample.outputs[0].shape))
+            request = Request(
+                model=info,
+                task=spec,
+                target=target.name,
+                limits=target.limits,
+                formats=formats,
+                precisions=precisions,
+                optional_formats=() if options.formats else formats[1:],
+                frames=self._frames(options.int8.calibration, spec, captured, precisions),
+                int8=options.int8,
+                classifies=count_classes is not None,
+            )
+            blocks = _choose_blocks(captured, self._model, options.blocks, progress)
+            bundle = write_bundle(captured, blocks, request, folder, progress)
+        except UnsupportedOperator as error:
+            raise EdgemeterError(
+                f"Cannot export {name} for {target.name}. {error}. "
+                "Write that step with other operations, or leave it out of the exported model."
+            ) from error
+        for backend in target.backends:
+            backend.finish_bundle(bundle, options, progress)
+        return bundle
+
+    def _trace(
+        self, name: str, spec: TaskSpec | None, options: ExportOptions
+    ) -> tuple[Captured, ModelInfo]:
+        given, calibration = options.example_inputs, options.int8.calibration
+        examples = self._model.examples if given is None else Examples.of(given)
+        key = fingerprint(
+            name, spec, examples and vars(examples), options.input_shapes, str(calibration)
+        )
+        if key not in self._traces:
+            self._progress.step(f"Tracing {name}")
+            info, realistic = (
+                self._model.info.model_copy(update={"name": name}),
+                partial(_with_real_inputs, calibration, spec),
+            )
+            self._traces[key] = _capture(
+                self._model, info, examples, options.input_shapes, realistic
+            )
+        return self._traces[key]
+
+    def _frames(
+        self,
+        path: Path | None,
+        spec: TaskSpec | None,
+        captured: Captured,
+        precisions: Sequence[Precision],
+    ) -> Sequence[Inputs]:
+        if path is None:
+            return ()
+        data = open_calibration(path, spec, captured.sample.inputs)
+        if Precision.INT8 in precisions and data.count < ENOUGH_FRAMES:
+            self._progress.warn(
+                f"{path} has only {data.count} frames. int8 does best with a few hundred."
+            )
+        return LazyFrames(data.read, range(data.count))
+
+
+def _capture(
+    model: LoadedModel,
+    info: ModelInfo,
+    examples: Examples | None,
+    shapes: Sequence[tuple[int, ...]],
+    realistic: Callable[[list[np.ndarray]], list[np.ndarray]],
+) -> tuple[Captured, ModelInfo]:
+    """The graph, and `info` with what the capture has shown."""
+    if model.module is None:
+        file = OnnxSource(Path(str(info.source)))
+        examples = examples or Examples.seeded(file.input_shapes(shapes), file.input_types())
+        captured = file.capture(realistic(examples.resized(shapes).inputs), examples.keywords)
+        return captured, info.model_copy(update={"parameters": file.parameters()})
+
+    if examples is None:
+        if not shapes and not model.architecture:
+            raise UsageError(
+                f"The input of {info.name} is unknown. Give it as --input-shape 1x3x224x224 "
+                "or, from Python, as example_inputs."
+            )
+        usual = [model.architecture.input_shape] if model.architecture else []
+        examples = Examples.seeded(shapes or usual)
+    examples = examples.resized(shapes)
+    if model.architecture:
+        model.architecture.check_input([each.shape for each in examples.inputs])
+    inputs = realistic(examples.inputs)
+    captured = capture_module(model.module, inputs, examples.keywords, examples.settings)
+    parameters = sum(each.numel() for each in model.module.parameters())
+    call = {"keywords": examples.keywords, "settings": examples.settings}
+    return captured, info.model_copy(update={"parameters": parameters, **call})
+
+
+def _with_real_inputs(
+    calibration: Path | None, task: TaskSpec | None, examples: list[np.ndarray]
+) -> list[np.ndarray]:
+    """A quantized file's error on noise says nothing, so the bundle's sample is a real frame."""
+    return open_calibration(calibration, task, examples).read(0) if calibration else examples
+
+
+def _choose_blocks(
+    captured: Captured, model: LoadedModel, globs: Sequence[str], progress: Progress
+) -> list[str]:
+    if [glob.lower() for glob in globs] == ["none"]:
+        return []
+    if globs:
+        return match_modules(captured.graph, globs)
+    if model.architecture:
+        return match_modules(captured.graph, model.architecture.blocks)
+    found = find_transformer_blocks(captured.graph)
+    listed = ", ".join(f"T{number} = {path}" for number, path in enumerate(found, start=1))
+    progress.note(
+        f"{model.info.name}: took the transformer blocks {listed}. Choose others with --blocks "
+        "GLOB, or --blocks none."
+        if found
+        else f"{model.info.name}: found no transformer block. To time modules, use --blocks GLOB."
+    )
+    return found

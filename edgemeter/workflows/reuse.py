@@ -1,0 +1,99 @@
+"""Lets `run` keep a bundle whose model and options have not changed."""
+
+import inspect
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from edgemeter.backends.registry import BACKENDS
+from edgemeter.errors import EdgemeterError
+from edgemeter.files import sha256_of
+from edgemeter.fingerprints import fingerprint
+from edgemeter.models.examples import Examples
+from edgemeter.models.loading import LoadedModel
+from edgemeter.options.export import ExportOptions
+from edgemeter.progress import Progress
+from edgemeter.schemas.bundle import MANIFEST, Bundle
+from edgemeter.tasks.registry import data_files
+from edgemeter.workflows.export import Exporter
+
+STAMP = "inputs.sha256"
+LIBRARIES = ("torch", "onnx", "onnxscript", "onnxruntime", "ai-edge-litert")
+
+
+def export_unless_current(
+    model: LoadedModel, bundles: Mapping[Path, ExportOptions], fresh: bool, progress: Progress
+) -> None:
+    """Write each of a model's bundles, unless it is there from the same inputs."""
+    exporter = Exporter(model, progress)
+    for folder, options in bundles.items():
+        inputs = export_inputs(model, options)
+        if not fresh and is_current(folder, inputs):
+            progress.note(f"Kept {folder}, as its model and options are unchanged.")
+        else:
+            exporter.export(folder, options)
+            (folder / STAMP).write_text(_stamp(folder, inputs))
+
+
+def export_inputs(model: LoadedModel, options: ExportOptions) -> str | None:
+    """A fingerprint of all that decides a bundle, or None where that cannot be known."""
+    given, calibration = options.example_inputs, options.int8.calibration
+    examples = model.examples if given is None else Examples.of(given)
+    try:
+        return fingerprint(
+            model.info,
+            _module(model.module) if model.module is not None else _onnx_files(model),
+            examples and vars(examples),
+            asdict(replace(options, example_inputs=None)),
+            calibration and data_files(calibration),
+            [each.tools(options) for each in BACKENDS.values()],
+            _software(),
+        )
+    except (TypeError, OSError):  # such as a class that was typed at a prompt
+        return None
+
+
+def is_current(bundle: Path, inputs: str | None) -> bool:
+    with suppress(OSError, EdgemeterError):
+        samples = [bundle / part.sample for part in Bundle.open(bundle).manifest.parts]
+        stamped = (bundle / STAMP).read_text() == _stamp(bundle, inputs)
+        return inputs is not None and stamped and all(map(Path.is_file, samples))
+    return False
+
+
+def _stamp(bundle: Path, inputs: str | None) -> str:
+    return fingerprint(inputs, sha256_of(bundle / MANIFEST))
+
+
+def _onnx_files(model: LoadedModel) -> list[Path]:
+    source = Path(str(model.info.source))  # its weights may lie beside it
+    return [
+        x for x in sorted(source.parent.iterdir()) if x.is_file() and x.name.startswith(source.stem)
+    ]
+
+
+def _module(module: nn.Module) -> list[object]:
+    """Its weights, its layers' settings, and the files that define its classes."""
+    tensors = [*module.named_parameters(), *module.named_buffers()]
+    weights = [
+        fingerprint(name, x.shape, x.detach().cpu().reshape(-1).view(torch.uint8).numpy())
+        for name, x in tensors
+    ]
+    settings = [
+        {key: repr(value) for key, value in vars(each).items() if not key.startswith("_")}
+        for each in module.modules()
+    ]
+    homes = {inspect.getfile(type(each).forward) for each in module.modules()}
+    return [weights, repr(module), settings, [sha256_of(Path(each)) for each in sorted(homes)]]
+
+
+@cache
+def _software() -> list[str]:
+    own = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return [*map(version, LIBRARIES), *map(sha256_of, own)]

@@ -1,0 +1,175 @@
+"""`run`: the three steps in one call, which are export, measure and report."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from edgemeter.backends.registry import BACKENDS, REFERENCE
+from edgemeter.devices.benchmark.store import file_name
+from edgemeter.devices.board.connection import connect, required_runtimes
+from edgemeter.devices.link.inventory import resolve_devices
+from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.models.loading import LoadedModel
+from edgemeter.options.bench import BenchOptions
+from edgemeter.options.export import ExportOptions, LoadOptions
+from edgemeter.options.fields import with_keywords
+from edgemeter.options.report import ReportOptions
+from edgemeter.progress import SILENT, Progress
+from edgemeter.reports.analysis.comparison import choose_baseline
+from edgemeter.reports.analysis.loading import arrange
+from edgemeter.reports.render.document import Document, compose
+from edgemeter.reports.render.markdown import render_markdown
+from edgemeter.schemas.bundle import ModelInfo
+from edgemeter.schemas.results import Result
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.registry import open_dataset
+from edgemeter.workflows.bench import MeasurementsFailed, measure
+from edgemeter.workflows.choices import options_for, targets_for
+from edgemeter.workflows.export import Model, load
+from edgemeter.workflows.report import write_reports
+from edgemeter.workflows.reuse import export_unless_current
+
+
+@with_keywords()
+def run(
+    models: Model | Sequence[Model],
+    output: str | Path,
+    *,
+    loading: LoadOptions,
+    exporting: ExportOptions,
+    measuring: BenchOptions,
+    reporting: ReportOptions,
+    progress: Progress = SILENT,
+) -> str:
+    """Write bundles/, results/, report.md, .html and .csv in `output`; return the Markdown.
+
+    Each device gets the target that suits its runtimes, unless `target` names one for all.
+    The options of `export_model` apply to every model. Bundles and results that `output` already
+    holds are kept, unless `fresh`. If a measurement fails, the report is written before the error
+    is raised.
+    """
+    given = [models] if isinstance(models, Model) else models
+    return render_markdown(
+        run_models(given, Path(output), loading, exporting, measuring, reporting, progress)
+    )
+
+
+def run_models(
+    models: Sequence[Model],
+    output: Path,
+    loading: LoadOptions,
+    exporting: ExportOptions,
+    measuring: BenchOptions,
+    reporting: ReportOptions,
+    progress: Progress,
+) -> Document:
+    """As `run`, with its options built. Whatever can be refused is, before a file is written."""
+    if output.exists() and not output.is_dir():
+        raise EdgemeterError(f"Cannot write into {output}: it is a file. Name a folder.")
+    for backend in BACKENDS.values():
+        backend.tools(exporting)
+    loaded = _load_all(models, loading, progress)
+    choose_baseline([model.info for model in loaded], reporting.baseline)
+    _check_data(loaded, exporting, measuring, progress)
+    specs = resolve_devices(measuring.devices, measuring.access)
+    for name in {x for each in required_runtimes(specs, measuring.runtimes) for x in each}:
+        BACKENDS[name].require(exporting)
+        for model in (x for x in loaded if x.module is None and name == REFERENCE.name):
+            raise UsageError(
+                f"{model.info.name} has no PyTorch module. Leave out the {name} runtime."
+            )
+    devices = connect(specs, measuring.runtimes, measuring.runtime_wheels, progress)
+    wanted = [exporting]
+    if not exporting.target:
+        targets = [*{x.name: x for each in devices for x in targets_for(each, exporting)}.values()]
+        wanted = [options_for(each, targets, exporting, progress) for each in targets]
+
+    bundles: list[Path] = []
+    folders = _numbered([_folder_name(model.info.name) for model in loaded])
+    for model, folder in zip(loaded, folders, strict=True):
+        by_path = {output / "bundles" / f"{folder}.{each.target}": each for each in wanted}
+        export_unless_current(model, by_path, measuring.fresh, progress)
+        bundles += by_path
+    modules = {model.info.name: model.module for model in loaded if model.module is not None}
+    try:
+        results = measure(bundles, output / "results", measuring, progress, modules, (), devices)
+    except MeasurementsFailed as failure:
+        write_run_reports(failure.results, output, reporting.baseline, progress)
+        raise
+    return write_run_reports(results, output, reporting.baseline, progress)
+
+
+def write_run_reports(
+    results: Sequence[Result], output: Path, baseline: str | None, progress: Progress
+) -> Document:
+    """Write the reports on a run into its folder."""
+    arranged = arrange(results)
+    files = [output / f"report.{kind}" for kind in ("md", "html", "csv")]
+    write_reports(arranged, files, baseline)
+    progress.note(f"Wrote the whole report to {files[0]}, {files[1].name} and {files[2].name}.")
+    if {path.name for path in (output / "results").glob("*.json")} - set(map(file_name, results)):
+        progress.note(f"Earlier results were kept. To include them: edgemeter report {output}")
+    return compose(arranged, baseline)
+
+
+def _check_data(
+    models: Sequence[LoadedModel],
+    exporting: ExportOptions,
+    measuring: BenchOptions,
+    progress: Progress,
+) -> None:
+    """Refuse data that cannot be read, and warn if int8 would be scored on its calibration."""
+    if (data := measuring.data) is None:
+        return
+    task, calibration = exporting.meaning.task, exporting.int8.calibration
+    if not (tasks := {task} if task else {model.task.name for model in models if model.task}):
+        raise UsageError("Data was given, but the models' task is unknown. Name it with --task.")
+    is_shared = calibration and calibration.resolve() == data.resolve()
+    for spec in (TaskSpec(name=name) for name in sorted(tasks)):
+        scored = open_dataset(data, spec, measuring.max_frames, measuring.reading).name
+        # A data set with two splits names the one that was taken.
+        if is_shared and scored == open_dataset(data, spec, 1, measuring.reading, "train").name:
+            progress.warn(
+                "--calibration and --data are the same frames, so the int8 scores will be too "
+                "good. Calibrate on training frames."
+            )
+
+
+def _load_all(
+    models: Sequence[Model], options: LoadOptions, progress: Progress
+) -> list[LoadedModel]:
+    if not models:
+        raise UsageError("There is no model to run. Give a checkpoint or a built-in name.")
+    loaded = [load(model, options, progress) for model in models]
+    return [
+        replace(model, info=model.info.model_copy(update={"name": name}))
+        for model, name in zip(loaded, distinct_names([each.info for each in loaded]), strict=True)
+    ]
+
+
+def distinct_names(models: Sequence[ModelInfo]) -> list[str]:
+    """Training runs tend to share a file name, so a/best.pt and b/best.pt keep their folders."""
+    uses = Counter(model.name for model in models)
+    names = []
+    for model in models:
+        folder = Path(model.source or "").parent.name
+        names.append(f"{folder}/{model.name}" if folder and uses[model.name] > 1 else model.name)
+    return _numbered(names)
+
+
+def _numbered(names: Sequence[str]) -> list[str]:
+    """Repeats become name-2, name-3 and so on."""
+    given: list[str] = []
+    for name in names:
+        spares = (f"{name}-{number}" for number in itertools.count(2))
+        taken = {*names, *given}
+        given.append(next(each for each in spares if each not in taken) if name in given else name)
+    return given
+
+
+def _folder_name(name: str) -> str:
+    # Lower case, since some file systems cannot tell "A" from "a".
+    return re.sub(r"[^a-z0-9_]+", "-", name.lower())[:80].strip("-") or "model"

@@ -1,0 +1,27 @@
+"""`train`, of the public API."""
+
+from pathlib import Path
+
+from edgemeter.models.loading import load_model
+from edgemeter.options.fields import with_keywords
+from edgemeter.options.training import TrainOptions
+from edgemeter.progress import SILENT, Progress
+from edgemeter.training.distributed import distributed_context
+from edgemeter.training.fitting import fit
+from edgemeter.training.starting import Student
+
+
+@with_keywords()
+def train(
+    model: str | Path,
+    data: str | Path,
+    output: str | Path,
+    *,
+    options: TrainOptions,
+    progress: Progress = SILENT,
+) -> Path:
+    """Train in the folder `output`, or go on with the run there. Returns the best checkpoint."""
+    with distributed_context() as context:
+        progress = progress if context.leads else SILENT
+        student = Student.of(load_model(model, arch=options.arch, progress=progress), options)
+        return fit(student, Path(data), Path(output), options, context, progress)

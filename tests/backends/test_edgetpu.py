@@ -1,0 +1,88 @@
+"""The edgetpu runtime against the stand-in delegate, in Python 3.7 with TFLite 2.5."""
+
+import csv
+import io
+import shutil
+
+import pytest
+
+from edgemeter.backends.edgetpu import EdgeTpu
+from edgemeter.devices.benchmark.bundles import bundle_of
+from edgemeter.devices.benchmark.plan import plan_jobs
+from edgemeter.errors import EdgemeterError
+from edgemeter.progress import SILENT, Progress
+from edgemeter.reports.render.markdown import to_markdown
+from edgemeter.reports.render.spreadsheet import to_csv
+from tests.quick import bench
+from tests.reports.made_up import device_with, read_tables
+from tests.standins.edgetpu import compiled, compiler, coral_with_edge_tpu, int8_bundle
+
+
+def test_the_compiled_and_the_split_file_are_rows_of_their_own(tmp_path, coral_python):
+    bundle = compiled(int8_bundle(tmp_path / "b"), compiler("--refuse", "RELU6"))
+    python = coral_with_edge_tpu(tmp_path, coral_python)
+    results = bench([bundle.folder], tmp_path / "out", python=python)
+    assert [(x.runtime, x.precision, [t.file for t in x.timings]) for x in results] == [
+        ("tflite", "int8", ["model.int8.tflite", "blocks/T1.int8.tflite"]),
+        ("edgetpu", "int8", ["model.int8_edgetpu.tflite", "blocks/T1.int8_edgetpu.tflite"]),
+        ("edgetpu", "int8_split", ["model.int8_split_edgetpu.tflite"]),
+    ]
+    assert {t.parity for each in results for t in each.timings} == {0}
+    assert all(each.empty_call_ms > 0 for each in results)
+
+    markdown = to_markdown(results)
+    tables = read_tables(markdown)
+    assert "RuntimeVersion(14) (pci /dev/apex_0)" in markdown
+    assert [
+        (row["Precision"], row["Part"], row["Mapped"], row["First to block"])
+        for row in tables["Operators on the Edge TPU"]
+    ] == [
+        ("int8", "total", "1 of 3", "RELU6 in mixer.gate"),
+        ("int8", "T1", "1 of 1", "none"),
+        ("int8_split", "total", "2 of 3", "RELU6 in mixer.gate"),
+    ]
+    assert len(tables["First inference on the Edge TPU"]) == 3
+    loss = tables["Loss from quantization"][0]
+    assert list(loss.values())[2:] == ["PAST THE LIMIT", "head (70%)", "12.0%", "10.0%", "8"]
+    rows = list(csv.DictReader(io.StringIO(to_csv(results))))
+    assert [bool(row["first_ms"]) for row in rows] == [False, False, True, True, True]
+    assert rows[0]["quantization_loss"] == "0.12"
+
+
+def test_blocks_are_timed_where_the_model_failed_and_wrong_outputs_are_noticed(
+    tmp_path, coral_python
+):
+    bundle = int8_bundle(tmp_path / "b", reference_offset=0.5)
+    compiled(bundle, compiler("--fail", "large", "--from-size", "2"))
+    warnings, progress = [], Progress()
+    progress.warn = warnings.append
+    python = coral_with_edge_tpu(tmp_path, coral_python)
+    results = bench([bundle.folder], tmp_path / "out", python=python, progress=progress)
+    assert [t.part for t in results[1].timings] == ["T1"]
+    assert ["before it was compiled" in each for each in warnings] == [True]
+    rows = read_tables(to_markdown(results))["Operators on the Edge TPU"]
+    assert rows[0]["Source"] == "estimate; the compiler failed"
+
+
+def test_no_chip(tmp_path, coral_python):
+    python = coral_with_edge_tpu(tmp_path, coral_python, "STANDIN_UNPLUGGED=1")
+    folder = int8_bundle(tmp_path / "b").folder
+    with pytest.raises(EdgemeterError, match="found no Edge TPU"):
+        bench([folder], tmp_path / "out", python=python, runtimes=["edgetpu"])
+
+
+def test_content_decides_what_is_an_edge_tpu_file(tmp_path):
+    bundle = compiled(int8_bundle(tmp_path / "b"), compiler())
+
+    def runtimes(source, name, named=()):
+        path = shutil.copy(bundle.folder / source, tmp_path / name)
+        lone = bundle_of(path, name, (), tmp_path, SILENT)
+        device = device_with({"tflite": "2.5.0", "edgetpu": "2.5.0"}, named)
+        return [job.backend.name for job in plan_jobs([[lone]], device, (), SILENT)]
+
+    assert runtimes("model.int8_edgetpu.tflite", "plain.tflite") == ["edgetpu"]
+    assert runtimes("model.int8.tflite", "a_edgetpu.tflite") == ["tflite"]
+    with pytest.raises(EdgemeterError, match="no Edge TPU operator"):
+        runtimes("model.int8.tflite", "a_edgetpu.tflite", ["edgetpu"])
+    with pytest.raises(EdgemeterError, match="no Edge TPU operator"):
+        EdgeTpu().runnables(bundle, bundle.manifest.files[:1], {}, tmp_path)

@@ -1,0 +1,161 @@
+"""The tensorrt runtime against the stand-ins, in Python 3.6 with numpy 1.13 and nothing else."""
+
+import csv
+import io
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import edgemeter
+from edgemeter.backends.tensorrt import TensorRt
+from edgemeter.devices.benchmark.bundles import open_bundles
+from edgemeter.devices.benchmark.plan import plan_jobs
+from edgemeter.devices.board.probe import read_facts
+from edgemeter.devices.link.agent import start_agent
+from edgemeter.devices.link.inventory import DeviceSpec
+from edgemeter.errors import EdgemeterError
+from edgemeter.progress import SILENT
+from edgemeter.reports.render.markdown import to_markdown
+from edgemeter.reports.render.spreadsheet import to_csv
+from edgemeter.schemas.bundle import Bundle
+from tests import quick
+from tests.conftest import ROOT
+from tests.devices.bundles import make_bundle
+from tests.quick import bench
+from tests.reports.made_up import device_with, read_tables
+from tests.standins.jetson import builds, jetson
+from tests.standins.programs import standin_program
+
+
+class Norm(nn.Module):
+    def forward(self, x):
+        x = x * 1000
+        return x / (x * x + 1).mean(1, keepdim=True).sqrt()
+
+
+class Net(nn.Module):
+    """Its square overflows float16, and it has two inputs and outputs, and integers."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed, self.norm = nn.Embedding(5, 8), Norm()
+
+    def forward(self, x, token):
+        return self.norm(x + self.embed(token)), x.relu()[:, :3]
+
+
+@pytest.fixture(scope="module")
+def stock():
+    return standin_program("tx1-stock", "python")
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    torch.manual_seed(0)
+    options = {"example_inputs": (torch.randn(1, 8), torch.tensor([3])), "blocks": ["norm"]}
+    folder = tmp_path_factory.mktemp("net") / "bundle"
+    return edgemeter.export_model(Net(), folder, target="jetson-tx1", **options).folder
+
+
+@pytest.mark.parametrize(
+    ("version", "pycuda", "flags", "half_file"),
+    [
+        ("8.0.1.6", False, ["FP16", "STRICT_TYPES"], "model.fp32.onnx"),
+        ("8.2.1.8", True, ["FP16", "OBEY_PRECISION_CONSTRAINTS"], "model.fp32.onnx"),
+        ("10.3.0", False, ["FP16", "OBEY_PRECISION_CONSTRAINTS"], "model.fp32.onnx"),
+        ("11.1.0", True, [], "model.fp16.onnx"),
+    ],
+)
+def test_each_generation(tmp_path, stock, bundle, version, pycuda, flags, half_file):
+    full, half = bench([bundle], tmp_path / "out", python=jetson(tmp_path, stock, version, pycuda))
+    assert [(x.runtime, x.precision) for x in (full, half)] == [
+        ("tensorrt", "fp32"),
+        ("tensorrt", "fp16"),
+    ]
+    assert ("pycuda" if pycuda else "libcudart") in full.device.runtimes["tensorrt"]
+    assert [x.parity < 1e-5 for x in full.timings] == [True, True]
+    assert [x.parity < 5e-3 for x in half.timings] == [True, True]
+    assert half.timings[0].file == half_file
+    made = builds(tmp_path)  # the model and its block in each precision, and the empty model
+    assert [each["flags"] for each in made] == [[], [], flags, flags, []]
+    assert [each["timed_before"] for each in made] == [0, 1, 2, 3, 4]
+    assert {each["workspace"] for each in made} == {512 << 20}
+
+    for timing in half.timings:
+        assert (np.concatenate(timing.without_copies_ms) < np.concatenate(timing.rounds_ms)).all()
+    markdown = to_markdown([full, half])
+    assert len(read_tables(markdown)["Time on the GPU, with and without copies"]) == 4
+    assert "no onnxruntime row" in markdown
+    assert all(row["without_copies_ms"] for row in csv.DictReader(io.StringIO(to_csv([half]))))
+
+
+def test_without_its_pinned_layers_the_model_overflows(tmp_path, stock, bundle):
+    opened = Bundle.open(bundle)
+    sample = opened.sample("T1")
+    with start_agent(DeviceSpec("local", "local", jetson(tmp_path, stock))) as agent:
+        path = agent.upload(bundle / "blocks/T1.fp32.onnx")
+        model = agent.load(TensorRt.runner, path, "the block", precision="fp16")
+        (output,), _ = agent.infer(model, sample.inputs)
+    assert np.abs(output - sample.outputs[0]).max() > 0.5
+
+
+def test_an_engine_is_built_again_only_for_another_gpu_or_version_or_if_damaged(tmp_path, stock):
+    folder = make_bundle(tmp_path / "b")
+
+    def built(**board):
+        bench([folder], tmp_path / "out", python=jetson(tmp_path, stock, **board), fresh=True)
+        return len(builds(tmp_path))
+
+    assert [built(), built(), built(STANDIN_GPU="Other"), built(version="8.0.1")] == [3, 3, 6, 9]
+    for engine in (tmp_path / "cache/engines").glob("*.engine"):
+        engine.write_bytes(engine.read_bytes()[:20])
+    assert built() == 12
+
+
+@pytest.mark.parametrize("version", ["8.2.1.8", "10.3.0"])
+def test_run_saves_engines_that_the_example_runs(tmp_path, stock, version):
+    python, source = jetson(tmp_path, stock, version), make_bundle(tmp_path / "b")
+    options = {"python": python, "save_engines": tmp_path / "engines"}
+    markdown = quick.run(source / "model.fp32.onnx", tmp_path / "out", **options)
+    rows = read_tables(markdown)["Table 1: total time"]
+    assert {row["Runtime"] for row in rows} == {"tensorrt fp32", "tensorrt fp16"}
+    sample = Bundle.open(source).sample("total")
+    np.save(tmp_path / "x.npy", sample.inputs[0])
+    (engine,) = (tmp_path / "engines/local").glob("*.fp16.engine")
+    command = [python, ROOT / "examples/jetson_infer.py", engine, "x.npy", "y.npy"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), sample.outputs[0], atol=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("board", "message"),
+    [
+        ({"STANDIN_REFUSE": "Sqrt"}, "refused Sqrt in module norm: No importer"),
+        ({"STANDIN_FULL": "1"}, r"could not build the engine: Cuda Runtime \(out of memory\)"),
+        ({"version": "7.1.3"}, "too old. Flash JetPack 4.6"),
+    ],
+)
+def test_tensorrts_reasons_reach_the_user(tmp_path, stock, bundle, board, message):
+    with pytest.raises(EdgemeterError, match=message):
+        bench([bundle], tmp_path / "out", python=jetson(tmp_path, stock, **board))
+
+
+def test_which_files_go_to_which_runtime(tmp_path, stock, bundle):
+    with start_agent(DeviceSpec("local", "local", jetson(tmp_path, stock))) as agent:
+        reported = read_facts(agent).versions
+    device = device_with({"onnxruntime": "1.10.0", "tensorrt": "8.2"})
+    device.facts.versions |= reported
+    models = open_bundles([bundle], (), tmp_path, SILENT)
+    assert [(x.backend.name, x.precision) for x in plan_jobs(models, device, (), SILENT)] == [
+        ("onnxruntime", "fp32"),
+        ("tensorrt", "fp32"),
+        ("tensorrt", "fp16"),
+    ]
+    for file in models[0][0].manifest.files:
+        file.precision = "int8"
+    with pytest.raises(EdgemeterError, match="no int8 arithmetic"):
+        plan_jobs(models, replace(device, required=["tensorrt"]), (), SILENT)

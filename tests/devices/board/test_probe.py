@@ -1,0 +1,29 @@
+import platform
+
+import ai_edge_litert
+import onnxruntime
+import pytest
+
+from edgemeter.backends.registry import BACKENDS
+from edgemeter.backends.targets import target_for
+from edgemeter.devices.board.probe import read_facts
+from edgemeter.devices.link.agent import start_agent
+from edgemeter.devices.link.inventory import DeviceSpec
+
+
+@pytest.fixture(scope="module")
+def facts():
+    with start_agent(DeviceSpec("local", "local")) as agent:
+        return read_facts(agent)
+
+
+def test_the_local_machine(facts):
+    assert (facts.python, facts.machine) == (platform.python_version(), platform.machine())
+    assert facts.runtimes == {
+        "onnxruntime": onnxruntime.__version__,
+        "tflite": f"{ai_edge_litert.__version__} (ai_edge_litert)",
+    }
+
+
+def test_todays_runtimes_get_the_host_target(facts):
+    assert [target_for(facts, BACKENDS[name]).name for name in facts.runtimes] == ["host"] * 2

@@ -1,0 +1,111 @@
+"""Promise 2: what release 1 stored opens, whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+
+import edgemeter
+from edgemeter.devices.link.inventory import DeviceSpec, resolve_devices
+from edgemeter.models.loading import load_model
+from edgemeter.options.bench import AccessOptions
+from edgemeter.schemas.bundle import Bundle
+from edgemeter.schemas.checkpoint import ArchitectureSpec
+from edgemeter.schemas.results import Result
+from edgemeter.schemas.search import Ledger
+from edgemeter.search.scoring import CandidateScorer
+from tests.quick import bench
+from tests.release1.interface import holds
+from tests.tasks.frames import write_idx
+from tests.training.tiny import Notes, write_ramps
+
+FILES = Path(__file__).with_name("files")
+FACTORY = "tests.release1.networks:depth"
+
+
+def is_whole(record, text):
+    return holds(json.loads(record.model_dump_json()), json.loads(text))
+
+
+@pytest.mark.parametrize("target", ["host", "coral", "jetson-tx1"])
+def test_a_bundle_is_timed_and_scored(target, tmp_path):
+    bundle = Bundle.open(FILES / "bundles" / target)
+    assert is_whole(bundle.manifest, (bundle.folder / "manifest.json").read_text())
+    results = bench([bundle.folder], tmp_path / "out", data=write_ramps(tmp_path / "ramps", 2))
+    on_a_cpu = {
+        x.path: x for x in bundle.manifest.files if x.format != "edgetpu" and x.precision != "fp16"
+    }
+    errors = {each.file: each.parity for result in results for each in result.timings}
+    assert errors == pytest.approx({path: x.parity for path, x in on_a_cpu.items()}, abs=0.03)
+    stored = Result.load(next((FILES / "results").glob("*.local.onnxruntime.fp32.*")))
+    assert results[0].accuracy.metrics == pytest.approx(stored.accuracy.metrics, rel=1e-3)
+
+
+def test_results_are_reported_with_their_pictures(tmp_path):
+    files = sorted((FILES / "results").iterdir())
+    assert [is_whole(Result.load(each), each.read_text()) for each in files] == [True] * 10
+    markdown = edgemeter.report(FILES / "results", tmp_path / "report.md")
+    for title in ("Operators on the Edge TPU", "with and without copies", "Depth predictions"):
+        assert title in markdown
+
+
+@pytest.mark.parametrize(
+    ("name", "arch"), [("training/best", FACTORY), ("pruned", FACTORY), ("search/supernet", None)]
+)
+def test_a_checkpoint_gives_its_weights(name, arch):
+    path = FILES / f"{name}.safetensors"
+    loaded = load_model(path, arch=arch)
+    torch.testing.assert_close(
+        dict(loaded.module.state_dict()), safetensors.torch.load_file(path), rtol=0, atol=0
+    )
+    with safetensors.safe_open(path, "pt") as file:
+        assert is_whole(loaded.metadata, file.metadata()["edgemeter"])
+    assert loaded.module(torch.zeros(loaded.metadata.input_shape)).isfinite().all()
+
+
+def test_a_training_run_resumes(tmp_path):
+    folder, notes = shutil.copytree(FILES / "training", tmp_path / "run"), Notes()
+    options = {"task": "depth", "output_unit": "m", "batch_size": 4, "learning_rate": 0.02}
+    edgemeter.train(
+        FACTORY,
+        write_ramps(tmp_path / "ramps"),
+        folder,
+        epochs=3,
+        recipe="depth-short",
+        progress=notes,
+        **options,
+    )
+    before, after = (torch.load(each / "state.pt") for each in (FILES / "training", folder))
+    assert "after 2 epochs" in notes.text
+    assert json.loads(after["standing"])["history"][:2] == json.loads(before["standing"])["history"]
+    steps = [each["optimizer"]["state"][0]["step"].item() for each in (before, after)]
+    assert steps[1] == steps[0] * 3 / 2
+
+
+def test_a_genome_builds_its_network():
+    path = FILES / "search/winner.json"
+    assert is_whole(ArchitectureSpec.load(path), path.read_text())
+    genes = json.loads(load_model(path).architecture.config.model_dump_json())
+    assert genes == json.loads(path.read_text())["genes"]
+
+
+def test_a_search_goes_on_from_its_ledger(tmp_path, monkeypatch):
+    folder = shutil.copytree(FILES / "search", tmp_path / "search")
+    text = (folder / "search.json").read_text()
+    assert is_whole(Ledger.load(folder / "search.json"), text)
+    data = write_idx(write_idx(tmp_path / "digits", "train", 200), "t10k", 10)
+    monkeypatch.setattr(CandidateScorer, "_top1", lambda *_: pytest.fail("scored again"))
+    options = {"supernet": folder / "supernet.safetensors", "population": 3, "generations": 1}
+    edgemeter.search_models("vit-small", data, folder, **options)
+    assert json.loads((folder / "search.json").read_text()) == json.loads(text)
+
+
+def test_an_inventory_names_its_devices():
+    assert resolve_devices(["all"], AccessOptions(inventory=FILES / "devices.toml")) == [
+        DeviceSpec("coral", "mendel@coral.example:2222"),
+        DeviceSpec("tx1", "jetson", "~/venv/bin/python", FILES / "lab/ssh_config"),
+        DeviceSpec("here", "local"),
+    ]
