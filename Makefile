@@ -3,14 +3,17 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test test-quick lint
 
 demo: $(VENV)/installed
 	$(BIN)/edgemeter demo
 
 test: $(VENV)/installed-dev
 	tests/standins/setup.sh
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 $(SELECT)
+
+test-quick:
+	$(MAKE) test SELECT='-m "not slow"'
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

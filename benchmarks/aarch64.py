@@ -85,7 +85,7 @@ def share_of_range(found, expected):
 
 def loses_no_more(bundle, file, photos, arm, host):
     frames = open_calibration(photos, bundle.manifest.task, bundle.sample("total").inputs)
-    inputs = [in_layout(frames.read(index), file.inputs) for index in range(PHOTOS)]
+    inputs = [in_layout(frames[index](), file.inputs) for index in range(PHOTOS)]
 
     def outputs(agent, path):
         return np.stack([outputs_of(agent, bundle.folder / path, each)[0] for each in inputs])

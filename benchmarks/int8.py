@@ -17,7 +17,7 @@ from onnxruntime import quantization
 
 from edgemeter.export.formats import FORMATS
 from edgemeter.models.loading import load_model
-from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.images import preprocess
 from edgemeter.tasks.registry import open_dataset, scorer_for
 
 SHAPE = (1, 3, 192, 256)

@@ -16,7 +16,7 @@ from interleaved import onnx_runner, pin_to_one_core, print_header, print_row, r
 from edgemeter import export_model
 from edgemeter.models.loading import load_model
 from edgemeter.schemas.bundle import Bundle
-from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.images import preprocess
 from edgemeter.tasks.registry import open_dataset
 
 KINDS = {"float32": ("fp32",), "quantized": ("int8", "mixed")}

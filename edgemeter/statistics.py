@@ -6,8 +6,9 @@ memory layout. So an interval counts each process once.
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,6 +21,7 @@ OUTLIER_MADS = 14.826  # ten standard deviations, were the samples normal
 MIN_MAD = 0.001  # of the median: a coarse timer can make most samples equal
 
 Interval = tuple[float, float]
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -109,3 +111,12 @@ def _interval_rank(count: int) -> int:
         rank += 1
         outcomes += math.comb(count, rank)
     return rank
+
+
+def pareto_front(items: Iterable[Item], costs: Callable[[Item], tuple[float, float]]) -> list[Item]:
+    """The items that no other beats on both costs, sorted by the first cost."""
+    front: list[Item] = []
+    for item in sorted(items, key=costs):
+        if not front or costs(item)[1] < costs(front[-1])[1]:
+            front.append(item)
+    return front

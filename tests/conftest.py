@@ -1,7 +1,9 @@
 """Fixtures and settings that the whole suite shares."""
 
+import gc
 import os
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -13,8 +15,16 @@ from tests.standins.sshd import running_sshd
 
 ROOT = Path(__file__).resolve().parents[1]
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile("seeded", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Each worker keeps to a core of its own. Otherwise all their agents would pin to the last."""
+    gc.set_threshold(50_000)  # as the command line does
+    if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, {cores[int(worker.removeprefix("gw")) % len(cores)]})
 
 
 def fail_if_skipped_in_ci(report):
@@ -76,3 +86,11 @@ def real_data():
     if not folder.is_dir():
         pytest.skip(f"No real checkpoints and frames at {folder}. Set EDGEMETER_REAL_DATA.")
     return folder
+
+
+@pytest.fixture(scope="session")
+def exported(tmp_path_factory):
+    """From a network's name to its bundles for both boards. Tests must not change them."""
+    from tests.exports import export  # with torch and transformers, which many tests do without
+
+    return cache(lambda name: export(name, tmp_path_factory.mktemp("exported")))

@@ -1,7 +1,12 @@
 """The public functions with the shortest sampling that still gives an interval."""
 
 import edgemeter
+from edgemeter.backends.targets import TARGETS
+from edgemeter.options.export import ExportOptions, LoadOptions
 from edgemeter.options.sampling import Burst, Sampling
+from edgemeter.progress import SILENT
+from edgemeter.workflows.choices import options_for
+from edgemeter.workflows.export import Exporter, load
 
 SAMPLING = Sampling(
     rounds=6,
@@ -20,3 +25,10 @@ def bench(*arguments, sampling=SAMPLING, **options):
 
 def run(*arguments, **options):
     return edgemeter.run(*arguments, sampling=SAMPLING, **options)
+
+
+def export_for_boards(model, folder, **options):
+    """The model's bundles for the Coral and the TX1, from one trace, as `run` would write them."""
+    exporter = Exporter(load(model, LoadOptions(), SILENT))
+    boards, asked = [TARGETS["coral"], TARGETS["jetson-tx1"]], ExportOptions(**options)
+    return [exporter.export(folder / x.name, options_for(x, boards, asked, SILENT)) for x in boards]

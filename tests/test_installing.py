@@ -40,11 +40,12 @@ def test_the_main_job(package, tmp_path):
 
     where = [sys.executable, "-c", "import edgemeter; print(edgemeter.__file__)"]
     assert subprocess.check_output(where, **outside).startswith(str(site))
+    assert len(list(site.glob("edgemeter/demo/weights/*.safetensors"))) == 3
+    shutil.copy(ROOT / "tests/release1/networks.py", tmp_path)
     job = [
         "run",
-        "meta-meter-xxs",
-        "--input-shape",
-        "1x3x64x64",
+        "networks.py:depth",
+        "--blocks=1",
         "--runtime",
         "tflite",
         "--time-budget=0.1",

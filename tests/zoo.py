@@ -8,6 +8,7 @@ from tests.weights import seed_weights
 INPUT_SHAPE = (1, 3, 64, 64)
 _VIT = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "image_size": 64}
 _PYRAMID = {"depths": [1, 1, 1, 1], "hidden_sizes": [8, 16, 24, 32]}
+_TWO_IN_A_ROW = {"depths": [2, 1, 1, 1]}  # residual sums, which must not pass for a transformer
 _HEADS = {"num_attention_heads": [1, 2, 3, 4]}
 
 
@@ -35,7 +36,7 @@ def _depth_anything():
 
 
 ZOO = {
-    "ConvNeXt": lambda: _classifier(hf.ConvNextConfig(**_PYRAMID)),
+    "ConvNeXt": lambda: _classifier(hf.ConvNextConfig(**_PYRAMID | _TWO_IN_A_ROW)),
     "Depth Anything": _depth_anything,
     "EfficientNet": lambda: _classifier(
         hf.EfficientNetConfig(width_coefficient=0.25, depth_coefficient=0.2, hidden_dim=320)
@@ -54,7 +55,9 @@ ZOO = {
     ),
     "PoolFormer": lambda: _classifier(hf.PoolFormerConfig(**_PYRAMID)),
     "PVTv2": lambda: _classifier(hf.PvtV2Config(**_PYRAMID, **_HEADS, image_size=64)),
-    "ResNet": lambda: _classifier(hf.ResNetConfig(**_PYRAMID, embedding_size=8)),
+    "ResNet": lambda: _classifier(
+        hf.ResNetConfig(**_PYRAMID | {"depths": [3, 1, 1, 1]}, embedding_size=8)
+    ),
     "SegFormer": lambda: hf.SegformerForSemanticSegmentation(
         hf.SegformerConfig(**_PYRAMID, **_HEADS, decoder_hidden_size=16, num_labels=5)
     ),

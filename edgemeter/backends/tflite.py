@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from edgemeter.backends.base import Backend, Release
 from edgemeter.export.limits import TfliteLimits
 from edgemeter.schemas.enums import Format
@@ -74,14 +76,8 @@ class Tflite(Backend):
     releases = (LITERT, TFLITE_2_5)
 
     def identity_model(self) -> bytes:
-        import flatbuffers
-        from ai_edge_litert import schema_py_generated as schema
+        from edgemeter.export.tflite.flatbuffer import FlatModel
 
-        tensor, graph, model = schema.TensorT(), schema.SubGraphT(), schema.ModelT()
-        tensor.name, tensor.shape = "x", [1]
-        graph.tensors, graph.inputs, graph.outputs, graph.operators = [tensor], [0], [0], []
-        model.version, model.subgraphs = 3, [graph]
-        model.buffers, model.operatorCodes = [schema.BufferT()], []
-        builder = flatbuffers.Builder()
-        builder.Finish(model.Pack(builder), b"TFL3")
-        return bytes(builder.Output())
+        model = FlatModel()
+        x = model.tensor("x", [1], np.dtype(np.float32))
+        return model.finish([x], [x])

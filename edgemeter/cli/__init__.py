@@ -1,5 +1,6 @@
 """The command line: the only code that prints or exits."""
 
+import gc
 import sys
 
 from edgemeter.cli.commands import app
@@ -10,6 +11,7 @@ INTERRUPTED = 130
 
 def main(**internal: object) -> None:
     """Run the command in sys.argv. `internal` gives values to options that have no flag."""
+    gc.set_threshold(50_000)  # torch's import and tracing make millions of objects that stay
     try:
         app(prog_name="edgemeter", obj=internal)
     except Exception as error:

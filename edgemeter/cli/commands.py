@@ -1,6 +1,7 @@
 """The commands. Each imports its work late, so that `--help` is quick and needs no torch."""
 
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +19,7 @@ from edgemeter.cli.flags import command_line, help_text, with_flags
 from edgemeter.options.bench import BenchOptions, ExternalFileOptions, MeasureOptions, TimingOptions
 from edgemeter.options.export import CompileOptions, ExportOptions, LoadOptions
 from edgemeter.options.report import CompareOptions, ReportOptions
+from edgemeter.options.run import RunOptions
 from edgemeter.options.training import SearchOptions, TrainOptions
 from edgemeter.schemas.bundle import Bundle
 
@@ -38,33 +40,36 @@ RunFolder = Annotated[
 ]
 
 
+def _argument(metavar: str, help: str) -> Any:
+    return Argument(metavar=metavar, help=help)
+
+
+def _command(function: Callable[..., None]) -> None:
+    app.command(function.__name__.removesuffix("_"))(with_flags(function))
+
+
 def _output(metavar: str, help: str) -> Any:
     return Option("-o", "--output", metavar=metavar, help=help)
 
 
-@app.command()
-@with_flags
+@_command
 def run(
-    models: Annotated[list[str], Argument(metavar="MODEL", help=MODEL_HELP)],
+    models: Annotated[list[str], _argument("MODEL", MODEL_HELP)],
     output: RunFolder,
-    loading: LoadOptions,
-    exporting: ExportOptions,
-    measuring: BenchOptions,
-    reporting: ReportOptions,
+    options: RunOptions,
 ) -> None:
     """Export models, measure them on each device, and write DIR/report.md."""
     from edgemeter.reports.render.markdown import opening
     from edgemeter.workflows.run import run_models
 
     with shown_progress() as progress:
-        document = run_models(models, output, loading, exporting, measuring, reporting, progress)
+        document = run_models(models, output, options, progress)
     typer.echo(opening(document), nl=False)
 
 
-@app.command()
-@with_flags
+@_command
 def export(
-    model: Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)],
+    model: Annotated[str, _argument("MODEL", MODEL_HELP)],
     output: Annotated[Path, _output("BUNDLE", "The folder to write.")],
     loading: LoadOptions,
     options: ExportOptions,
@@ -78,12 +83,9 @@ def export(
         typer.echo(file_line(output, file, bundle.manifest.model.from_onnx))
 
 
-@app.command(name="compile")
-@with_flags
-def compile_files(
-    folder: Annotated[
-        Path, Argument(metavar="BUNDLE", help="Exported for coral, with int8 files.")
-    ],
+@_command
+def compile_(
+    folder: Annotated[Path, _argument("BUNDLE", "Exported for coral, with int8 files.")],
     options: CompileOptions,
     timeout: Annotated[
         int, Option("--timeout", metavar="SECONDS", min=1, max=86_400, help="For each file.")
@@ -100,11 +102,10 @@ def compile_files(
             typer.echo(file_line(folder, file))
 
 
-@app.command()
-@with_flags
+@_command
 def bench(
     bundles: Annotated[
-        list[Path], Argument(metavar="BUNDLE_OR_FILE", help="Bundles, or .onnx and .tflite files.")
+        list[Path], _argument("BUNDLE_OR_FILE", "Bundles, or .onnx and .tflite files.")
     ],
     output: Annotated[Path, _output("RESULTS", "The folder to add results to.")],
     external: ExternalFileOptions,
@@ -116,10 +117,9 @@ def bench(
         progress.note(f"Done. For the tables: edgemeter report {shlex.quote(str(output))}")
 
 
-@app.command()
-@with_flags
+@_command
 def report(
-    results: Annotated[list[Path], Argument(metavar="RESULTS", help="Results folders or files.")],
+    results: Annotated[list[Path], _argument("RESULTS", "Results folders or files.")],
     options: ReportOptions,
     output: Annotated[
         Path | None, _output("FILE", "A .md, .html, .csv, .json or .tex. Default: print.")
@@ -131,9 +131,9 @@ def report(
         typer.echo(text, nl=False)
 
 
-@app.command()
+@_command
 def check(
-    file: Annotated[Path, Argument(metavar="FILE", help="Any .onnx or .tflite file.")],
+    file: Annotated[Path, _argument("FILE", "Any .onnx or .tflite file.")],
     target: Annotated[str, Option("--target", metavar="NAME", help=help_text("One of {targets}."))],
 ) -> None:
     """Tell whether a file will load on a board, and list what will not."""
@@ -144,11 +144,10 @@ def check(
     raise typer.Exit(0 if loads else 1)
 
 
-app.command()(with_flags(doctor))
+_command(doctor)
 
 
-@app.command()
-@with_flags
+@_command
 def demo(timing: TimingOptions, output: RunFolder = Path("out/demo")) -> None:
     """Time and score the three XXS models on synthetic rooms. Needs no board, data or network."""
     from edgemeter.demo.running import run_demo
@@ -161,7 +160,7 @@ def demo(timing: TimingOptions, output: RunFolder = Path("out/demo")) -> None:
     typer.echo(f"{opening(document)}\n{caveat}")
 
 
-@app.command()
+@_command
 def models() -> None:
     """List the built-in architectures."""
     from edgemeter.models.registry import ARCHITECTURES, count_parameters
@@ -174,11 +173,10 @@ def models() -> None:
     Console().print(table)
 
 
-@app.command()
-@with_flags
+@_command
 def compare(
-    old: Annotated[Path, Argument(metavar="OLD", help="Results, or a bundle.")],
-    new: Annotated[Path, Argument(metavar="NEW", help="The same kind as OLD.")],
+    old: Annotated[Path, _argument("OLD", "Results, or a bundle.")],
+    new: Annotated[Path, _argument("NEW", "The same kind as OLD.")],
     limits: CompareOptions,
     options: MeasureOptions,
 ) -> None:
@@ -192,12 +190,9 @@ def compare(
     raise typer.Exit(int(any(each.regressed for each in verdicts)))
 
 
-@app.command()
-@with_flags
+@_command
 def train(
-    model: Annotated[
-        str, Argument(metavar="MODEL", help="A built-in name, checkpoint or file.py:factory.")
-    ],
+    model: Annotated[str, _argument("MODEL", "A built-in name, checkpoint or file.py:factory.")],
     data: Annotated[
         Path, Option("--data", metavar="DATA", help="Labelled frames, or photos to distil on.")
     ],
@@ -211,12 +206,9 @@ def train(
         typer.echo(best)
 
 
-@app.command()
-@with_flags
+@_command
 def search(
-    space: Annotated[
-        str, Argument(metavar="SPACE", help="vit, lvt, or their copies vit-small, lvt-small.")
-    ],
+    space: Annotated[str, _argument("SPACE", "vit, lvt, or their copies vit-small, lvt-small.")],
     data: Annotated[Path, Option("--data", metavar="DATA", help="Labelled training photos.")],
     output: Annotated[Path, _output("DIR", "For the supernet and winners.")],
     options: SearchOptions,

@@ -11,7 +11,7 @@ import typer
 
 from edgemeter.backends.registry import BACKENDS
 from edgemeter.backends.targets import TARGETS
-from edgemeter.options.fields import Flag, build, is_group, keyword, leaves
+from edgemeter.options.fields import Flag, build, is_group, is_repeatable, keyword, leaves
 from edgemeter.tasks.registry import TASKS
 
 
@@ -26,7 +26,7 @@ def with_flags(function: Callable[..., None]) -> Callable[..., None]:
         values = {"command": command_line(), **(context.obj or {})}  # options that have no flag
         for _, each in flagged:
             flag, typed = each.metadata["flag"], keywords.pop(each.name)
-            value = flag.parse(flag.name, typed) if flag.parse and typed is not None else typed
+            value = flag.parse(_name(each), typed) if flag.parse and typed is not None else typed
             if value is not None:
                 values[each.name] = value
         function(**{name: build(group, values) for name, group in groups.items()}, **keywords)
@@ -49,13 +49,17 @@ def help_text(text: str) -> str:
     return text.format_map({key: ", ".join(names) for key, names in lists.items()})
 
 
+def _name(each: Any) -> str:
+    return each.metadata["flag"].flag or f"--{each.name.replace('_', '-')}"
+
+
 def _parameter(each: Any, panel: str | None) -> inspect.Parameter:
     flag: Flag = each.metadata["flag"]
-    is_text = flag.parse or flag.repeatable
-    kind = list[str] | None if flag.repeatable else str | None if is_text else each.type
+    is_text = flag.parse or is_repeatable(each)
+    kind = list[str] | None if is_repeatable(each) else str | None if is_text else each.type
     default = None if is_text else each.default
     option = typer.Option(
-        flag.name,
+        _name(each),
         metavar=flag.metavar,
         help=help_text(flag.help),
         rich_help_panel=panel,

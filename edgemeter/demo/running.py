@@ -1,4 +1,4 @@
-"""The demo's job: `run` on the shipped weights, in float32 and int8, on rooms rendered now."""
+"""The demo's job: the shipped weights, in float32 and one in int8, on rooms rendered now."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -6,29 +6,33 @@ from pathlib import Path
 
 import numpy as np
 
+from edgemeter.backends.targets import HOST
 from edgemeter.demo.rendering import write_rooms
+from edgemeter.models.loading import load_model
 from edgemeter.options.bench import BenchOptions
-from edgemeter.options.export import ExportOptions, Int8Options, LoadOptions
-from edgemeter.options.report import ReportOptions
+from edgemeter.options.export import ExportOptions, Int8Options
 from edgemeter.progress import Progress
 from edgemeter.reports.render.document import Document
 from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.dataset import Dataset
 from edgemeter.tasks.depth.scoring import DepthScorer, resize_depth
 from edgemeter.tasks.registry import open_dataset
-from edgemeter.workflows.run import run_models
+from edgemeter.workflows.bench import measure
+from edgemeter.workflows.reuse import export_unless_current
+from edgemeter.workflows.run import write_run_reports
 
 WEIGHTS = Path(__file__).with_name("weights")
 MODELS = ("meter-xxs", "meta-meter-xxs", "pyra-meter-xxs")
-ROOMS = {"train": 48, "test": 48}  # to calibrate on, and to score
-TIME_BUDGET = 8.0  # seconds
+QUANTIZED = "meta-meter-xxs"  # one shows what int8 does, and each takes as long as the rest
+ROOMS = {"train": 32, "test": 24}  # to calibrate on, and to score
+TIME_BUDGET = 4.0  # seconds
 MAP_SIZE = (48, 64)
 _TASK = TaskSpec(name="depth", output_unit="cm")
 
 
 def run_demo(
     output: Path,
-    measuring: BenchOptions,
+    options: BenchOptions,
     progress: Progress,
     models: Sequence[str] = MODELS,
     rooms: Mapping[str, int] = ROOMS,
@@ -37,17 +41,21 @@ def run_demo(
     folder = output / "synthetic-rooms"
     for split, count in rooms.items():
         write_rooms(folder / split, split, count, progress)
-    exporting = ExportOptions(
+    int8 = ExportOptions(
         precisions=["fp32", "int8"], int8=Int8Options(folder / "train", quick=True)
     )
-    timing = replace(measuring.timing, time_budget=measuring.timing.time_budget or TIME_BUDGET)
-    measuring = replace(measuring, data=folder / "test", timing=timing)
-    weights = [WEIGHTS / f"{name}.safetensors" for name in models]
-    document = run_models(
-        weights, output, LoadOptions(), exporting, measuring, ReportOptions(), progress
-    )
+    bundles, modules = [output / "bundles" / f"{name}.{HOST.name}" for name in models], {}
+    for name, bundle in zip(models, bundles, strict=True):
+        model = load_model(WEIGHTS / f"{name}.safetensors")
+        export_unless_current(
+            model, {bundle: int8 if name == QUANTIZED else ExportOptions()}, False, progress
+        )
+        modules[name] = model.module
+    timing = replace(options.timing, time_budget=options.timing.time_budget or TIME_BUDGET)
+    options = replace(options, data=folder / "test", timing=timing)
+    results = measure(bundles, output / "results", options, progress, modules)
     seen, unseen = (open_dataset(folder / split, _TASK) for split in rooms)
-    return document, (
+    return write_run_reports(results, output, None, progress), (
         "The scenes are synthetic: rendered rooms, like those that these weights were trained on. "
         "The scores say nothing of real photos. Always predicting the mean depth map has an RMSE "
         f"of {mean_map_scores(seen, unseen)['rmse_cm']:.2f} cm here."

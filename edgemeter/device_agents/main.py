@@ -1,5 +1,6 @@
 """The agent's entry point: one core, one thread and a clean stdout, before numpy loads."""
 
+import gc
 import os
 import platform
 import sys
@@ -24,6 +25,7 @@ def main() -> None:
         # Without it numpy 1.19.5 dies on a Jetson with "Illegal instruction".
         os.environ.setdefault("OPENBLAS_CORETYPE", "ARMV8")
     watchdog = Watchdog()
+    gc.set_threshold(50_000)  # a runtime's import makes many objects that stay
     # Whatever a runtime prints goes to stderr, and so cannot land inside a reply.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
@@ -37,3 +39,5 @@ def main() -> None:
 
     cache = FileCache(Path(sys.argv[0]).parent / "files")
     Server(cache, core, watchdog).serve(sys.stdin.buffer, replies)
+    if hasattr(gc, "freeze"):  # from Python 3.7 on. The last collection would take up to a second
+        gc.freeze()

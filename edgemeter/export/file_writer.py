@@ -1,28 +1,44 @@
 """Writes a bundle's model files, and verifies each as it reads back."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import onnx
 import onnx_ir as ir
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.export.formats import FORMATS, Predict
-from edgemeter.export.graph.access import UnsupportedOperator
 from edgemeter.export.graph.editing import output_names
+from edgemeter.export.graph.nodes import UnsupportedOperator
 from edgemeter.export.onnx.half import nodes_to_keep, to_half
 from edgemeter.export.parity import FLOAT16_TOLERANCE, FLOAT32_TOLERANCE, parity_error
 from edgemeter.export.pieces import Piece
 from edgemeter.export.quantize.simulation import Inputs
-from edgemeter.export.request import Request
+from edgemeter.options.export import Int8Options
 from edgemeter.progress import Progress
-from edgemeter.schemas.bundle import (
-    ModelFile,
-)
+from edgemeter.schemas.bundle import ModelFile, ModelInfo
 from edgemeter.schemas.enums import Format, Precision
+from edgemeter.schemas.task import TaskSpec
+
+
+@dataclass(frozen=True)
+class Request:
+    """The user's options, settled for one model and one target."""
+
+    model: ModelInfo
+    task: TaskSpec | None
+    target: str
+    limits: Mapping[Format, Any]  # the target's, for each format
+    formats: Sequence[Format]
+    precisions: Sequence[Precision]
+    optional_formats: Sequence[Format]  # of `formats`: left out, with a warning, if they fail
+    frames: Sequence[Inputs]  # real inputs: to calibrate int8 on, and to find overflow in fp16
+    int8: Int8Options
+    classifies: bool  # the first output is a score for each class
 
 
 class _Inexact(EdgemeterError):
@@ -88,8 +104,8 @@ class FileWriter:
         (self.folder / path).write_bytes(content)
 
         content = (self.folder / path).read_bytes()
-        if problems := file_format.problems(content, self.request.limits[format_name]):
-            raise EdgemeterError(f"{path} would not load on {self.request.target}. {problems[0]}")
+        for problem in file_format.problems(content, self.request.limits[format_name]):
+            raise EdgemeterError(f"{path} would not load on {self.request.target}. {problem}")
         runner = file_format.open(content)
         parity = parity_error(runner(piece.sample.inputs), piece.sample.outputs)
         if precision == Precision.FP32 and not parity <= FLOAT32_TOLERANCE:

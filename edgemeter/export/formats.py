@@ -1,19 +1,21 @@
 """Each file format: how it is written, checked against a target, and run on the host."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import onnx
 import onnx_ir as ir
+from ai_edge_litert.schema_py_generated import ModelT
 
-from edgemeter.export.graph.access import dtype_of, shape_of
 from edgemeter.export.graph.evaluation import open_session, run_session
 from edgemeter.export.graph.qparams import qparams_of
-from edgemeter.export.onnx.check import onnx_problems
+from edgemeter.export.graph.values import dtype_of, shape_of
+from edgemeter.export.onnx import check as onnx_check
 from edgemeter.export.onnx.writer import write_onnx
-from edgemeter.export.tflite.check import tflite_problems
+from edgemeter.export.problems import Problem
+from edgemeter.export.tflite.check import find_problems
 from edgemeter.export.tflite.emitter import stored_dtype
 from edgemeter.export.tflite.running import open_tflite
 from edgemeter.export.tflite.writer import write_tflite
@@ -28,7 +30,7 @@ class FileFormat:
     """How files of one format are made and checked, given that format's limits."""
 
     write: Callable[[ir.Graph, Any], bytes]
-    problems: Callable[[bytes, Any], list[str]]
+    problems: Callable[[bytes, Any], Iterable[Problem]]
     open: Callable[[bytes], Predict]
     describe: Callable[[ir.Value, str], TensorSpec]  # an input or output, as the file has it
 
@@ -55,13 +57,15 @@ def _as_in_tflite(value: ir.Value, name: str) -> TensorSpec:
 FORMATS = {
     Format.ONNX: FileFormat(
         write=write_onnx,
-        problems=lambda content, limits: onnx_problems(onnx.load_from_string(content), limits),
+        problems=lambda content, limits: onnx_check.find_problems(
+            onnx.load_from_string(content), limits
+        ),
         open=_open_onnx,
         describe=_as_in_pytorch,
     ),
     Format.TFLITE: FileFormat(
         write=write_tflite,
-        problems=tflite_problems,
+        problems=lambda content, limits: find_problems(ModelT.InitFromPackedBuf(content), limits),
         open=open_tflite,
         describe=_as_in_tflite,
     ),

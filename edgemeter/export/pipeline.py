@@ -6,23 +6,18 @@ from pathlib import Path
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.export.capture.tracing import Captured
-from edgemeter.export.file_writer import FileWriter
-from edgemeter.export.graph.access import UnsupportedOperator
+from edgemeter.export.file_writer import FileWriter, Request
 from edgemeter.export.graph.layers import macs_of
+from edgemeter.export.graph.nodes import UnsupportedOperator
 from edgemeter.export.pieces import Piece, cut_pieces
 from edgemeter.export.quantize.frames import spaced
 from edgemeter.export.quantize.guard import describe_loss
 from edgemeter.export.quantize.quantizer import FOR_TIMING, Quantizer
 from edgemeter.export.quantize.variants import ModelQuantization
-from edgemeter.export.request import Request
 from edgemeter.export.rewrites import simplify
 from edgemeter.files import whole_folder
 from edgemeter.progress import Progress
-from edgemeter.schemas.bundle import (
-    MANIFEST,
-    Bundle,
-    Manifest,
-)
+from edgemeter.schemas.bundle import MANIFEST, Bundle, Manifest
 from edgemeter.schemas.enums import Format, Precision
 
 _PACKAGES = ("edgemeter", "torch", "onnx", "onnxruntime", "ai-edge-litert")

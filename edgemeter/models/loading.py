@@ -116,11 +116,8 @@ def _from_file(
 def _from_genome(path: Path, info: ModelInfo) -> LoadedModel:
     genome = ArchitectureSpec.load(path)
     architecture = architecture_from(genome, path)
-    info.family, info.size, info.trained = (
-        architecture.family,
-        size_label(genome, architecture),
-        False,
-    )
+    info.family, info.size = architecture.family, size_label(genome, architecture)
+    info.trained = False
     return LoadedModel(info, architecture.build(), architecture)
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgemeter.errors import UsageError
-from edgemeter.options import parsing
-from edgemeter.options.fields import Options, internal, option
+from edgemeter.options.fields import Options, internal, option, switch
+from edgemeter.options.parsing import names, shapes
 from edgemeter.options.sampling import Sampling, Timeouts
 
 LOCAL = "local"  # the device that is this machine
@@ -19,9 +19,9 @@ class AccessOptions(Options):
 
     PANEL = "Devices"
 
-    python: str | None = option(None, "--python", "PATH", "The Python to use on the device.")
-    ssh_config: Path | None = option(None, "--ssh-config", "FILE", "In place of ~/.ssh/config.")
-    inventory: Path | None = option(None, "--inventory", "FILE", "In place of ./devices.toml.")
+    python: str | None = option(None, "PATH", "The Python to use on the device.")
+    ssh_config: Path | None = option(None, "FILE", "In place of ~/.ssh/config.")
+    inventory: Path | None = option(None, "FILE", "In place of ./devices.toml.")
     timeouts: Timeouts = internal(Timeouts())
 
 
@@ -31,9 +31,7 @@ class DataOptions(Options):
 
     PANEL = "Data"
 
-    depth_scale: float | None = option(
-        None, "--depth-scale", "N", "The value of one metre in --data, such as 1000."
-    )
+    depth_scale: float | None = option(None, "N", "The value of one metre in --data, such as 1000.")
 
 
 @dataclass(frozen=True)
@@ -43,10 +41,7 @@ class TimingOptions(Options):
     PANEL = "Measure"
 
     time_budget: float | None = option(
-        None,
-        "--time-budget",
-        "SECONDS",
-        "About how long to time on each device. Longer gives tighter intervals.",
+        None, "SECONDS", "About how long to time on each device. Longer gives tighter intervals."
     )
     sampling: Sampling = internal(Sampling())
 
@@ -63,16 +58,15 @@ class MeasureOptions(Options):
 
     devices: Sequence[str] = option(
         (LOCAL,),
-        "--device",
         "DEVICE",
         "local (default), user@host:port or an SSH alias. Repeatable.",
-        repeatable=True,
+        flag="--device",
     )
     runtimes: Sequence[str] | None = option(
-        None, "--runtime", "NAME,...", "Any of {runtimes}.", parse=parsing.names, repeatable=True
+        None, "NAME,...", "Any of {runtimes}.", flag="--runtime", parse=names
     )
-    data: Path | None = option(None, "--data", "DATA", "Labelled frames to score the model on.")
-    max_frames: int | None = option(None, "--max-frames", "N", "Score the first N only.", min=1)
+    data: Path | None = option(None, "DATA", "Labelled frames to score the model on.")
+    max_frames: int | None = option(None, "N", "Score the first N only.", min=1)
     reading: DataOptions = DataOptions()
     timing: TimingOptions = TimingOptions()
     access: AccessOptions = AccessOptions()
@@ -82,14 +76,10 @@ class MeasureOptions(Options):
 class BenchOptions(MeasureOptions):
     """All that decides a benchmark whose results are kept, beside its models."""
 
-    lock_clocks: bool = option(False, "--lock-clocks", None, "Hold the highest clocks. Needs sudo.")
-    fresh: bool = option(False, "--fresh", None, "Redo what an earlier run finished.")
-    runtime_wheels: Path | None = option(
-        None, "--runtime-wheels", "DIR", "Wheels of a runtime that a board lacks."
-    )
-    save_engines: Path | None = option(
-        None, "--save-engines", "DIR", "For the engines that are built on a device."
-    )
+    lock_clocks: bool = switch("Hold the highest clocks. Needs sudo.")
+    fresh: bool = switch("Redo what an earlier run finished.")
+    runtime_wheels: Path | None = option(None, "DIR", "Wheels of a runtime that a board lacks.")
+    save_engines: Path | None = option(None, "DIR", "For the engines that are built on a device.")
     command: str = ""  # stored for reports to quote
 
 
@@ -99,9 +89,8 @@ class ExternalFileOptions(Options):
 
     input_shapes: Sequence[tuple[int, ...]] = option(
         (),
-        "--input-shape",
         "SHAPE",
         "For a file with dynamic inputs. Once per input.",
-        parse=parsing.shapes,
-        repeatable=True,
+        flag="--input-shape",
+        parse=shapes,
     )

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from edgemeter.options import parsing
-from edgemeter.options.fields import Options, option
+from edgemeter.options.fields import Options, option, switch
+from edgemeter.options.parsing import channels, lower, names, shapes, share
 from edgemeter.schemas.enums import Format
 
 
@@ -16,16 +16,12 @@ class LoadOptions(Options):
 
     PANEL = "Model"
 
-    arch: str | None = option(None, "--arch", "ARCH", "A built-in name, or file.py:factory.")
+    arch: str | None = option(None, "ARCH", "A built-in name, or file.py:factory.")
     weights_key: str | None = option(
-        None, "--weights-key", "KEY", "Which of a checkpoint's sets of weights, such as ema."
+        None, "KEY", "Which of a checkpoint's sets of weights, such as ema."
     )
-    allow_pickle: bool = option(
-        False, "--allow-pickle", None, "Load a pickled whole model. Runs its code."
-    )
-    pretrained: bool = option(
-        False, "--pretrained", None, "Fetch METER's NYU weights for built-in names."
-    )
+    allow_pickle: bool = switch("Load a pickled whole model. Runs its code.")
+    pretrained: bool = switch("Fetch METER's NYU weights for built-in names.")
 
 
 @dataclass(frozen=True)
@@ -34,25 +30,13 @@ class TaskOptions(Options):
 
     PANEL = "Task"
 
-    task: str | None = option(
-        None, "--task", "NAME", "What the model does: {tasks}.", parse=parsing.name
-    )
-    output_unit: str | None = option(
-        None, "--output-unit", "m|cm|mm", "The unit of predicted depth.", parse=parsing.name
-    )
+    task: str | None = option(None, "NAME", "What the model does: {tasks}.", parse=lower)
+    output_unit: str | None = option(None, "m|cm|mm", "The unit of predicted depth.", parse=lower)
     mean: Sequence[float] | None = option(
-        None,
-        "--mean",
-        "R,G,B",
-        "Subtracted from 0..1 RGB. Default: ImageNet's.",
-        parse=parsing.channels,
+        None, "R,G,B", "Subtracted from 0..1 RGB. Default: ImageNet's.", parse=channels
     )
     std: Sequence[float] | None = option(
-        None,
-        "--std",
-        "R,G,B",
-        "Divides RGB after that. Default: ImageNet's.",
-        parse=parsing.channels,
+        None, "R,G,B", "Divides RGB after that. Default: ImageNet's.", parse=channels
     )
 
 
@@ -63,18 +47,10 @@ class ResizeOptions(Options):
     PANEL = "Task"
 
     crop: float | str | None = option(
-        None,
-        "--crop",
-        "SHARE|none",
-        "The centre crop for classification. Default: 0.875.",
-        parse=parsing.name,
+        None, "SHARE|none", "The centre crop for classification. Default: 0.875.", parse=lower
     )
     interpolation: str | None = option(
-        None,
-        "--interpolation",
-        "NAME",
-        "bilinear (default), bicubic or nearest.",
-        parse=parsing.name,
+        None, "NAME", "bilinear (default), bicubic or nearest.", parse=lower
     )
 
 
@@ -85,17 +61,13 @@ class Int8Options(Options):
     PANEL = "int8"
 
     calibration: Path | None = option(
-        None, "--calibration", "DATA", "A data set, a folder of photos or an .npy file."
+        None, "DATA", "A data set, a folder of photos or an .npy file."
     )
-    quick: bool = option(False, "--quick", None, "Skip fine-tuning.")
+    quick: bool = switch("Skip fine-tuning.")
     max_loss: float = option(
-        0.1,
-        "--max-loss",
-        "SHARE",
-        "The loss to accept, as 0.1 or 10% (the default).",
-        parse=parsing.share,
+        0.1, "SHARE", "The loss to accept, as 0.1 or 10% (the default).", parse=share
     )
-    seed: int = option(0, "--seed", "N", "The same seed gives the same files.", min=0)
+    seed: int = option(0, "N", "The same seed gives the same files.", min=0)
 
 
 @dataclass(frozen=True)
@@ -104,9 +76,7 @@ class CompileOptions(Options):
 
     PANEL = "int8"
 
-    edgetpu_compiler: str | None = option(
-        None, "--edgetpu-compiler", "CMD", "In place of edgetpu_compiler on PATH."
-    )
+    edgetpu_compiler: str | None = option(None, "CMD", "In place of edgetpu_compiler on PATH.")
 
 
 @dataclass(frozen=True)
@@ -118,38 +88,21 @@ class ExportOptions(Options):
     example_inputs: Any = None
     name: str | None = None
     input_shapes: Sequence[tuple[int, ...]] = option(
-        (),
-        "--input-shape",
-        "SHAPE",
-        "As 1x3x192x256. Once per input.",
-        parse=parsing.shapes,
-        repeatable=True,
+        (), "SHAPE", "As 1x3x192x256. Once per input.", flag="--input-shape", parse=shapes
     )
-    blocks: Sequence[str] = option(
-        (), "--blocks", "GLOB", "Modules to time, or none. Repeatable.", repeatable=True
-    )
-    target: str | None = option(
-        None, "--target", "NAME", "What to write for: {targets}.", parse=parsing.name
-    )
+    blocks: Sequence[str] = option((), "GLOB", "Modules to time, or none. Repeatable.")
+    target: str | None = option(None, "NAME", "What to write for: {targets}.", parse=lower)
     formats: Sequence[str] | None = option(
         None,
-        "--format",
         "NAME,...",
         f"The kinds of file to write: {', '.join(Format)}.",
-        parse=parsing.names,
-        repeatable=True,
+        flag="--format",
+        parse=names,
     )
     precisions: Sequence[str] | None = option(
-        None,
-        "--precision",
-        "NAME,...",
-        "fp32, fp16 (for a GPU) or int8.",
-        parse=parsing.names,
-        repeatable=True,
+        None, "NAME,...", "fp32, fp16 (for a GPU) or int8.", flag="--precision", parse=names
     )
-    classes: Path | None = option(
-        None, "--classes", "FILE", "Each output's class folder, one a line."
-    )
+    classes: Path | None = option(None, "FILE", "Each output's class folder, one a line.")
     meaning: TaskOptions = TaskOptions()
     resize: ResizeOptions = ResizeOptions()
     int8: Int8Options = Int8Options()

@@ -5,7 +5,7 @@ A group is a frozen dataclass whose fields are options or other groups. Users se
 """
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
 from functools import wraps
 from pathlib import Path
@@ -18,18 +18,27 @@ Outcome = TypeVar("Outcome")
 class Flag:
     """How an option is typed on the command line."""
 
-    name: str
     metavar: str | None
     help: str  # {targets}, {tasks} and {runtimes} stand for their lists
+    flag: str | None = None  # where it is not the field's name, as --max-frames is for max_frames
     parse: Callable[[str, Any], Any] | None = None  # (flag, text or texts) -> the value
-    repeatable: bool = False
     min: float | None = None
     max: float | None = None
 
 
-def option(default: Any, name: str, metavar: str | None, help: str, **details: Any) -> Any:
+def option(default: Any, metavar: str | None, help: str, **details: Any) -> Any:
     """A field that is both a keyword and a flag. Any other field is a keyword alone."""
-    return field(default=default, metadata={"flag": Flag(name, metavar, help, **details)})
+    return field(default=default, metadata={"flag": Flag(metavar, help, **details)})
+
+
+def switch(help: str) -> Any:
+    """An option that is off unless its flag is given."""
+    return option(False, None, help)
+
+
+def is_repeatable(each: Field[Any]) -> bool:
+    """Whether an option is a list, of which each use of its flag gives one or more members."""
+    return each.type in (Sequence[str], Sequence[str] | None, Sequence[tuple[int, ...]])
 
 
 def internal(default: Any) -> Any:
@@ -44,10 +53,10 @@ class Options:
 
     def __post_init__(self: Any) -> None:
         for each in fields(self):
-            value, flag = getattr(self, each.name), each.metadata.get("flag")
+            value = getattr(self, each.name)
             if value is not None and each.type == Path | None:
                 object.__setattr__(self, each.name, Path(value))
-            elif isinstance(value, str) and flag and flag.repeatable:
+            elif isinstance(value, str) and is_repeatable(each):
                 object.__setattr__(self, each.name, (value,))
 
 
@@ -69,9 +78,7 @@ def build(group: Any, values: Mapping[str, Any]) -> Any:
     )
 
 
-def with_keywords(
-    **defaults: Any,
-) -> Callable[[Callable[..., Outcome]], Callable[..., Outcome]]:
+def with_keywords(**defaults: Any) -> Callable[[Callable[..., Outcome]], Callable[..., Outcome]]:
     """Replace each parameter that is a group by its options, as keywords with these `defaults`.
 
     Our own code may still pass a group that it has built, under the parameter's name.

@@ -15,7 +15,7 @@ def names(flag: str, texts: Sequence[str]) -> list[str] | None:
     return list(dict.fromkeys(re.findall(r"[^,;\s]+", ",".join(texts).lower()))) or None
 
 
-def name(flag: str, text: str) -> str | None:
+def lower(flag: str, text: str) -> str | None:
     return text.strip().lower() or None
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgemeter.options import parsing
 from edgemeter.options.bench import AccessOptions, DataOptions, TimingOptions
 from edgemeter.options.export import TaskOptions
-from edgemeter.options.fields import Options, internal, option
+from edgemeter.options.fields import Options, internal, option, switch
+from edgemeter.options.parsing import count, lower, shape, share, share_or_path
 
 
 @dataclass(frozen=True)
@@ -16,15 +16,11 @@ class FitOptions(Options):
 
     PANEL = "Training"
 
-    epochs: int | None = option(None, "--epochs", "N", "Default: the recipe's.", min=1)
-    batch_size: int | None = option(
-        None, "--batch-size", "N", "Over all processes. Default: the recipe's.", min=1
-    )
-    learning_rate: float | None = option(
-        None, "--learning-rate", "RATE", "Default: the recipe's.", min=1e-12, max=10
-    )
-    seed: int = option(0, "--seed", "N", "The same seed gives the same run.", min=0, max=2**32)
-    fresh: bool = option(False, "--fresh", None, "Start again, in place of resuming.")
+    epochs: int | None = option(None, "N", "Default: the recipe's.", min=1)
+    batch_size: int | None = option(None, "N", "Over all processes. Default: the recipe's.", min=1)
+    learning_rate: float | None = option(None, "RATE", "Default: the recipe's.", min=1e-12, max=10)
+    seed: int = option(0, "N", "The same seed gives the same run.", min=0, max=2**32)
+    fresh: bool = switch("Start again, in place of resuming.")
     save_every_seconds: float = internal(60.0)
 
 
@@ -34,39 +30,19 @@ class TrainOptions(Options):
 
     PANEL = "Training"
 
-    arch: str | None = option(None, "--arch", "ARCH", "A built-in name, or file.py:factory.")
-    input_shape: Sequence[int] | None = option(
-        None, "--input-shape", "SHAPE", "As 1x3x192x256.", parse=parsing.shape
-    )
-    init: Path | None = option(
-        None, "--init", "CHECKPOINT", "Start from each of its tensors that fits."
-    )
-    teacher: str | None = option(
-        None, "--teacher", "CHECKPOINT", "Learn its outputs, in place of labels."
-    )
-    teacher_arch: str | None = option(None, "--teacher-arch", "ARCH", "Its --arch.")
+    arch: str | None = option(None, "ARCH", "A built-in name, or file.py:factory.")
+    input_shape: Sequence[int] | None = option(None, "SHAPE", "As 1x3x192x256.", parse=shape)
+    init: Path | None = option(None, "CHECKPOINT", "Start from each of its tensors that fits.")
+    teacher: str | None = option(None, "CHECKPOINT", "Learn its outputs, in place of labels.")
+    teacher_arch: str | None = option(None, "ARCH", "Its --arch.")
     prune: float | None = option(
-        None,
-        "--prune",
-        "RATIO",
-        "Remove channels worth this share of the time, then distil.",
-        parse=parsing.share,
+        None, "RATIO", "Remove channels worth this share of the time, then distil.", parse=share
     )
-    recipe: str | None = option(
-        None, "--recipe", "NAME", "Default: the model's.", parse=parsing.name
-    )
-    freeze: Sequence[str] = option(
-        (), "--freeze", "GLOB", "Modules to leave as they are. Repeatable.", repeatable=True
-    )
-    freeze_statistics: bool = option(
-        False, "--freeze-statistics", None, "Keep BatchNorm's means and variances."
-    )
+    recipe: str | None = option(None, "NAME", "Default: the model's.", parse=lower)
+    freeze: Sequence[str] = option((), "GLOB", "Modules to leave as they are. Repeatable.")
+    freeze_statistics: bool = switch("Keep BatchNorm's means and variances.")
     validation: float | str | Path = option(
-        0.1,
-        "--validation",
-        "SHARE|DATA",
-        "Held out of DATA (10%), or other frames.",
-        parse=parsing.share_or_path,
+        0.1, "SHARE|DATA", "Held out of DATA (10%), or other frames.", parse=share_or_path
     )
     fit: FitOptions = FitOptions()
     reading: DataOptions = DataOptions()
@@ -83,17 +59,11 @@ class LatencyOptions(Options):
 
     PANEL = "Measure"
 
-    device: str | None = option(None, "--device", "DEVICE", "Where to time candidates.")
-    max_latency: float | None = option(
-        None, "--max-latency", "MS", "The winner's longest time there."
-    )
-    runtime: str | None = option(
-        None, "--runtime", "NAME", "Default: the device's first.", parse=parsing.name
-    )
-    precision: str | None = option(
-        None, "--precision", "NAME", "fp32 (default), fp16 or int8.", parse=parsing.name
-    )
-    samples: int = option(60, "--samples", "N", "Candidates to time for the predictor.", max=1000)
+    device: str | None = option(None, "DEVICE", "Where to time candidates.")
+    max_latency: float | None = option(None, "MS", "The winner's longest time there.")
+    runtime: str | None = option(None, "NAME", "Default: the device's first.", parse=lower)
+    precision: str | None = option(None, "NAME", "fp32 (default), fp16 or int8.", parse=lower)
+    samples: int = option(60, "N", "Candidates to time for the predictor.", max=1000)
     timing: TimingOptions = TimingOptions()
     access: AccessOptions = AccessOptions()
     finalists: int = internal(5)  # the most accurate candidates that are timed together
@@ -106,22 +76,12 @@ class SearchOptions(Options):
 
     PANEL = "Search"
 
-    supernet: Path | None = option(None, "--supernet", "FILE", "In place of training one.")
-    method: str = option(
-        "adaptive", "--method", "NAME", "adaptive (default), plain or random.", parse=parsing.name
-    )
-    population: int = option(
-        50, "--population", "N", "New candidates in a generation.", min=2, max=10_000
-    )
-    generations: int = option(20, "--generations", "N", "After the random one.", min=0, max=1000)
-    score_frames: int = option(
-        1000, "--score-frames", "N", "Validation frames for each candidate.", min=1
-    )
-    min_parameters: int | None = option(
-        None, "--min-parameters", "N", "As 3M.", parse=parsing.count
-    )
-    max_parameters: int | None = option(
-        None, "--max-parameters", "N", "As 6.5M.", parse=parsing.count
-    )
+    supernet: Path | None = option(None, "FILE", "In place of training one.")
+    method: str = option("adaptive", "NAME", "adaptive (default), plain or random.", parse=lower)
+    population: int = option(50, "N", "New candidates in a generation.", min=2, max=10_000)
+    generations: int = option(20, "N", "After the random one.", min=0, max=1000)
+    score_frames: int = option(1000, "N", "Validation frames for each candidate.", min=1)
+    min_parameters: int | None = option(None, "N", "As 3M.", parse=count)
+    max_parameters: int | None = option(None, "N", "As 6.5M.", parse=count)
     fit: FitOptions = FitOptions()
     latency: LatencyOptions = LatencyOptions()

@@ -12,6 +12,7 @@ from edgemeter.schemas.search import Latency
 from edgemeter.search.evolution import TRIES, Scored
 from edgemeter.search.predictor import Predictor
 from edgemeter.search.spaces import Genome, Space
+from edgemeter.statistics import pareto_front
 
 UNSEEN_SHARE = 1 / 3  # of the sample, to judge the predictor by
 MAX_ROUNDS = 4
@@ -22,6 +23,9 @@ class Timed:
     genome: Genome
     accuracy: float
     time: Latency
+
+    def costs(self) -> tuple[float, float]:
+        return self.time.median_ms, -self.accuracy
 
 
 def draw_sample(space: Space, count: int, admits: Callable[[Genome], bool]) -> list[Genome]:
@@ -55,7 +59,7 @@ def measure_finalists(
 ) -> list[Timed]:
     """The most accurate, until one is within the limit; and some along the predicted front."""
     limit_ms, count = options.max_latency or math.inf, options.finalists
-    front = [ranking[at] for at in front_of([(predictor(x), score) for x, score in ranking])]
+    front = pareto_front(ranking, lambda each: (predictor(each[0]), -each[1]))
     chosen, timed = front[:: max(1, -(-len(front) // options.front_points))], {}
     for round_number in range(MAX_ROUNDS):
         best = ranking[round_number * count :][:count]
@@ -66,15 +70,6 @@ def measure_finalists(
             break
         chosen = []
     return list(timed.values())
-
-
-def front_of(points: Sequence[tuple[float, float]]) -> list[int]:
-    """Of (time, accuracy) points, those that beat all faster ones; the fastest first."""
-    front: list[int] = []
-    for at in sorted(range(len(points)), key=lambda at: (points[at][0], -points[at][1])):
-        if not front or points[at][1] > points[front[-1]][1]:
-            front.append(at)
-    return front
 
 
 def best_within(timed: Sequence[Timed], limit_ms: float) -> Timed | None:

@@ -12,9 +12,10 @@ from matplotlib.ticker import MaxNLocator
 from edgemeter.files import write_figure, write_whole
 from edgemeter.reports.render.markdown import escape
 from edgemeter.search.evolution import Scored, Strategy, frequencies, ranked
-from edgemeter.search.limit import Timed, front_of
+from edgemeter.search.limit import Timed
 from edgemeter.search.predictor import describe_errors
 from edgemeter.search.spaces import Space
+from edgemeter.statistics import pareto_front
 
 GENES_ACROSS = 5
 
@@ -117,9 +118,8 @@ def _front(found: Findings) -> Figure:
     figure = Figure(figsize=(7, 3.5), layout="constrained")
     axes, points = figure.subplots(), [(x.time.median_ms, x.accuracy) for x in found.timed]
     axes.plot(*np.transpose(points), ".", color="0.7", label="measured")
-    axes.step(
-        *np.transpose([points[at] for at in front_of(points)]), "o-", where="post", label="front"
-    )
+    front = pareto_front(points, lambda point: (point[0], -point[1]))
+    axes.step(*np.transpose(front), "o-", where="post", label="front")
     if found.limit_ms < math.inf:
         axes.axvline(found.limit_ms, color="C3", linestyle="--", label="limit")
     axes.set(xlabel="Latency [ms]", ylabel="Validation top-1")

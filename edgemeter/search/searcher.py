@@ -14,20 +14,14 @@ from edgemeter.progress import Progress
 from edgemeter.schemas.checkpoint import ArchitectureSpec, CheckpointMetadata
 from edgemeter.schemas.search import LEDGER, Latency, Ledger
 from edgemeter.search.evolution import Strategy, evolve, ranked
-from edgemeter.search.limit import (
-    Timed,
-    best_within,
-    draw_sample,
-    fit_predictor,
-    front_of,
-    measure_finalists,
-)
+from edgemeter.search.limit import Timed, best_within, draw_sample, fit_predictor, measure_finalists
 from edgemeter.search.measuring import CandidateTimer, Setting
 from edgemeter.search.predictor import describe_errors
 from edgemeter.search.report import Findings, SavedCandidate, summary, write_report
 from edgemeter.search.scoring import CandidateScorer
 from edgemeter.search.spaces import Genome
 from edgemeter.search.supernet import Supernet
+from edgemeter.statistics import pareto_front
 from edgemeter.tasks.dataset import Reader
 from edgemeter.training.distributed import DistributedContext
 
@@ -86,15 +80,13 @@ class Searcher:
         )
         sampled = map(Timed, sample, self._score(sample), times)
         found.timed = list({self._space.key(x.genome): x for x in [*sampled, *finalists]}.values())
-        front = front_of([(each.time.median_ms, each.accuracy) for each in found.timed])
+        front = pareto_front(found.timed, Timed.costs)
         winner = best_within(found.timed, limit_ms)
-        text = self._finish(
-            found, winner.genome if winner else None, [found.timed[at].genome for at in front]
-        )
+        text = self._finish(found, winner.genome if winner else None, [x.genome for x in front])
         if winner is None:
             raise EdgemeterError(
                 f"No candidate met {limit_ms:g} ms as {setting}: the fastest of those measured "
-                f"took {found.timed[front[0]].time.median_ms:.3g} ms. Run again with a higher "
+                f"took {front[0].time.median_ms:.3g} ms. Run again with a higher "
                 f"--max-latency; {self._folder} keeps the supernet, the scores and the times."
             )
         return text

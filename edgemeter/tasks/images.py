@@ -1,4 +1,4 @@
-"""Finding, reading and resizing pictures."""
+"""Finds, reads and resizes pictures, and turns a photo into a model's input."""
 
 import math
 import os
@@ -14,6 +14,7 @@ from PIL import Image, ImageOps
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.mistaken_files import mistaken_for
+from edgemeter.schemas.task import TaskSpec
 
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".ppm", ".pgm", ".tif", ".tiff")
 DEPTH_MAP_NAME = re.compile(r"(^|_)depth(_?\d+)?\.(png|pgm|tiff?)$", re.IGNORECASE)
@@ -129,3 +130,23 @@ def photos_in(folder: Path) -> list[Path]:
         for path in files_in(folder)
         if path.suffix.lower() in PHOTO_SUFFIXES and not DEPTH_MAP_NAME.search(path.name)
     ]
+
+
+def preprocess(photo: np.ndarray, task: TaskSpec, input_shape: Sequence[int]) -> np.ndarray:
+    """(h, w, 3) uint8 -> (1, 3, H, W) float32, resized and normalised."""
+    if len(input_shape) != 4 or tuple(input_shape[:2]) != (1, 3):
+        raise EdgemeterError(
+            f"Cannot feed photos to an input of shape {'x'.join(map(str, input_shape))}. "
+            "Export the model with --input-shape 1x3xHxW."
+        )
+    height, width = input_shape[2:]
+    if task.crop is None:
+        resized = [resize(photo[..., at], height, width, task.interpolation) for at in range(3)]
+    else:
+        cropped = resize_and_crop(photo, height, width, task.crop, task.interpolation)
+        resized = list(cropped.transpose(2, 0, 1).astype(np.float32))
+    planes = [
+        (plane / 255 - mean) / std
+        for plane, mean, std in zip(resized, task.mean, task.std, strict=True)
+    ]
+    return np.stack(planes)[np.newaxis]

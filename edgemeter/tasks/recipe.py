@@ -37,7 +37,7 @@ class Recipe:
     drop_path: float = 0.0  # for the built-in transformers
     max_gradient_norm: float | None = None
     frozen_statistics: bool = False  # of BatchNorm
-    hint_weight: float = 0.0  # of a teacher's inner features, against the task's loss
+    hint_weight: float = 1.0  # of a teacher's inner features, against the task's loss
 
     def adjusted(self, epochs: int | None, batch_size: int | None, rate: float | None) -> "Recipe":
         batch_size = batch_size or self.batch_size

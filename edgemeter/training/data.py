@@ -17,8 +17,8 @@ from edgemeter.options.training import TrainOptions
 from edgemeter.progress import Progress
 from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.dataset import Frame, Label, Reader
+from edgemeter.tasks.images import preprocess
 from edgemeter.tasks.objective import Objective
-from edgemeter.tasks.preprocessing import preprocess
 from edgemeter.tasks.registry import open_dataset, training_photos
 from edgemeter.training.augmenting import cutmix, mixup, random_view
 

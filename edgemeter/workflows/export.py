@@ -14,11 +14,11 @@ from edgemeter.export.capture.block_finding import find_transformer_blocks
 from edgemeter.export.capture.blocks import match_modules
 from edgemeter.export.capture.onnx_source import OnnxSource
 from edgemeter.export.capture.tracing import Captured, capture_module
-from edgemeter.export.graph.access import UnsupportedOperator
+from edgemeter.export.file_writer import Request
+from edgemeter.export.graph.nodes import UnsupportedOperator
 from edgemeter.export.pipeline import check_destination, write_bundle
 from edgemeter.export.quantize.frames import LazyFrames
 from edgemeter.export.quantize.simulation import Inputs
-from edgemeter.export.request import Request
 from edgemeter.fingerprints import fingerprint
 from edgemeter.models.examples import Examples
 from edgemeter.models.loading import LoadedModel, load_model
@@ -144,11 +144,11 @@ class Exporter:
         if path is None:
             return ()
         data = open_calibration(path, spec, captured.sample.inputs)
-        if Precision.INT8 in precisions and data.count < ENOUGH_FRAMES:
+        if Precision.INT8 in precisions and len(data) < ENOUGH_FRAMES:
             self._progress.warn(
-                f"{path} has only {data.count} frames. int8 does best with a few hundred."
+                f"{path} has only {len(data)} frames. int8 does best with a few hundred."
             )
-        return LazyFrames(data.read, range(data.count))
+        return LazyFrames(lambda index: data[index](), range(len(data)))
 
 
 def _capture(
@@ -187,7 +187,7 @@ def _with_real_inputs(
     calibration: Path | None, task: TaskSpec | None, examples: list[np.ndarray]
 ) -> list[np.ndarray]:
     """A quantized file's error on noise says nothing, so the bundle's sample is a real frame."""
-    return open_calibration(calibration, task, examples).read(0) if calibration else examples
+    return open_calibration(calibration, task, examples)[0]() if calibration else examples
 
 
 def _choose_blocks(

@@ -16,7 +16,7 @@ from edgemeter.models.loading import LoadedModel
 from edgemeter.options.bench import BenchOptions
 from edgemeter.options.export import ExportOptions, LoadOptions
 from edgemeter.options.fields import with_keywords
-from edgemeter.options.report import ReportOptions
+from edgemeter.options.run import RunOptions
 from edgemeter.progress import SILENT, Progress
 from edgemeter.reports.analysis.comparison import choose_baseline
 from edgemeter.reports.analysis.loading import arrange
@@ -38,10 +38,7 @@ def run(
     models: Model | Sequence[Model],
     output: str | Path,
     *,
-    loading: LoadOptions,
-    exporting: ExportOptions,
-    measuring: BenchOptions,
-    reporting: ReportOptions,
+    options: RunOptions,
     progress: Progress = SILENT,
 ) -> str:
     """Write bundles/, results/, report.md, .html and .csv in `output`; return the Markdown.
@@ -52,27 +49,24 @@ def run(
     is raised.
     """
     given = [models] if isinstance(models, Model) else models
-    return render_markdown(
-        run_models(given, Path(output), loading, exporting, measuring, reporting, progress)
-    )
+    return render_markdown(run_models(given, Path(output), options, progress))
 
 
 def run_models(
-    models: Sequence[Model],
-    output: Path,
-    loading: LoadOptions,
-    exporting: ExportOptions,
-    measuring: BenchOptions,
-    reporting: ReportOptions,
-    progress: Progress,
+    models: Sequence[Model], output: Path, options: RunOptions, progress: Progress
 ) -> Document:
     """As `run`, with its options built. Whatever can be refused is, before a file is written."""
+    exporting, measuring, baseline = (
+        options.exporting,
+        options.measuring,
+        options.reporting.baseline,
+    )
     if output.exists() and not output.is_dir():
         raise EdgemeterError(f"Cannot write into {output}: it is a file. Name a folder.")
     for backend in BACKENDS.values():
         backend.tools(exporting)
-    loaded = _load_all(models, loading, progress)
-    choose_baseline([model.info for model in loaded], reporting.baseline)
+    loaded = _load_all(models, options.loading, progress)
+    choose_baseline([model.info for model in loaded], baseline)
     _check_data(loaded, exporting, measuring, progress)
     specs = resolve_devices(measuring.devices, measuring.access)
     for name in {x for each in required_runtimes(specs, measuring.runtimes) for x in each}:
@@ -97,9 +91,9 @@ def run_models(
     try:
         results = measure(bundles, output / "results", measuring, progress, modules, (), devices)
     except MeasurementsFailed as failure:
-        write_run_reports(failure.results, output, reporting.baseline, progress)
+        write_run_reports(failure.results, output, baseline, progress)
         raise
-    return write_run_reports(results, output, reporting.baseline, progress)
+    return write_run_reports(results, output, baseline, progress)
 
 
 def write_run_reports(

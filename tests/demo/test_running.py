@@ -8,7 +8,7 @@ from edgemeter.demo import running
 from edgemeter.demo.rendering import write_rooms
 from edgemeter.models.loading import load_model
 from edgemeter.schemas.task import TaskSpec
-from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.images import preprocess
 from edgemeter.tasks.registry import open_dataset, scorer_for
 from tests.cli.calls import call
 

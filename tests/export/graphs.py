@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from edgemeter.backends.targets import TARGETS
 from edgemeter.export.formats import FORMATS
-from edgemeter.export.graph.access import dtype_of, shape_of
 from edgemeter.export.graph.builder import Builder, new_graph, new_value
 from edgemeter.export.graph.editing import set_outputs
 from edgemeter.export.graph.evaluation import open_session, run_session
+from edgemeter.export.graph.values import dtype_of, shape_of
 from edgemeter.export.onnx.serialize import serialize
 from edgemeter.export.parity import parity_error
 from edgemeter.export.rewrites import simplify
@@ -61,7 +61,7 @@ class Case(Builder):
                 content = self.files[target.name, name] = FORMATS[name].write(
                     self.graph, target.limits[name]
                 )
-                assert FORMATS[name].problems(content, target.limits[name]) == []
+                assert list(FORMATS[name].problems(content, target.limits[name])) == []
                 actual = FORMATS[name].open(content)(inputs)
                 assert parity_error(actual, self.expected) < tolerance, (target.name, name)
         return Counter(node.op_type for node in self.graph)

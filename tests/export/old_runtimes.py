@@ -6,6 +6,7 @@ import subprocess
 import numpy as np
 
 from edgemeter.export.parity import parity_error
+from edgemeter.schemas.enums import Precision
 
 SCRIPT = """
 import pickle, sys
@@ -68,10 +69,10 @@ class OldRuntimes:
         assert not isinstance(answer, str), answer
         return [np.frombuffer(data, dtype).reshape(shape) for data, dtype, shape in answer]
 
-    def errors(self, bundle):
+    def errors(self, bundle, precisions=tuple(Precision)):
         """Each file's error against the original, by its path in the bundle."""
         errors = {}
-        for file in bundle.manifest.files:
+        for file in (each for each in bundle.manifest.files if each.precision in precisions):
             sample, content = bundle.sample(file.part), (bundle.folder / file.path).read_bytes()
             outputs = self.run(file.format, content, sample.inputs)
             errors[file.path] = parity_error(outputs, sample.outputs)

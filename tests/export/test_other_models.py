@@ -7,28 +7,21 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
-from edgemeter import export_model
 from edgemeter.export.parity import parity_error
 from tests import idioms, zoo
 from tests.export.graphs import tflite_operators
+from tests.exports import by_model, errors_in
+from tests.quick import export_for_boards
 
-BOARDS = ["coral", "jetson-tx1"]
 CONVOLUTIONAL = {"ConvNeXt", "EfficientNet", "MobileNetV2", "PoolFormer", "ResNet"}
 
 
-def float32_error(old_runtimes, bundle):
-    """fp16 files must run too, and not overflow. Rounding may move a step such as floor."""
-    errors = old_runtimes.errors(bundle)
-    assert max(errors.values()) < float("inf")
-    return max(error for path, error in errors.items() if ".fp32." in path)
-
-
-@pytest.mark.parametrize("name", zoo.ZOO)
-@pytest.mark.parametrize("board", BOARDS)
-def test_transformers_models(name, board, tmp_path, old_runtimes):
+@pytest.mark.parametrize("name", by_model(zoo.ZOO))
+def test_transformers_models(name, exported, old_runtimes):
     model = zoo.build(name)
-    bundle = export_model(model, tmp_path / "b", input_shapes=[zoo.INPUT_SHAPE], target=board)
-    assert float32_error(old_runtimes, bundle) < 1e-4
+    bundle, tx1 = exported(name)
+    assert max(errors_in(old_runtimes, ["fp32"], bundle, tx1).values()) < 1e-4
+    assert max(errors_in(old_runtimes, ["fp16"], tx1).values()) < 2e-2
 
     # The comparison means something only if the output depends on the input.
     sample = bundle.sample("total")
@@ -36,18 +29,18 @@ def test_transformers_models(name, board, tmp_path, old_runtimes):
         other = tree_leaves(model(-torch.tensor(sample.inputs[0])))[0].numpy()
     assert parity_error([other], sample.outputs[:1]) > 0.02
 
-    if board == "coral" and name in CONVOLUTIONAL:
+    if name in CONVOLUTIONAL:
         operators = tflite_operators((bundle.folder / "model.fp32.tflite").read_bytes())
         assert "TRANSPOSE" not in dict(operators)
 
 
 @pytest.mark.parametrize("kind", idioms.idioms())
-@pytest.mark.parametrize("board", BOARDS)
-def test_pytorch_idioms(kind, board, tmp_path, old_runtimes):
+def test_pytorch_idioms(kind, tmp_path, old_runtimes):
     model = idioms.Side(idioms.idioms()[kind])
-    bundle = export_model(model, tmp_path / "b", input_shapes=[idioms.INPUT_SHAPE], target=board)
-    assert len(bundle.sample("total").outputs) == len(model.functions)
-    assert float32_error(old_runtimes, bundle) < 1e-5
+    bundles = export_for_boards(model, tmp_path, input_shapes=[idioms.INPUT_SHAPE])
+    assert {len(each.sample("total").outputs) for each in bundles} == {len(model.functions)}
+    assert max(errors_in(old_runtimes, ["fp32"], *bundles).values()) < 1e-5
+    assert max(errors_in(old_runtimes, ["fp16"], *bundles).values()) < 2e-3
 
 
 def test_the_manual_lists_exactly_the_tested_models():

@@ -9,7 +9,6 @@ import torch
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
-from edgemeter import export_model
 from edgemeter.errors import EdgemeterError
 from edgemeter.models.asb import config
 from edgemeter.models.asb.lvt import Lvt
@@ -18,6 +17,7 @@ from edgemeter.models.asb.parts import pool_features
 from edgemeter.models.asb.vit import Vit
 from edgemeter.models.loading import load_model
 from edgemeter.models.registry import ARCHITECTURES, count_parameters, skeleton_of
+from tests.quick import export_for_boards
 from tests.weights import seed_weights, seeded_builtin
 
 
@@ -165,9 +165,7 @@ def test_the_pyramid_gives_four_maps_and_the_last_has_the_broad_term():
 )
 def test_they_run_in_the_boards_runtimes(name, blocks, tmp_path, old_runtimes):
     torch.save(seeded_builtin(ARCHITECTURES[name]).state_dict(), tmp_path / "seeded.pt")
-    for target in ("coral", "jetson-tx1"):
-        options = {"target": target, "precisions": ["fp32"]}
-        bundle = export_model(tmp_path / "seeded.pt", tmp_path / target, **options)
+    for bundle in export_for_boards(tmp_path / "seeded.pt", tmp_path, precisions=["fp32"]):
         errors = old_runtimes.errors(bundle)
         assert (bundle.manifest.model.arch, len(errors)) == (name, 1 + blocks)
         assert max(errors.values()) < 1e-4

@@ -9,8 +9,9 @@ import transformers
 from onnx import helper, numpy_helper
 from torch import nn
 
-from edgemeter import EdgemeterError, bench, export_model
+from edgemeter import EdgemeterError, export_model
 from edgemeter.models.loading import load_model
+from tests.quick import bench
 
 ONNX_ONLY = {"formats": ["onnx"]}
 LAYERS = """

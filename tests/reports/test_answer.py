@@ -2,12 +2,13 @@ import math
 
 import pytest
 
+from edgemeter.reports.analysis.choices import badness, total_ms
 from edgemeter.reports.analysis.loading import arrange
-from edgemeter.reports.pictures.accuracy import pareto_front
 from edgemeter.reports.render.answer import answer_lines
 from edgemeter.reports.render.document import compose
 from edgemeter.reports.render.markdown import opening, to_markdown
 from edgemeter.schemas.bundle import QuantizationLoss
+from edgemeter.statistics import pareto_front
 from tests.reports.made_up import read_tables, result
 from tests.reports.study import study
 
@@ -44,7 +45,10 @@ def test_without_scores_a_file_must_follow_its_model(loss, chosen):
 
 def test_the_pareto_front_has_what_nothing_beats():
     points = [(30, 40), (10, 60), (20, 61), (25, 50), (25, 55)]
-    front = pareto_front([result(f"{ms}/{rmse}", ms, rmse_cm=rmse) for ms, rmse in points])
+    front = pareto_front(
+        [result(f"{ms}/{rmse}", ms, rmse_cm=rmse) for ms, rmse in points],
+        lambda x: (total_ms(x), badness(x)),
+    )
     assert [each.model.name for each in front] == ["10/60", "25/50", "30/40"]
 
 

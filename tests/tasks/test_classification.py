@@ -11,9 +11,9 @@ from edgemeter.options.fields import build
 from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.classification.class_list import ClassList
 from edgemeter.tasks.dataset import Label
-from edgemeter.tasks.images import photos_in
-from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.images import photos_in, preprocess
 from edgemeter.tasks.registry import open_dataset, scorer_for, settle_task
+from tests.quick import bench
 
 CLASSIFY = TaskSpec(name="classification")
 
@@ -119,10 +119,8 @@ def test_a_subset_of_the_classes_is_scored_by_the_list(tmp_path):
         edgemeter.export_model(strongest_channel, tmp_path / name, classes=classes, **options)
         for name, classes in [("listed", tmp_path / "list"), ("unlisted", None)]
     )
-    (result,) = edgemeter.bench(
-        [listed.folder], tmp_path / "a", data=data, runtimes=["onnxruntime"]
-    )
+    (result,) = bench([listed.folder], tmp_path / "a", data=data, runtimes=["onnxruntime"])
     assert result.accuracy.metrics == {"top1": 0.75, "top5": 1.0}
     with pytest.raises(EdgemeterError, match="--classes FILE"):
-        edgemeter.bench([unlisted.folder], tmp_path / "b", data=data)
+        bench([unlisted.folder], tmp_path / "b", data=data)
     assert not (tmp_path / "b").exists()

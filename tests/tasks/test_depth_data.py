@@ -11,7 +11,7 @@ from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks import images
 from edgemeter.tasks.calibration import open_calibration
 from edgemeter.tasks.depth.lists import MAX_LIST_BYTES
-from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.images import preprocess
 from edgemeter.tasks.registry import data_files, open_dataset
 
 DEPTH = TaskSpec(name="depth", output_unit="cm")
@@ -68,7 +68,7 @@ def assert_frames(dataset, indices=(0, 1, 2)):
 def assert_calibrates(path, indices=(0, 1, 2)):
     data = open_calibration(path, DEPTH, EXAMPLE)
     expected = [[preprocess(PHOTOS[index], DEPTH, (1, 3, 6, 8))] for index in indices]
-    np.testing.assert_array_equal([data.read(index) for index in range(data.count)], expected)
+    np.testing.assert_array_equal([read() for read in data], expected)
 
 
 @pytest.mark.parametrize(

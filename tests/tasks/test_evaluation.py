@@ -7,7 +7,7 @@ from PIL import Image
 
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.schemas.task import TaskSpec
-from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.images import preprocess
 from edgemeter.tasks.registry import open_dataset
 from tests.tasks.frames import write_pairs
 

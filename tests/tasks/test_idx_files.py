@@ -34,4 +34,4 @@ def test_training_never_falls_back_on_the_test_files(tmp_path):
 
 def test_calibration_takes_the_training_images(tmp_path):
     write_idx(write_idx(tmp_path, "train", 7), "t10k", 4)
-    assert open_calibration(tmp_path, TASK, [np.zeros((1, 3, 8, 8), np.float32)]).count == 7
+    assert len(open_calibration(tmp_path, TASK, [np.zeros((1, 3, 8, 8), np.float32)])) == 7

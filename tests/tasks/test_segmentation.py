@@ -91,4 +91,4 @@ def test_it_trains_and_is_scored_on_the_device(tmp_path):
 
 def test_calibration_takes_the_training_photos_and_no_label_map(tmp_path):
     root = write_ade(tmp_path, {"training": 3, "validation": 2})
-    assert open_calibration(root, TASK, [np.zeros((1, 3, 8, 8), np.float32)]).count == 3
+    assert len(open_calibration(root, TASK, [np.zeros((1, 3, 8, 8), np.float32)])) == 3

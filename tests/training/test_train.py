@@ -136,12 +136,17 @@ def test_two_processes_equal_one(ramps, tmp_path, capsys):
 def test_mixed_precision_learns_as_float32_does(ramps, tmp_path, monkeypatch):
     options = {**tiny.AS_DEPTH, "epochs": 12, "learning_rate": 0.02, "recipe": "depth-short"}
     edgemeter.train(tiny.DEPTH, ramps, tmp_path / "full", **options)
+    still = options | {"epochs": 1, "learning_rate": 1e-12}  # the same weights all along
+    edgemeter.train(tiny.DEPTH, ramps, tmp_path / "still", **still)
     halved = DistributedContext(torch.device("cpu"), mixed_precision=True)
     monkeypatch.setattr(train_module, "distributed_context", lambda: nullcontext(halved))
     edgemeter.train(tiny.DEPTH, ramps, tmp_path / "half", **options)
+    edgemeter.train(tiny.DEPTH, ramps, tmp_path / "still-half", **still)
     full, half = column(tmp_path / "full", "loss"), column(tmp_path / "half", "loss")
-    assert half != full
-    assert half[-1] < half[0] / 2
+    # It lags by the few steps that the scaler skips while it finds its scale.
+    assert min(half) < min(full[: len(full) // 2]) < full[0] / 3
+    exact, rounded = (column(tmp_path / each, "loss") for each in ("still", "still-half"))
+    assert exact != rounded == pytest.approx(exact, rel=1e-3)
 
 
 def test_meter_starts_and_teaches_a_pyra_meter(tmp_path):

@@ -18,7 +18,7 @@ from edgemeter.schemas.bundle import WHOLE_MODEL, Bundle, Manifest
 from edgemeter.schemas.results import Accuracy, Preview
 from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.dataset import Dataset
-from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.images import preprocess
 from edgemeter.tasks.previews import previewed_frames
 from edgemeter.tasks.registry import open_dataset, scorer_for, task_named
 

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from edgemeter.export.capture.blocks import module_paths
-from edgemeter.export.graph.access import is_constant, operand, operands, origin_of, shape_of
+from edgemeter.export.graph.nodes import operand, operands, origin_of
+from edgemeter.export.graph.values import is_constant, shape_of
 
 _PRODUCTS = ("MatMul", "Gemm", "Einsum")
 _POOLS = ("AveragePool", "MaxPool", "GlobalAveragePool")

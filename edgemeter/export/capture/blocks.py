@@ -9,9 +9,10 @@ import numpy as np
 import onnx_ir as ir
 
 from edgemeter.errors import UsageError
-from edgemeter.export.graph.access import is_constant, operands, origin_of
 from edgemeter.export.graph.editing import extract
 from edgemeter.export.graph.evaluation import open_session, run_session
+from edgemeter.export.graph.nodes import operands, origin_of
+from edgemeter.export.graph.values import is_constant
 from edgemeter.export.onnx.serialize import serialize
 from edgemeter.schemas.bundle import Sample
 

@@ -12,9 +12,10 @@ import onnx_ir as ir
 
 from edgemeter.errors import EdgemeterError, UsageError, first_line
 from edgemeter.export.capture.tracing import Captured, does_not_run
-from edgemeter.export.graph.access import OPSET, Shape
 from edgemeter.export.graph.evaluation import open_session, run_session
+from edgemeter.export.graph.nodes import OPSET
 from edgemeter.export.graph.reading import read_graph
+from edgemeter.export.graph.values import Shape
 from edgemeter.schemas.bundle import Sample
 
 

@@ -16,8 +16,8 @@ from edgemeter.errors import EdgemeterError, first_line
 from edgemeter.export.capture.calling import INNER, FlatCall, host_module, host_tensor
 from edgemeter.export.capture.exporter_speed import quick_exporter
 from edgemeter.export.capture.translations import TRANSLATIONS
-from edgemeter.export.graph.access import OPSET
 from edgemeter.export.graph.editing import set_outputs
+from edgemeter.export.graph.nodes import OPSET
 from edgemeter.export.graph.reading import read_graph
 from edgemeter.quiet import quietly
 from edgemeter.schemas.bundle import Sample

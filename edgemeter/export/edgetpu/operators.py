@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from edgemeter.export.tflite.check import BUILTINS, EDGE_TPU_CUSTOM, OMITTED
+from edgemeter.export.tflite.check import EDGE_TPU_CUSTOM, OMITTED, listed, operator_name, text_of
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,13 @@ class Operator:
 
 def operators_of(model: schema.ModelT) -> list[Operator]:
     graph = model.subgraphs[0]
-    ends = {*_listed(graph.inputs), *_listed(graph.outputs)}
+    ends = {*listed(graph.inputs), *listed(graph.outputs)}
     tensors = [_tensor(model, each, index in ends) for index, each in enumerate(graph.tensors)]
     return [
         Operator(
-            name=_name(model.operatorCodes[each.opcodeIndex]),
-            inputs=[tensors[index] for index in _listed(each.inputs) if index != OMITTED],
-            outputs=[tensors[index] for index in _listed(each.outputs)],
+            name=operator_name(model.operatorCodes[each.opcodeIndex]),
+            inputs=[tensors[index] for index in listed(each.inputs) if index != OMITTED],
+            outputs=[tensors[index] for index in listed(each.outputs)],
             options=each.builtinOptions,
         )
         for each in graph.operators or ()
@@ -62,25 +62,14 @@ def uses_edge_tpu(model: schema.ModelT) -> bool:
     return any(each.name == EDGE_TPU_CUSTOM for each in operators_of(model))
 
 
-def _listed(vector: Any) -> list[int]:
-    return [] if vector is None else [int(each) for each in vector]
-
-
-def _name(code: schema.OperatorCodeT) -> str:
-    number = max(code.builtinCode, code.deprecatedBuiltinCode)
-    if number == schema.BuiltinOperator.CUSTOM and code.customCode:
-        return code.customCode.decode(errors="replace")
-    return BUILTINS.get(number, f"Builtin {number}")
-
-
 def _tensor(model: schema.ModelT, tensor: schema.TensorT, boundary: bool) -> Tensor:
     data = model.buffers[tensor.buffer].data if tensor.buffer else None
-    zero_points = _listed(tensor.quantization.zeroPoint) if tensor.quantization else []
+    zero_points = listed(tensor.quantization.zeroPoint) if tensor.quantization else []
     return Tensor(
-        name=(tensor.name or b"").decode(errors="replace"),
-        shape=tuple(_listed(tensor.shape)),
+        name=text_of(tensor.name),
+        shape=tuple(listed(tensor.shape)),
         type=tensor.type,
-        dynamic=-1 in _listed(tensor.shapeSignature),
+        dynamic=-1 in listed(tensor.shapeSignature),
         data=data if data is not None and len(data) else None,
         zero_point=zero_points[0] if zero_points else 0,
         boundary=boundary,

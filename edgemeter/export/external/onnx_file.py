@@ -3,18 +3,17 @@
 from pathlib import Path
 
 import onnx
-import onnxruntime
 from google.protobuf.message import DecodeError, EncodeError
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.export.external.base import ExternalFile, Input
+from edgemeter.export.graph.evaluation import open_session
 from edgemeter.export.limits import OnnxLimits
 from edgemeter.export.onnx.check import all_nodes, all_weights, find_problems, real_inputs, shape_of
 from edgemeter.export.problems import Problem
 from edgemeter.schemas.enums import Format, Precision
 
 QUANTIZED = {"DequantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul"}
-FATAL_ONLY = 4  # onnxruntime's log level
 
 
 class OnnxFile(ExternalFile):
@@ -46,10 +45,7 @@ class OnnxFile(ExternalFile):
         ]
 
     def load_here(self) -> None:
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level = FATAL_ONLY
-        onnxruntime.InferenceSession(self.path, options, providers=["CPUExecutionProvider"])
+        open_session(self.path, optimize=False)
 
     def notes(self) -> list[str]:
         if not self._external:

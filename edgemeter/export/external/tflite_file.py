@@ -11,7 +11,7 @@ from edgemeter.export.edgetpu.operators import uses_edge_tpu
 from edgemeter.export.external.base import ExternalFile, Input
 from edgemeter.export.limits import TfliteLimits
 from edgemeter.export.problems import Problem
-from edgemeter.export.tflite.check import find_problems
+from edgemeter.export.tflite.check import find_problems, listed, text_of
 from edgemeter.schemas.edgetpu import EdgeTpuMapping
 from edgemeter.schemas.enums import Format, Precision
 
@@ -31,8 +31,7 @@ class TfliteFile(ExternalFile):
         try:
             self._model = schema.ModelT.InitFromPackedBuf(content)
             graph = self._model.subgraphs[0]
-            indices = () if graph.inputs is None else graph.inputs
-            self.inputs = [_input(graph.tensors[index]) for index in indices]
+            self.inputs = [_input(graph.tensors[index]) for index in listed(graph.inputs)]
             half = any(each.type == schema.TensorType.FLOAT16 for each in graph.tensors)
             quantized = any(map(_is_quantized, graph.tensors))
             self.compiled = uses_edge_tpu(self._model)
@@ -71,7 +70,7 @@ def _is_quantized(tensor: schema.TensorT) -> bool:
 def _input(tensor: schema.TensorT) -> Input:
     lengths = tensor.shape if tensor.shapeSignature is None else tensor.shapeSignature
     return Input(
-        name=(tensor.name or b"").decode(errors="replace"),
+        name=text_of(tensor.name),
         shape=() if lengths is None else tuple(int(n) if n >= 0 else None for n in lengths),
         dtype="float32" if _is_quantized(tensor) else DTYPES.get(tensor.type, "object"),
     )

@@ -1,30 +1,33 @@
 """Adding nodes to the graph. Shapes are inferred, and nodes on constants are computed at once."""
 
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any, cast
 
 import numpy as np
 import onnx
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
+from edgemeter.export.graph.evaluation import evaluate, node_proto
+from edgemeter.export.graph.nodes import (
     OPSET,
     Origin,
-    Shape,
     UnsupportedOperator,
-    array_of,
     attributes,
-    dtype_of,
-    is_constant,
     operand,
     origin_of,
     producer,
+)
+from edgemeter.export.graph.qparams import qparams_of, set_qparams
+from edgemeter.export.graph.values import (
+    Shape,
+    array_of,
+    dtype_of,
+    is_constant,
     rank_of,
     shape_of,
     size_of,
 )
-from edgemeter.export.graph.evaluation import evaluate, node_proto
-from edgemeter.export.graph.qparams import qparams_of, set_qparams
 
 Operand = ir.Value | np.ndarray | float | Sequence[int] | None
 
@@ -50,6 +53,12 @@ def constant(content: np.ndarray | float | Sequence[int], dtype: Any = None) -> 
     value = new_value(array.shape, array.dtype)
     value.const_value = ir.Tensor(array)
     return value
+
+
+def _attribute(name: str, value: Any) -> ir.Attr:
+    """Lists of integers are the commonest, and onnx_ir is slow to recognise them."""
+    is_ints = isinstance(value, list | tuple) and all(isinstance(x, int) for x in value)
+    return ir.AttrInt64s(name, value) if is_ints else ir.convenience.convert_attribute(name, value)
 
 
 class Builder:
@@ -86,7 +95,9 @@ class Builder:
             return [constant(x) for x in evaluate(op_type, arrays, count, **attributes)]
         like = like or self._infer(op_type, values, attributes, count)
         outputs = [new_value(*each) for each in like]
-        node = ir.node(op_type, values, attributes, outputs=outputs)
+        node = ir.Node(
+            "", op_type, values, list(starmap(_attribute, attributes.items())), outputs=outputs
+        )
         node.meta["origin"] = self.origin
         if op_type in ("Reshape", "Transpose") and values[0] is not None:
             set_qparams(outputs[0], qparams_of(values[0]))

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import dtype_of, is_read, operands, shape_of
 from edgemeter.export.graph.builder import Builder, new_graph, new_value
+from edgemeter.export.graph.nodes import operands
+from edgemeter.export.graph.values import dtype_of, is_read, shape_of
 
 _OUTPUT_NAMES = "output_names"
 

@@ -1,13 +1,14 @@
 """Computing on the host: one node on constants, or a whole ONNX model."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
 
-from edgemeter.export.graph.access import OPSET
+from edgemeter.export.graph.nodes import OPSET
 
 # The commonest cases, where starting a runtime would cost a hundred times more than the work.
 _IN_NUMPY: dict[str, Callable[..., np.ndarray]] = {
@@ -21,7 +22,7 @@ _IN_NUMPY: dict[str, Callable[..., np.ndarray]] = {
 }
 
 
-def open_session(model: bytes, optimize: bool = True) -> onnxruntime.InferenceSession:
+def open_session(model: bytes | Path, optimize: bool = True) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # errors arrive as exceptions
     options.intra_op_num_threads = 1  # the same sums in the same order on any host

@@ -7,18 +7,16 @@ from typing import Self
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
+from edgemeter.export.graph.builder import constant
+from edgemeter.export.graph.nodes import attribute, operand, result
+from edgemeter.export.graph.values import (
     array_of,
-    attribute,
     is_constant,
     is_float,
-    operand,
     rank_of,
-    result,
     shape_of,
     size_of,
 )
-from edgemeter.export.graph.builder import constant
 
 LAYERS = ("Conv", "ConvTranspose", "Linear")
 
@@ -109,3 +107,8 @@ def macs_of(node: ir.Node) -> int:
     if node.op_type == "MatMul":
         return size_of(result(node)) * shape_of(operand(node))[-1]
     return 0
+
+
+def merging_pays(first_macs: int, second_macs: int, merged_macs: int) -> bool:
+    """Whether two layers in a row are exported as one. Pruning counts on the same rule."""
+    return merged_macs <= first_macs + second_macs

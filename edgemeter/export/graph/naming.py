@@ -4,7 +4,7 @@ from collections import Counter
 
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import origin_of
+from edgemeter.export.graph.nodes import origin_of
 
 
 class Names:

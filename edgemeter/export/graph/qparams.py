@@ -10,7 +10,8 @@ from typing import Self
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import array_of, is_constant, operands
+from edgemeter.export.graph.nodes import operands
+from edgemeter.export.graph.values import array_of, is_constant
 
 INT8_MIN, INT8_MAX = -128, 127
 # TFLite's int8 kernels for these cannot rescale: inputs and result share one grid.

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
-    Origin,
+from edgemeter.export.graph.builder import Builder, constant, new_graph, new_value
+from edgemeter.export.graph.editing import own_constant, set_outputs
+from edgemeter.export.graph.nodes import Origin, UnsupportedOperator, attributes
+from edgemeter.export.graph.values import (
     Shape,
-    UnsupportedOperator,
     array_of,
-    attributes,
     dtype_of,
     ints_of,
     is_constant,
@@ -22,8 +22,6 @@ from edgemeter.export.graph.access import (
     shape_of,
     size_of,
 )
-from edgemeter.export.graph.builder import Builder, constant, new_graph, new_value
-from edgemeter.export.graph.editing import own_constant, set_outputs
 
 _SUBGRAPHS = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
 _STATISTICS_OUTPUTS = ("LayerNormalization", "MaxPool")  # exporters declare more than is read

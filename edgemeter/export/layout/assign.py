@@ -2,9 +2,10 @@
 
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import dtype_of, origin_of, rank_of, shape_of
 from edgemeter.export.graph.builder import new_value
 from edgemeter.export.graph.editing import output_names, set_outputs
+from edgemeter.export.graph.nodes import origin_of
+from edgemeter.export.graph.values import dtype_of, rank_of, shape_of
 from edgemeter.export.layout import operators, products
 from edgemeter.export.layout.orders import whole_axes
 from edgemeter.export.layout.placer import Placer, Rules

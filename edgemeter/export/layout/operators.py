@@ -5,23 +5,25 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
-    array_of,
+from edgemeter.export.graph.builder import Operand
+from edgemeter.export.graph.editing import own_constant
+from edgemeter.export.graph.nodes import (
     attribute,
     attributes,
-    dtype_of,
-    ints_of,
-    is_constant,
     operand,
     operands,
     optional_operand,
-    rank_of,
     result,
+)
+from edgemeter.export.graph.values import (
+    array_of,
+    dtype_of,
+    ints_of,
+    is_constant,
+    rank_of,
     shape_of,
     size_of,
 )
-from edgemeter.export.graph.builder import Operand
-from edgemeter.export.graph.editing import own_constant
 from edgemeter.export.layout import orders
 from edgemeter.export.layout.orders import Digit, Order, size, whole_axes
 from edgemeter.export.layout.placer import Placer

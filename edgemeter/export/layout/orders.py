@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from edgemeter.export.graph.access import Shape
+from edgemeter.export.graph.values import Shape
 
 
 class Digit(NamedTuple):

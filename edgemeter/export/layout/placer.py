@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import array_of, is_constant, shape_of, size_of
 from edgemeter.export.graph.builder import Builder, constant, new_graph
+from edgemeter.export.graph.values import array_of, is_constant, shape_of, size_of
 from edgemeter.export.layout.orders import Order, joined, refined, whole_axes
 from edgemeter.export.layout.transposes import transpose_steps
 

@@ -2,18 +2,9 @@
 
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
-    attribute,
-    is_constant,
-    only_consumer,
-    operand,
-    operands,
-    rank_of,
-    result,
-    shape_of,
-    size_of,
-)
 from edgemeter.export.graph.layers import channel_axis, is_layer, is_pointwise
+from edgemeter.export.graph.nodes import attribute, only_consumer, operand, operands, result
+from edgemeter.export.graph.values import is_constant, rank_of, shape_of, size_of
 from edgemeter.export.layout import orders
 from edgemeter.export.layout.operators import as_in_pytorch, emit, feature_map, parameters
 from edgemeter.export.layout.orders import Digit, Order, size, whole_axes

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from edgemeter.export.graph.access import Shape
+from edgemeter.export.graph.values import Shape
 
 Step = tuple[Shape, tuple[int, ...]]  # reshape to this, then transpose by that
 _Run = tuple[int, ...]

@@ -11,10 +11,6 @@ _STANDARD = ("", "ai.onnx")
 _ONNXRUNTIME_DOMAINS = ("ai.onnx.ml", "com.microsoft")
 
 
-def onnx_problems(model: onnx.ModelProto, limits: OnnxLimits) -> list[str]:
-    return [str(each) for each in find_problems(model, limits)]
-
-
 def find_problems(model: onnx.ModelProto, limits: OnnxLimits) -> Iterator[Problem]:
     opset = next((each.version for each in model.opset_import if each.domain in _STANDARD), 0)
     if opset > limits.opset:

@@ -5,18 +5,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
-    array_of,
-    dtype_of,
-    is_constant,
-    is_float,
-    operand,
-    result,
-    shape_of,
-)
 from edgemeter.export.graph.builder import Builder, constant, new_graph, new_value
 from edgemeter.export.graph.editing import output_names, own_constant, set_outputs
 from edgemeter.export.graph.layers import Weights, is_layer
+from edgemeter.export.graph.nodes import operand, result
 from edgemeter.export.graph.qparams import (
     INT8_MIN,
     QuantParams,
@@ -25,6 +17,7 @@ from edgemeter.export.graph.qparams import (
     qparams_for_constant,
     qparams_of,
 )
+from edgemeter.export.graph.values import array_of, dtype_of, is_constant, is_float, shape_of
 from edgemeter.export.rewrites.arithmetic import clip_bounds
 
 

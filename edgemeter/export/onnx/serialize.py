@@ -6,16 +6,10 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
-    OPSET,
-    array_of,
-    attributes,
-    is_constant,
-    shape_of,
-    unsupported,
-)
 from edgemeter.export.graph.editing import output_names
 from edgemeter.export.graph.naming import Names
+from edgemeter.export.graph.nodes import OPSET, attributes, unsupported
+from edgemeter.export.graph.values import array_of, is_constant, shape_of
 
 
 def serialize(graph: ir.Graph, opset: int = OPSET, ir_version: int = 9) -> onnx.ModelProto:

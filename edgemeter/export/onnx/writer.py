@@ -4,20 +4,18 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
-    array_of,
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.editing import clone, drop_if_unread, replace
+from edgemeter.export.graph.nodes import (
     attribute,
-    is_constant,
     operand,
     operands,
     private_producer,
     result,
-    shape_of,
     unsupported,
 )
-from edgemeter.export.graph.builder import Builder
-from edgemeter.export.graph.editing import clone, drop_if_unread, replace
 from edgemeter.export.graph.qparams import is_integer
+from edgemeter.export.graph.values import array_of, is_constant, shape_of
 from edgemeter.export.layout.assign import assign_layouts
 from edgemeter.export.layout.placer import Rules
 from edgemeter.export.limits import OnnxLimits

@@ -10,14 +10,9 @@ import numpy as np
 import onnx_ir as ir
 from scipy.cluster.hierarchy import DisjointSet
 
-from edgemeter.export.graph.access import (
-    attribute,
-    operands,
-    producer,
-    result,
-    shape_of,
-)
 from edgemeter.export.graph.layers import Weights, channel_axis, is_layer
+from edgemeter.export.graph.nodes import attribute, operands, producer, result
+from edgemeter.export.graph.values import shape_of
 from edgemeter.export.quantize.stats import ChannelStats, channel_axes
 
 _COMMUTING = (

@@ -7,7 +7,7 @@ import onnx_ir as ir
 import torch
 from torch import Tensor
 
-from edgemeter.export.graph.access import operand, origin_of
+from edgemeter.export.graph.nodes import operand, origin_of
 from edgemeter.export.graph.qparams import qparams_of
 from edgemeter.export.quantize.simulation import Inputs, Simulation
 

@@ -5,20 +5,9 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
-    attribute,
-    dtype_of,
-    ints_of,
-    is_constant,
-    operand,
-    operands,
-    producer,
-    rank_of,
-    result,
-    shape_of,
-    size_of,
-)
 from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.nodes import attribute, operand, operands, producer, result
+from edgemeter.export.graph.values import dtype_of, ints_of, is_constant, rank_of, shape_of, size_of
 from edgemeter.export.quantize.stats import ChannelStats
 from edgemeter.export.rewrites.engine import Replacement, Rule, rule
 

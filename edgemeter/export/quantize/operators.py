@@ -9,42 +9,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from edgemeter.export.graph.access import (
-    attribute,
-    attributes,
-    ints_of,
-    is_constant,
-    is_float,
-    operand,
-    rank_of,
-    result,
-    shape_of,
-)
 from edgemeter.export.graph.evaluation import evaluate
+from edgemeter.export.graph.nodes import attribute, attributes, operand, result
+from edgemeter.export.graph.values import ints_of, is_constant, is_float, rank_of, shape_of
 from edgemeter.export.rewrites.movement import slice_of
 
+_SAME_NAME = "Abs Add Div Erf Exp Log MatMul Mul Reciprocal Relu Sigmoid Sqrt Sub Tanh Where"
 _PLAIN: dict[str, Callable[..., Tensor]] = {
-    "Abs": torch.abs,
-    "Add": torch.add,
-    "Dequantize": lambda x: x,
-    "Div": torch.div,
-    "Erf": torch.erf,
-    "Exp": torch.exp,
+    **{each: getattr(torch, each.lower()) for each in _SAME_NAME.split()},
+    **dict.fromkeys(("Quantize", "Dequantize"), lambda x: x),
     "Linear": functional.linear,
-    "Log": torch.log,
-    "MatMul": torch.matmul,
     "Max": torch.maximum,
     "Min": torch.minimum,
-    "Mul": torch.mul,
-    "Quantize": lambda x: x,
-    "Reciprocal": torch.reciprocal,
-    "Relu": torch.relu,
     "Rsqrt": lambda x: x.clamp(min=1e-20).rsqrt(),  # on a grid, a small variance can become 0
-    "Sigmoid": torch.sigmoid,
-    "Sqrt": torch.sqrt,
-    "Sub": torch.sub,
-    "Tanh": torch.tanh,
-    "Where": torch.where,
 }
 _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "ReduceMax": torch.amax,

@@ -5,20 +5,11 @@ from collections.abc import Collection
 import onnx_ir as ir
 from scipy.cluster.hierarchy import DisjointSet
 
-from edgemeter.export.graph.access import (
-    array_of,
-    dtype_of,
-    is_constant,
-    is_float,
-    only_consumer,
-    operand,
-    operands,
-    result,
-    shape_of,
-)
 from edgemeter.export.graph.builder import Builder
 from edgemeter.export.graph.layers import LAYERS, Weights, is_layer
+from edgemeter.export.graph.nodes import only_consumer, operand, operands, result
 from edgemeter.export.graph.qparams import KEEP_QPARAMS, QuantParams
+from edgemeter.export.graph.values import array_of, dtype_of, is_constant, is_float, shape_of
 from edgemeter.export.rewrites.arithmetic import clip_bounds
 
 # TFLite's kernels prescribe these.

@@ -9,9 +9,9 @@ import onnx_ir as ir
 import torch
 
 from edgemeter.export.formats import FORMATS, Predict
-from edgemeter.export.graph.access import OPSET, unsupported
 from edgemeter.export.graph.editing import clone
 from edgemeter.export.graph.layers import Weights, macs_of
+from edgemeter.export.graph.nodes import OPSET, unsupported
 from edgemeter.export.limits import OnnxLimits, TfliteLimits
 from edgemeter.export.onnx.writer import write_onnx
 from edgemeter.export.quantize import forms
@@ -59,7 +59,7 @@ _CLEARLY_WORSE = 1.5
 class Quantized:
     graph: ir.Graph
     groups: list[list[ir.Value]]  # values that share a grid
-    stats: dict[ir.Value, ChannelStats]
+    unrounded: ir.Graph  # the same nodes in float, with their biases as they were
     places: dict[ir.Node, int]  # each node's place in the graph before borders were marked
 
 
@@ -97,8 +97,7 @@ class Quantizer:
         """int8 from input to output. Raises UnsupportedOperator where that cannot be."""
         graph = clone(self._balanced)
         # Balancing has not touched what norms and divisions read.
-        twins = zip(_values(self._balanced), _values(graph), strict=True)
-        stats = {copy: self._stats[value] for value, copy in twins if value in self._stats}
+        stats = _moved(self._stats, self._balanced, graph)
         roots = [forms.divide_by_root, forms.root_rule(stats)]
         apply_rules(graph, [forms.norm_rule(stats), *roots])
         apply_rules(graph, [forms.attend_to_centred_values, forms.long_reduction_in_two, *_TIDYING])
@@ -116,14 +115,11 @@ class Quantizer:
     def _calibrated(self, graph: ir.Graph, integer: set[ir.Node], integer_ends: bool) -> Quantized:
         places = {node: place for place, node in enumerate(graph)}
         groups = sharing_qparams(mark_borders(graph, integer, integer_ends))
-        stats, few = (
-            collect_stats(graph, self._sample),
-            spaced(self.frames, self.effort.bias_frames),
-        )
+        unrounded, few = clone(graph), spaced(self.frames, self.effort.bias_frames)
         means = layer_means(graph, few)
-        choose_qparams(graph, groups, stats, self._sample)
+        choose_qparams(graph, groups, self._sample)
         self._correct_biases_if_safe(graph, means, few)
-        return Quantized(graph, groups, stats, places)
+        return Quantized(graph, groups, unrounded, places)
 
     def _correct_biases_if_safe(
         self, graph: ir.Graph, means: dict[ir.Node, torch.Tensor], frames: Sequence[Inputs]
@@ -149,6 +145,7 @@ class Quantizer:
         """Tunes `start` in place, and returns a copy of how it was before."""
         before, macs = clone(start.graph), sum(map(macs_of, start.graph))
         steps = min(self.effort.tuning_steps, max(_MIN_STEPS, int(_TUNING_MACS / (macs or 1))))
+        stats = _moved(collect_stats(start.unrounded, self._sample), start.unrounded, start.graph)
         samples = DistillationSamples(self.reference, self.frames, seed)
 
         def next_sample(step: int) -> tuple[Inputs, Sequence[np.ndarray]]:
@@ -156,9 +153,15 @@ class Quantizer:
             return next(samples)
 
         with torch.enable_grad():
-            fine_tune(start.graph, start.groups, start.stats, next_sample, steps)
+            fine_tune(start.graph, start.groups, stats, next_sample, steps)
         return before
 
 
-def _values(graph: ir.Graph) -> list[ir.Value]:
-    return [*graph.inputs, *(value for node in graph for value in node.outputs)]
+def _moved(
+    stats: dict[ir.Value, ChannelStats], graph: ir.Graph, copy: ir.Graph
+) -> dict[ir.Value, ChannelStats]:
+    """A graph's stats, keyed by the values of its copy."""
+    own, twins = (
+        [*x.inputs, *(value for node in x for value in node.outputs)] for x in (graph, copy)
+    )
+    return {twin: stats[value] for value, twin in zip(own, twins, strict=True) if value in stats}

@@ -1,5 +1,6 @@
 """Choosing each grid by the error that it causes, and taking the mean of that error out."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,12 +9,13 @@ import onnx_ir as ir
 import torch
 from torch import Tensor
 
-from edgemeter.export.graph.access import operand, producer, result, size_of
 from edgemeter.export.graph.layers import Weights, channel_axis, is_layer
+from edgemeter.export.graph.nodes import operand, producer, result
 from edgemeter.export.graph.qparams import QuantParams, is_integer, qparams_of, set_qparams
+from edgemeter.export.graph.values import size_of
 from edgemeter.export.quantize.partition import fixed_qparams
 from edgemeter.export.quantize.simulation import Inputs, Simulation
-from edgemeter.export.quantize.stats import ChannelStats, channel_means
+from edgemeter.export.quantize.stats import Range, channel_means, collect_ranges, in_memory_order
 from edgemeter.export.rewrites.arithmetic import ACTIVATIONS, clip_bounds
 
 _BINS = 2048
@@ -27,14 +29,10 @@ _OUT_OF_STEP = 1.12
 _CLIPPING_WEIGHT = 6  # unseen frames reach further, and large values tend to carry the meaning
 
 
-def choose_qparams(
-    graph: ir.Graph,
-    groups: list[list[ir.Value]],
-    stats: dict[ir.Value, ChannelStats],
-    frames: Sequence[Inputs],
-) -> None:
+def choose_qparams(graph: ir.Graph, groups: list[list[ir.Value]], frames: Sequence[Inputs]) -> None:
     """Give each group of values its grid. The graph must have none yet."""
-    bounds = [_extremes([stats[value] for value in group]) for group in groups]
+    ranges = collect_ranges(graph, itertools.chain(*groups), frames)
+    bounds = [_extremes([ranges[value] for value in group]) for group in groups]
     counts = torch.zeros(len(groups), _BINS, dtype=torch.float64)
     places = {
         value: index
@@ -46,17 +44,14 @@ def choose_qparams(
     def observe(value: ir.Value, tensor: Tensor) -> None:
         if (index := places.get(value)) is not None:
             # In memory order, and without the zeros, which every grid holds exactly.
-            flat = tensor.permute(tensor.dim_order()).reshape(-1)
+            flat = in_memory_order(tensor)
             flat = flat[::_THINNING].contiguous() if len(flat) > _LARGE_TENSOR else flat
             low, high = bounds[index]
             counts[index] += torch.histc(flat, _BINS, low, high)
             zero = min(int(-low / ((high - low) or 1) * _BINS), _BINS - 1)
             counts[index, zero] -= flat.numel() - flat.count_nonzero()
 
-    simulation = Simulation(graph)
-    with torch.no_grad():
-        for frame in frames:
-            simulation.run(frame, observe)
+    Simulation(graph).observe(frames, observe)
     for group, (low, high), histogram in zip(
         groups, bounds, counts.clamp(min=0).numpy(), strict=True
     ):
@@ -76,10 +71,10 @@ def choose_qparams(
             set_qparams(value, qparams)
 
 
-def _extremes(stats: list[ChannelStats]) -> tuple[float, float]:
+def _extremes(ranges: list[Range]) -> Range:
     """Padding for a maximum stands for "the lowest there is", and takes no room on the grid."""
-    lows = [each.low.min() for each in stats if each.low.min() > np.finfo(np.float32).min]
-    return min([0, *lows]), max(0, *(each.high.max() for each in stats))
+    lows = [low for low, _ in ranges if low > np.finfo(np.float32).min]
+    return min([0, *lows]), max(0, *(high for _, high in ranges))
 
 
 def _would_round_its_shift(value: ir.Value, qparams: QuantParams) -> bool:
@@ -125,10 +120,7 @@ def layer_means(graph: ir.Graph, frames: Sequence[Inputs]) -> dict[ir.Node, Tens
         if (layer := value.producer()) is not None and layer in means:
             means[layer] += channel_means(tensor, channel_axis(layer)) / len(frames)
 
-    simulation = Simulation(graph)
-    with torch.no_grad():
-        for frame in frames:
-            simulation.run(frame, observe)
+    Simulation(graph).observe(frames, observe)
     return means
 
 

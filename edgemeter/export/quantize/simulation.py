@@ -1,6 +1,6 @@
 """Running the graph in PyTorch, in float or as its int8 file will."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,8 @@ import onnx_ir as ir
 import torch
 from torch import Tensor
 
-from edgemeter.export.graph.access import array_of, is_constant, is_float, operand, operands
 from edgemeter.export.graph.layers import Weights, is_layer
+from edgemeter.export.graph.nodes import operand, operands
 from edgemeter.export.graph.qparams import (
     INT8_MAX,
     INT8_MIN,
@@ -19,6 +19,7 @@ from edgemeter.export.graph.qparams import (
     qparams_for_constant,
     qparams_of,
 )
+from edgemeter.export.graph.values import array_of, is_constant, is_float
 from edgemeter.export.quantize.operators import compute
 
 Inputs = Sequence[np.ndarray]  # one value for each input of the graph
@@ -68,6 +69,12 @@ class Simulation:
         for node in self.graph:
             self.store(node, self.compute(node, known), known, observe)
         return [known[x] if x in known else torch.tensor(array_of(x)) for x in self.graph.outputs]
+
+    @torch.no_grad()
+    def observe(self, frames: Iterable[Inputs], observer: Observer) -> None:
+        """Run each frame, only for `observer` to see its tensors."""
+        for frame in frames:
+            self.run(frame, observer)
 
     def start(self, frame: Inputs, observe: Observer | None = None) -> dict[ir.Value, Tensor]:
         inputs = zip(self.graph.inputs, map(torch.tensor, frame), strict=True)

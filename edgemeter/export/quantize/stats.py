@@ -10,9 +10,12 @@ import torch
 from torch import Tensor
 
 from edgemeter.errors import EdgemeterError
-from edgemeter.export.graph.access import attribute, only_consumer, origin_of, rank_of, result
 from edgemeter.export.graph.layers import channel_axis, is_layer
+from edgemeter.export.graph.nodes import attribute, only_consumer, origin_of, result
+from edgemeter.export.graph.values import rank_of
 from edgemeter.export.quantize.simulation import Inputs, Simulation
+
+Range = tuple[float, float]
 
 
 @dataclass
@@ -99,3 +102,23 @@ def channel_axes(graph: ir.Graph) -> dict[ir.Value, int]:
             if (axis := next(known, None)) is not None:
                 axes[output] = axis
     return axes
+
+
+def collect_ranges(
+    graph: ir.Graph, values: Iterable[ir.Value], frames: Iterable[Inputs]
+) -> dict[ir.Value, Range]:
+    """The lowest and highest element of each value: far cheaper to find than its stats."""
+    ranges = dict.fromkeys(values, (math.inf, -math.inf))
+
+    def observe(value: ir.Value, tensor: Tensor) -> None:
+        if value in ranges:
+            low, high = torch.aminmax(in_memory_order(tensor))
+            ranges[value] = min(ranges[value][0], low.item()), max(ranges[value][1], high.item())
+
+    Simulation(graph).observe(frames, observe)
+    return ranges
+
+
+def in_memory_order(tensor: Tensor) -> Tensor:
+    """The tensor's elements as one row, without a copy where its layout allows."""
+    return tensor.permute(tensor.dim_order()).reshape(-1)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import onnx_ir as ir
 
 from edgemeter.export.formats import Predict
-from edgemeter.export.graph.access import result
 from edgemeter.export.graph.layers import is_layer, macs_of
+from edgemeter.export.graph.nodes import result
 from edgemeter.export.limits import TfliteLimits
 from edgemeter.export.quantize import blame, guard
 from edgemeter.export.quantize.frames import hold_out, spaced

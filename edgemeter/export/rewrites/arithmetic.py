@@ -5,22 +5,24 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
-    array_of,
+from edgemeter.export.graph.builder import Builder, constant
+from edgemeter.export.graph.nodes import (
     attribute,
-    ints_of,
-    is_constant,
-    is_float,
     operand,
     operands,
     optional_operand,
     private_producer,
-    rank_of,
     result,
+)
+from edgemeter.export.graph.values import (
+    array_of,
+    ints_of,
+    is_constant,
+    is_float,
+    rank_of,
     scalar_of,
     shape_of,
 )
-from edgemeter.export.graph.builder import Builder, constant
 from edgemeter.export.rewrites.engine import Replacement, rule
 
 REDUCTIONS = ("ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "ReduceProd")

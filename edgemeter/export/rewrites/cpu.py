@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.layers import Weights, is_layer, macs_of
+from edgemeter.export.graph.nodes import (
     attribute,
     only_consumer,
     operand,
     origin_of,
     private_producer,
     result,
-    shape_of,
 )
-from edgemeter.export.graph.builder import Builder
-from edgemeter.export.graph.layers import Weights, is_layer, macs_of
+from edgemeter.export.graph.values import shape_of
 from edgemeter.export.rewrites.engine import Replacement, rule
 
 # Winograd's F(4, 3) (Lavin and Gray, 2016): four outputs of a 3-tap filter from six products.

@@ -7,10 +7,10 @@ from typing import Protocol
 
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import dtype_of, shape_of
 from edgemeter.export.graph.builder import Builder
 from edgemeter.export.graph.editing import drop_if_unread, drop_unread, replace
 from edgemeter.export.graph.qparams import is_integer
+from edgemeter.export.graph.values import dtype_of, shape_of
 
 Replacement = ir.Value | Sequence[ir.Value] | None
 

@@ -3,21 +3,18 @@
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
+from edgemeter.export.graph.builder import Builder, constant
+from edgemeter.export.graph.layers import LAYERS, Weights, channel_axis, is_layer, sees_padding
+from edgemeter.export.graph.nodes import (
     attribute,
-    is_constant,
     only_consumer,
     operand,
     operands,
     private_producer,
     producer,
     result,
-    scalar_of,
-    shape_of,
-    size_of,
 )
-from edgemeter.export.graph.builder import Builder, constant
-from edgemeter.export.graph.layers import LAYERS, Weights, channel_axis, is_layer, sees_padding
+from edgemeter.export.graph.values import is_constant, scalar_of, shape_of, size_of
 from edgemeter.export.rewrites.arithmetic import constant_operand, without_repeats
 from edgemeter.export.rewrites.engine import Replacement, rule
 

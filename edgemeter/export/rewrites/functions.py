@@ -7,21 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.nodes import attribute, attributes, operand, operands, producer, result
+from edgemeter.export.graph.values import (
     array_of,
-    attribute,
-    attributes,
     dtype_of,
     is_constant,
     is_float,
-    operand,
-    operands,
-    producer,
-    result,
     scalar_of,
     shape_of,
 )
-from edgemeter.export.graph.builder import Builder
 from edgemeter.export.rewrites.engine import Replacement, rule
 
 # The normal distribution is sigmoid(x * P(x^2)). This minimax fit of P, constant term first, is

@@ -5,20 +5,17 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.nodes import attribute, operand, operands, result
+from edgemeter.export.graph.values import (
     array_of,
-    attribute,
     ints_of,
     is_constant,
     is_float,
-    operand,
-    operands,
     rank_of,
-    result,
     shape_of,
     size_of,
 )
-from edgemeter.export.graph.builder import Builder
 from edgemeter.export.rewrites.engine import Replacement, rule
 
 _MAX_COPIES = 8  # a Concat of more inputs is no better than a Gather
@@ -153,14 +150,14 @@ def fold_as_transposed_conv(node: ir.Node, build: Builder) -> Replacement:
     pads = attribute(node, "pads", [0] * 4)
     reach = (np.array(window) - 1) * dilations + 1
     steps, left_over = np.divmod(np.add(image, pads[:2]) + pads[2:] - reach, strides)
-    qparams = (steps + 1).tolist()
+    positions = (steps + 1).tolist()
     if strides == window == reach.tolist() and not any(pads) and not left_over.any():
-        patches = build.reshape(x, (batch, channels, *window, *qparams))
+        patches = build.reshape(x, (batch, channels, *window, *positions))
         return build.reshape(build.transpose(patches, (0, 1, 4, 2, 5, 3)), shape_of(result(node)))
     one_hot = np.eye(math.prod(window), dtype=np.float32).reshape(-1, 1, *window)
     return build.op(
         "ConvTranspose",
-        build.reshape(x, (batch, -1, *qparams)),
+        build.reshape(x, (batch, -1, *positions)),
         np.tile(one_hot, (channels, 1, 1, 1)),
         group=channels,
         strides=strides,

@@ -7,18 +7,6 @@ from functools import reduce
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
-    attribute,
-    operand,
-    operands,
-    optional_operand,
-    private_producer,
-    producer,
-    rank_of,
-    result,
-    shape_of,
-    size_of,
-)
 from edgemeter.export.graph.builder import Builder
 from edgemeter.export.graph.layers import (
     LAYERS,
@@ -27,8 +15,19 @@ from edgemeter.export.graph.layers import (
     is_layer,
     is_pointwise,
     macs_of,
+    merging_pays,
     sees_padding,
 )
+from edgemeter.export.graph.nodes import (
+    attribute,
+    operand,
+    operands,
+    optional_operand,
+    private_producer,
+    producer,
+    result,
+)
+from edgemeter.export.graph.values import rank_of, shape_of, size_of
 from edgemeter.export.rewrites.engine import Replacement, rule
 from edgemeter.export.rewrites.movement import slice_of
 
@@ -62,7 +61,7 @@ def merge_consecutive_layers(node: ir.Node, build: Builder) -> Replacement:
     positions = size_of(pixels) // shape_of(pixels)[channel_axis(shaped)]
     taps = math.prod(Weights.of(shaped).kernel.shape[2:])
     merged_macs = positions * taps * first.kernel.shape[1] * len(second.kernel)
-    if merged_macs > macs_of(earlier) + macs_of(node):
+    if not merging_pays(macs_of(earlier), macs_of(node), merged_macs):
         return None
     kernel = np.einsum(formula, *kernels, dtype=np.float64, optimize=True)
     merged = Weights(kernel, second.shift_inputs(first.bias).bias)

@@ -6,22 +6,17 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
-    array_of,
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.nodes import (
     attribute,
     attributes,
-    ints_of,
-    is_constant,
     operand,
     operands,
     optional_operand,
     producer,
-    rank_of,
     result,
-    shape_of,
-    size_of,
 )
-from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.values import array_of, ints_of, is_constant, rank_of, shape_of, size_of
 from edgemeter.export.rewrites.engine import Replacement, rule
 
 

@@ -4,17 +4,16 @@ import math
 
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.nodes import (
     attribute,
     operand,
     operands,
     optional_operand,
     producer,
-    rank_of,
     result,
-    shape_of,
 )
-from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.values import rank_of, shape_of
 from edgemeter.export.rewrites.engine import Replacement, rule
 
 _DEFAULT_EPSILON = 1e-5

@@ -6,18 +6,10 @@ import numpy as np
 import onnx_ir as ir
 from scipy.linalg import block_diag
 
-from edgemeter.export.graph.access import (
-    array_of,
-    attribute,
-    attributes,
-    operand,
-    producer,
-    rank_of,
-    result,
-    shape_of,
-)
 from edgemeter.export.graph.builder import Builder
 from edgemeter.export.graph.layers import Weights, is_layer
+from edgemeter.export.graph.nodes import attribute, attributes, operand, producer, result
+from edgemeter.export.graph.values import array_of, rank_of, shape_of
 from edgemeter.export.rewrites.arithmetic import clip_bounds
 from edgemeter.export.rewrites.engine import Replacement, rule
 from edgemeter.export.rewrites.merging import layer_like

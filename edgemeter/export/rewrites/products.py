@@ -6,17 +6,9 @@ import string
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
-    array_of,
-    attribute,
-    is_constant,
-    is_float,
-    operands,
-    rank_of,
-    result,
-    shape_of,
-)
 from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.nodes import attribute, operands, result
+from edgemeter.export.graph.values import array_of, is_constant, is_float, rank_of, shape_of
 from edgemeter.export.rewrites.engine import Replacement, rule
 
 _Term = tuple[ir.Value, str]  # a tensor, and a letter for each of its axes

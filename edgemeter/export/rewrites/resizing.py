@@ -5,20 +5,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
-    array_of,
-    attribute,
-    attributes,
-    is_constant,
-    is_float,
-    operand,
-    optional_operand,
-    rank_of,
-    result,
-    shape_of,
-)
 from edgemeter.export.graph.builder import Builder
 from edgemeter.export.graph.evaluation import evaluate
+from edgemeter.export.graph.nodes import attribute, attributes, operand, optional_operand, result
+from edgemeter.export.graph.values import array_of, is_constant, is_float, rank_of, shape_of
 from edgemeter.export.rewrites.engine import Replacement, rule
 from edgemeter.export.rewrites.products import along_axis
 

@@ -5,19 +5,16 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
+from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.nodes import (
     attribute,
     attributes,
-    ints_of,
     operand,
     optional_operand,
     private_producer,
-    rank_of,
     result,
-    scalar_of,
-    shape_of,
 )
-from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.values import ints_of, rank_of, scalar_of, shape_of
 from edgemeter.export.rewrites.engine import Replacement, rule
 
 WINDOWS = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")

@@ -15,10 +15,6 @@ MIN_VERSIONS = {"BROADCAST_TO": 2}
 OMITTED = -1  # in place of an optional input's index
 
 
-def tflite_problems(content: bytes, limits: TfliteLimits) -> list[str]:
-    return [str(each) for each in find_problems(schema.ModelT.InitFromPackedBuf(content), limits)]
-
-
 def find_problems(model: schema.ModelT, limits: TfliteLimits) -> Iterator[Problem]:
     if not limits.outside_buffers and any(each.offset > 1 for each in model.buffers or ()):
         yield Problem(f"Its weights lie outside the flatbuffer, where {limits.runtime} never looks")
@@ -30,22 +26,22 @@ def find_problems(model: schema.ModelT, limits: TfliteLimits) -> Iterator[Proble
             unused.pop(operator.opcodeIndex, None)
             inputs, outputs = (
                 [None if each == OMITTED else graph.tensors[each] for each in indices]
-                for indices in (_listed(operator.inputs), _listed(operator.outputs))
+                for indices in (listed(operator.inputs), listed(operator.outputs))
             )
-            name = _name_of(code)
+            name = operator_name(code)
             if reason := _code_problem(code, limits) or _use_problem(name, inputs, limits):
                 place = outputs[0].name if outputs and outputs[0] else None
-                yield Problem(reason, name, _text(place) or f"operator {index}")
+                yield Problem(reason, name, text_of(place) or f"operator {index}")
     for code in unused.values():
         if not _is_custom(code) and (reason := _code_problem(code, limits)):
-            yield Problem(f"{reason}, and looks it up though it is never used", _name_of(code))
+            yield Problem(f"{reason}, and looks it up though it is never used", operator_name(code))
 
 
-def _listed(vector: list[int] | None) -> list[int]:
+def listed(vector: list[int] | None) -> list[int]:
     return [] if vector is None else [int(each) for each in vector]
 
 
-def _text(name: bytes | None) -> str:
+def text_of(name: bytes | None) -> str:
     return (name or b"").decode(errors="replace")
 
 
@@ -58,14 +54,14 @@ def _is_custom(code: schema.OperatorCodeT) -> bool:
     return _number_of(code) == schema.BuiltinOperator.CUSTOM
 
 
-def _name_of(code: schema.OperatorCodeT) -> str:
+def operator_name(code: schema.OperatorCodeT) -> str:
     if _is_custom(code):
-        return _text(code.customCode) or "CUSTOM"
+        return text_of(code.customCode) or "CUSTOM"
     return BUILTINS.get(_number_of(code), f"Builtin {_number_of(code)}")
 
 
 def _code_problem(code: schema.OperatorCodeT, limits: TfliteLimits) -> str | None:
-    name = _name_of(code)
+    name = operator_name(code)
     if _is_custom(code):
         if name == EDGE_TPU_CUSTOM:
             return None if limits.edge_tpu else "it needs an Edge TPU"
@@ -84,7 +80,7 @@ def _code_problem(code: schema.OperatorCodeT, limits: TfliteLimits) -> str | Non
 def _use_problem(
     name: str, inputs: list[schema.TensorT | None], limits: TfliteLimits
 ) -> str | None:
-    shapes = [tuple(_listed(each.shape)) for each in inputs if each]
+    shapes = [tuple(listed(each.shape)) for each in inputs if each]
     rank = max(map(len, shapes), default=0)
     if rank > limits.ranks.get(name, rank):
         return f"it has rank {rank}; {limits.runtime} takes up to {limits.ranks[name]}"

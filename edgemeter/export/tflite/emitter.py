@@ -8,27 +8,17 @@ import numpy as np
 import onnx_ir as ir
 from ai_edge_litert import schema_py_generated as schema
 
-from edgemeter.export.graph.access import (
-    array_of,
-    dtype_of,
-    is_constant,
-    is_float,
-    only_consumer,
-    operand,
-    operands,
-    result,
-    shape_of,
-    unsupported,
-)
 from edgemeter.export.graph.editing import output_names
 from edgemeter.export.graph.layers import Weights
 from edgemeter.export.graph.naming import Names
+from edgemeter.export.graph.nodes import only_consumer, operand, operands, result, unsupported
 from edgemeter.export.graph.qparams import (
     encode_weights,
     is_integer,
     qparams_for_constant,
     qparams_of,
 )
+from edgemeter.export.graph.values import array_of, dtype_of, is_constant, is_float, shape_of
 from edgemeter.export.limits import TfliteLimits
 from edgemeter.export.rewrites.arithmetic import ACTIVATIONS, clip_bounds
 from edgemeter.export.tflite.flatbuffer import FlatModel

@@ -2,15 +2,9 @@
 
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
-    attribute,
-    dtype_of,
-    operand,
-    optional_operand,
-    result,
-    shape_of,
-)
 from edgemeter.export.graph.builder import Builder
+from edgemeter.export.graph.nodes import attribute, operand, optional_operand, result
+from edgemeter.export.graph.values import dtype_of, shape_of
 from edgemeter.export.limits import TfliteLimits
 from edgemeter.export.rewrites import (
     arithmetic,

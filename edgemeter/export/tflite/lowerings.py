@@ -7,24 +7,26 @@ import numpy as np
 import onnx_ir as ir
 from ai_edge_litert import schema_py_generated as schema
 
-from edgemeter.export.graph.access import (
-    array_of,
+from edgemeter.export.graph.layers import Weights, is_layer
+from edgemeter.export.graph.nodes import (
     attribute,
-    dtype_of,
-    ints_of,
-    is_constant,
     only_consumer,
     operand,
     operands,
     optional_operand,
     private_producer,
-    rank_of,
     result,
-    scalar_of,
-    shape_of,
     unsupported,
 )
-from edgemeter.export.graph.layers import Weights, is_layer
+from edgemeter.export.graph.values import (
+    array_of,
+    dtype_of,
+    ints_of,
+    is_constant,
+    rank_of,
+    scalar_of,
+    shape_of,
+)
 from edgemeter.export.rewrites.arithmetic import ACTIVATIONS, clip_bounds
 from edgemeter.export.rewrites.movement import slice_of
 from edgemeter.export.tflite.emitter import Emitter, Input
@@ -33,35 +35,16 @@ from edgemeter.export.tflite.flatbuffer import options
 Lowering = Callable[[ir.Node, Emitter], None]
 LOWERINGS: dict[str, Lowering] = {}
 
+_SAME_NAME = "Abs Ceil Cos Dequantize Equal Exp Floor Greater Less Log Neg Pow Quantize Round Rsqrt"
 _WITHOUT_OPTIONS = {
-    "Abs": "ABS",
-    "And": "LOGICAL_AND",
-    "Ceil": "CEIL",
-    "Cos": "COS",
-    "Dequantize": "DEQUANTIZE",
-    "Equal": "EQUAL",
-    "Exp": "EXP",
-    "Floor": "FLOOR",
-    "Greater": "GREATER",
-    "GreaterOrEqual": "GREATER_EQUAL",
+    **{each: each.upper() for each in [*_SAME_NAME.split(), "Sin", "Sqrt", "Tanh", "Cast"]},
+    **{each: f"LOGICAL_{each.upper()}" for each in ("And", "Not", "Or")},
+    **{f"{each}OrEqual": f"{each.upper()}_EQUAL" for each in ("Greater", "Less")},
     "HardSwish": "HARD_SWISH",
-    "Less": "LESS",
-    "LessOrEqual": "LESS_EQUAL",
-    "Log": "LOG",
     "LogSoftmax": "LOG_SOFTMAX",
     "Max": "MAXIMUM",
     "Min": "MINIMUM",
-    "Neg": "NEG",
-    "Not": "LOGICAL_NOT",
-    "Or": "LOGICAL_OR",
-    "Pow": "POW",
-    "Quantize": "QUANTIZE",
-    "Round": "ROUND",
-    "Rsqrt": "RSQRT",
     "Sigmoid": "LOGISTIC",
-    "Sin": "SIN",
-    "Sqrt": "SQRT",
-    "Tanh": "TANH",
     "Where": "SELECT_V2",
 }
 _REDUCERS = {
@@ -118,11 +101,6 @@ def _unit_vector(node: ir.Node, out: Emitter) -> None:
     if attribute(node, "p", 2) != 2:
         raise unsupported(node, "TFLite has only the Euclidean norm")
     out.emit(node, "L2_NORMALIZATION", operands(node), options("L2Norm"))
-
-
-@lowers("Cast")
-def _cast(node: ir.Node, out: Emitter) -> None:
-    out.emit(node, "CAST", operands(node))
 
 
 def _window(node: ir.Node) -> dict[str, Any]:

@@ -2,18 +2,13 @@
 
 import onnx_ir as ir
 
-from edgemeter.export.graph.access import (
-    result,
-    unsupported,
-)
 from edgemeter.export.graph.editing import clone
+from edgemeter.export.graph.nodes import result, unsupported
 from edgemeter.export.graph.qparams import qparams_of, set_qparams
 from edgemeter.export.layout.assign import assign_layouts
 from edgemeter.export.layout.placer import Rules
 from edgemeter.export.limits import TfliteLimits
-from edgemeter.export.rewrites import (
-    cpu,
-)
+from edgemeter.export.rewrites import cpu
 from edgemeter.export.rewrites.engine import apply_rules
 from edgemeter.export.tflite.emitter import Emitter
 from edgemeter.export.tflite.lowering_rules import lowering_rules

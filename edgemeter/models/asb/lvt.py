@@ -9,14 +9,7 @@ from torch.nn import functional
 from edgemeter.models.asb.config import LvtConfig
 from edgemeter.models.asb.heads import HEADS
 from edgemeter.models.asb.lvt_attention import ConvolutionalAttention, RecursiveAtrousAttention
-from edgemeter.models.asb.parts import (
-    Backbone,
-    Mlp,
-    Qkv,
-    broad_attention,
-    dropped,
-    pool_features,
-)
+from edgemeter.models.asb.parts import Backbone, Mlp, Qkv, broad_attention, dropped, pool_features
 
 KEY_REDUCTIONS = (None, 4, 2, 1)  # by stage; the first has no keys
 

@@ -5,13 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edgemeter.backends.registry import REFERENCE
-from edgemeter.reports.analysis.values import (
-    distinct,
-    median_ms,
-    metrics_of,
-    rounds_of,
-    scored_on,
-)
+from edgemeter.reports.analysis.values import distinct, median_ms, metrics_of, rounds_of, scored_on
 from edgemeter.reports.tables.table import devices_in
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import SCORING, Result

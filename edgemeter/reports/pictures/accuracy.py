@@ -17,7 +17,7 @@ from edgemeter.reports.pictures.panels import label, panels
 from edgemeter.reports.tables.table import by_device
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import Result
-from edgemeter.statistics import time_of
+from edgemeter.statistics import pareto_front, time_of
 from edgemeter.tasks.registry import METRICS
 
 CAPTION = (
@@ -27,14 +27,6 @@ CAPTION = (
 MARKERS = "os^DvPX*<>"
 LEGEND_COLUMNS = 3
 LOG_AXIS_FROM = 4  # the slowest time over the fastest
-
-
-def pareto_front(results: Sequence[Result]) -> list[Result]:
-    front: list[Result] = []
-    for result in sorted(results, key=lambda each: (total_ms(each), badness(each))):
-        if not front or badness(result) < badness(front[-1]):
-            front.append(result)
-    return front
 
 
 def draw(results: Sequence[Result]) -> Figure | None:
@@ -54,7 +46,7 @@ def draw(results: Sequence[Result]) -> Figure | None:
         here = [x for x in scored if (scored_on(x), x.device.name) == (data, device)]
         if first_of.setdefault(data, axes) is not axes:
             axes.sharey(first_of[data])
-        front = pareto_front(here)
+        front = pareto_front(here, lambda each: (total_ms(each), badness(each)))
         axes.step(list(map(total_ms, front)), list(map(_score, front)), ":k", where="post", lw=1)
         for each in here:
             timing, ms, score = timing_of(each, WHOLE_MODEL), total_ms(each), _score(each)

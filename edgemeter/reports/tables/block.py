@@ -1,10 +1,11 @@
 """The time in each block: across the page for a few blocks, and down it for many."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from edgemeter.reports.analysis.loading import variant_of
 from edgemeter.reports.analysis.values import blocks_in, distinct, has_many_blocks, model_label
-from edgemeter.reports.tables.cells import ABSENT, duration_cell, narrow_cell, part_cell
+from edgemeter.reports.tables.cells import ABSENT, block_cells, duration_cell, part_cell
 from edgemeter.reports.tables.table import Table, by_device, devices_across
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.enums import Method
@@ -30,7 +31,7 @@ def _blocks_across(results: Sequence[Result]) -> Table:
         "Time in each block",
         [each for each in results if blocks_in([each]) or each.failures.keys() & blocks],
         [*blocks, "Empty"],
-        lambda each: [*(narrow_cell(each, x) for x in blocks), duration_cell(each.empty_call_ms)],
+        partial(block_cells, blocks),
         f"Medians in ms; ± covers the 95% interval. {methods_note(results)}",
         number=2,
     )

@@ -1,6 +1,7 @@
 """How times and scores are written in a table's cells."""
 
 import math
+from collections.abc import Sequence
 
 from edgemeter.reports.analysis.values import marks_of, metrics_of, timing_of
 from edgemeter.schemas.results import Result, Timing
@@ -76,3 +77,8 @@ def change_cell(change: Ratio | None) -> str:
 
 def percent(change: float | None) -> str:
     return ABSENT if change is None else f"{change:+z.1%}".replace("-", "−")
+
+
+def block_cells(blocks: Sequence[str], result: Result) -> list[str]:
+    """A cell for each block, and one for the empty call."""
+    return [*(narrow_cell(result, x) for x in blocks), duration_cell(result.empty_call_ms)]

@@ -1,6 +1,7 @@
 """The study's two tables for a large report: one row a model, with its best file on each device."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from edgemeter.reports.analysis.choices import SCORE_TOLERANCE, badness, choices
 from edgemeter.reports.analysis.loading import variant_of
@@ -14,13 +15,7 @@ from edgemeter.reports.analysis.values import (
 )
 from edgemeter.reports.tables.block import methods_note
 from edgemeter.reports.tables.board import marks_note
-from edgemeter.reports.tables.cells import (
-    ABSENT,
-    duration_cell,
-    metric_cell,
-    narrow_cell,
-    part_cell,
-)
+from edgemeter.reports.tables.cells import ABSENT, block_cells, metric_cell, part_cell
 from edgemeter.reports.tables.table import Table, devices_in, totals_title
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import Result
@@ -58,7 +53,7 @@ def overview_tables(results: Sequence[Result]) -> list[Table]:
         results,
         [],
         [*blocks, "Empty"],
-        lambda each: [*(narrow_cell(each, x) for x in blocks), duration_cell(each.empty_call_ms)],
+        partial(block_cells, blocks),
         f"For the same files. Medians in ms; ± covers the 95% interval. {methods_note(results)}",
     )
     return [totals, in_blocks] if blocks else [totals]

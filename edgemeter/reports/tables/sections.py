@@ -1,18 +1,16 @@
 """A report's tables as plain text cells. Each output format adds its own markup and escaping."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from edgemeter.backends.registry import REFERENCE
-from edgemeter.reports.analysis.loading import variant_of
 from edgemeter.reports.analysis.ratios import speed_up
 from edgemeter.reports.analysis.values import (
     blocks_in,
     distinct,
     has_many_blocks,
     metrics_in,
-    model_label,
     scored_on,
 )
 from edgemeter.reports.tables.block import block_tables
@@ -23,7 +21,14 @@ from edgemeter.reports.tables.copies import copies_table
 from edgemeter.reports.tables.overview import needs_overview, overview_tables
 from edgemeter.reports.tables.quantized import quantized_tables
 from edgemeter.reports.tables.size import size_table, tails_table
-from edgemeter.reports.tables.table import Table, by_device, devices_in, row_names, totals_title
+from edgemeter.reports.tables.table import (
+    Table,
+    by_device,
+    devices_across,
+    devices_in,
+    row_names,
+    totals_title,
+)
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import Result
 from edgemeter.tasks.registry import METRICS
@@ -57,41 +62,22 @@ def _every_runtime(results: Sequence[Result]) -> list[Table]:
 
 
 def _totals(results: Sequence[Result]) -> Table:
-    metrics = metrics_in(results)
-    devices = devices_in(results)
-    data = distinct(filter(None, map(scored_on, results)))
-    names_data = len(data) > 1
-
-    # Devices share a row for as long as they agree on its scores.
-    rows: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
-    for result in results:
-        start = (
-            model_label(result.model),
-            variant_of(result),
-            *([scored_on(result) or ABSENT] if names_data else []),
-            *(metric_cell(result, name) for name in metrics),
-        )
-        rows[start][result.device.name] = part_cell(result, WHOLE_MODEL)
-
+    metrics, data = metrics_in(results), distinct(filter(None, map(scored_on, results)))
+    shared: dict[str, Callable[[Result], str]] = (
+        {"Data": lambda x: scored_on(x) or ABSENT} if data[1:] else {}
+    )
+    shared |= {METRICS[name].heading: partial(metric_cell, name=name) for name in metrics}
     note = "T: one inference at batch 1, as the median (95% interval)." + marks_note(results)
     if len(data) == 1:
         note += f" Scored on {data[0]}, with predictions made on the device."
     if not all(result.model.trained for result in results):
         note += " Untrained weights get no accuracy figures."
-    names = ["Model", "Runtime", *(["Data"] if names_data else [])]
-    return Table(
-        totals_title(bool(metrics)),
-        [
-            *names,
-            *(METRICS[name].heading for name in metrics),
-            *(f"T {device} [ms]" for device in devices),
-        ],
-        [[*start, *(times.get(each, ABSENT) for each in devices)] for start, times in rows.items()],
-        len(names),
-        note,
-        band_column=1,
-        number=1,
+    title = totals_title(bool(metrics))
+    table = devices_across(
+        title, results, [""], lambda x: [part_cell(x, WHOLE_MODEL)], note, shared, 1
     )
+    headings = ["Model", "Runtime", *shared, *(f"T {each} [ms]" for each in devices_in(results))]
+    return replace(table, headings=headings, groups=[], text_columns=3 if data[1:] else 2)
 
 
 def _against_source(results: Sequence[Result], source: str) -> Table:

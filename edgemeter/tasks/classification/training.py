@@ -15,42 +15,16 @@ from edgemeter.tasks.recipe import PHOTO_VIEWS, Augmentations, Recipe
 _DEIT_VIEWS = Augmentations(
     crop=1, min_area=0.08, max_stretch=4 / 3, rand_augment=9, erase=0.25, mixup=0.5, cutmix=0.5
 )
-_ASB = Recipe(
-    epochs=300,
-    batch_size=1024,
-    learning_rate=1e-3,
-    weight_decay=0.05,
-    augmentations=_DEIT_VIEWS,
-    warm_up=5 / 300,
-    rate_follows_batch=True,
-    label_smoothing=0.1,
-    drop_path=0.1,
-    hint_weight=1,
-)
+# A Recipe starts with its epochs, batch size, rate, weight decay and augmentations.
+_PLAIN = Recipe(30, 64, 1e-3, 0.05, PHOTO_VIEWS, warm_up=0.05, label_smoothing=0.1)
+_DEIT = Recipe(300, 1024, 1e-3, 0.05, _DEIT_VIEWS, warm_up=5 / 300, label_smoothing=0.1)
+_ASB = replace(_DEIT, rate_follows_batch=True, drop_path=0.1)
+_SMALL = Recipe(10, 128, 4e-3, 0.05, Augmentations(), warm_up=0.05, label_smoothing=0.1)
 RECIPES = {
-    "classification": Recipe(
-        epochs=30,
-        batch_size=64,
-        learning_rate=1e-3,
-        weight_decay=0.05,
-        augmentations=PHOTO_VIEWS,
-        warm_up=0.05,
-        label_smoothing=0.1,
-        hint_weight=1,
-    ),
+    "classification": _PLAIN,
     "asb-vit": _ASB,
     "asb-lvt": replace(_ASB, learning_rate=1.6e-3),
-    "small-images": Recipe(
-        epochs=10,
-        batch_size=128,
-        learning_rate=4e-3,
-        weight_decay=0.05,
-        augmentations=Augmentations(),
-        warm_up=0.05,
-        label_smoothing=0.1,
-        max_gradient_norm=1,
-        hint_weight=1,
-    ),
+    "small-images": replace(_SMALL, max_gradient_norm=1),
 }
 
 

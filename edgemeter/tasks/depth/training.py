@@ -1,5 +1,7 @@
 """How depth models are trained: targets, loss and recipes."""
 
+from dataclasses import replace
+
 import numpy as np
 from torch import Tensor
 from torch.nn import functional
@@ -13,42 +15,22 @@ from edgemeter.tasks.recipe import Augmentations, Recipe
 
 DEPTH_SHIFT_CM = 10
 
+_METER_VIEWS = Augmentations(
+    crop=0.5, min_area=0.6, colour=0.5, redraw_channels=0.5, depth_shift=0.5
+)
+_DISTIL_VIEWS = Augmentations(
+    crop=0.8, min_area=0.5, max_stretch=1.15, colour=0.5, redraw_channels=0.25, cutmix=0.1
+)
+# A Recipe starts with its epochs, batch size, rate, weight decay and augmentations.
+_SHORT = Recipe(10, 8, 3e-3, 0.01, Augmentations(colour=0.5), warm_up=0.05, max_gradient_norm=100)
+_DISTIL = Recipe(30, 8, 1e-3, 0.0, _DISTIL_VIEWS, warm_up=0.03, max_gradient_norm=1000)
 RECIPES = {
     "meter": Recipe(
-        epochs=80,
-        batch_size=64,
-        learning_rate=1e-3,
-        weight_decay=0.01,
-        augmentations=Augmentations(
-            crop=0.5, min_area=0.6, colour=0.5, redraw_channels=0.5, depth_shift=0.5
-        ),
-        schedule="plateau",
-        decay_matrices_only=False,
-        hint_weight=50,
+        80, 64, 1e-3, 0.01, _METER_VIEWS, "plateau", decay_matrices_only=False, hint_weight=50
     ),
-    "depth-short": Recipe(
-        epochs=10,
-        batch_size=8,
-        learning_rate=3e-3,
-        weight_decay=0.01,
-        augmentations=Augmentations(colour=0.5),
-        warm_up=0.05,
-        max_gradient_norm=100,
-        hint_weight=50,
-    ),
-    "depth-distil": Recipe(
-        epochs=30,
-        batch_size=8,
-        learning_rate=1e-3,
-        weight_decay=0.0,
-        augmentations=Augmentations(
-            crop=0.8, min_area=0.5, max_stretch=1.15, colour=0.5, redraw_channels=0.25, cutmix=0.1
-        ),
-        warm_up=0.03,
-        max_gradient_norm=1000,
-        frozen_statistics=True,  # those of 8 frames are too far from the trained ones
-        hint_weight=1000,
-    ),
+    "depth-short": replace(_SHORT, hint_weight=50),
+    # The statistics of 8 frames are too far from the trained ones.
+    "depth-distil": replace(_DISTIL, frozen_statistics=True, hint_weight=1000),
 }
 
 

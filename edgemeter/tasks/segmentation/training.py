@@ -9,18 +9,8 @@ from edgemeter.tasks.objective import Objective, check_same_classes
 from edgemeter.tasks.recipe import PHOTO_VIEWS, Recipe
 from edgemeter.tasks.segmentation.scoring import NO_CLASS, check_labels, check_logits, resize_labels
 
-RECIPES = {
-    "segmentation": Recipe(
-        epochs=125,
-        batch_size=16,
-        learning_rate=1e-4,
-        weight_decay=0.01,
-        augmentations=PHOTO_VIEWS,
-        warm_up=0.01,
-        drop_path=0.1,
-        hint_weight=1,
-    ),
-}
+# A Recipe starts with its epochs, batch size, rate, weight decay and augmentations.
+RECIPES = {"segmentation": Recipe(125, 16, 1e-4, 0.01, PHOTO_VIEWS, warm_up=0.01, drop_path=0.1)}
 
 
 class SegmentationObjective(Objective):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor, nn
 
+from edgemeter.export.graph.layers import merging_pays
 from edgemeter.models.layer_widths import is_depthwise
 from edgemeter.training.pruning.groups import MIXING
 
@@ -38,7 +39,7 @@ class LayerCost:
         alone = self.positions * math.ceil(self.outputs / TILE) * TILE * (self.fan_in + writing)
         if self.after:
             merged = replace(self.after, outputs=self.outputs)
-            if merged.macs <= self.after.macs + self.macs:
+            if merging_pays(self.after.macs, self.macs, merged.macs):
                 return merged.cost - self.after.cost
         return alone
 

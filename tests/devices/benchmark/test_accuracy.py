@@ -6,7 +6,7 @@ from edgemeter.devices.link.agent import Agent
 from edgemeter.errors import EdgemeterError
 from edgemeter.schemas.results import Result
 from edgemeter.tasks.dataset import Dataset, Frame
-from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.images import preprocess
 from edgemeter.tasks.registry import scorer_for
 from tests.devices.bundles import IMAGE, TASK, contents, depth_of, make_bundle
 from tests.quick import bench

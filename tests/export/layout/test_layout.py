@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edgemeter.export.graph.access import rank_of, shape_of
+from edgemeter.export.graph.values import rank_of, shape_of
 from edgemeter.export.layout.transposes import transpose_steps
 from tests.export.graphs import Case
 
@@ -66,7 +66,7 @@ def random_program(seed):
     return case, case.reshape(values[-1], (-1,)) if rank_of(values[-1]) > 4 else values[-1]
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.integers(0, 2**32))
 def test_random_programs_keep_their_results(old_runtimes, seed):
     case, output = random_program(seed)

@@ -8,12 +8,11 @@ from edgemeter import EdgemeterError, export_model
 from edgemeter.export.formats import FORMATS
 from edgemeter.export.quantize.frames import hold_out
 from edgemeter.export.quantize.guard import loss_against
-from edgemeter.models.registry import ARCHITECTURES
 from edgemeter.progress import Progress
-from edgemeter.tasks.preprocessing import preprocess
+from edgemeter.tasks.images import preprocess
 from edgemeter.tasks.registry import open_dataset, scorer_for
-from tests import zoo
-from tests.weights import seed_weights, seeded_builtin
+from tests.exports import INT8_METERS, INT8_ZOO, by_model
+from tests.weights import seed_weights
 
 
 def network():
@@ -96,34 +95,42 @@ def test_refusals(options, message, tmp_path):
         export_int8(network(), tmp_path, **options)
 
 
-@pytest.mark.parametrize(
-    "name", ["meta-meter-xxs", "meta-meter-xs", "meta-meter-s", "meter-xxs", "pyra-meter-xxs"]
-)
-def test_only_attention_is_in_doubt_on_the_edge_tpu(name, tmp_path, old_runtimes):
-    architecture = ARCHITECTURES[name]
-    torch.save(seeded_builtin(architecture).state_dict(), tmp_path / "seeded.pt")
-    bundle = export_int8(
-        tmp_path / "seeded.pt", tmp_path, architecture.input_shape, 4, target="coral"
+def quantized_errors(old_runtimes, bundle):
+    """The whole model's errors in TFLite 2.5, where every file must do as its manifest says."""
+    errors = old_runtimes.errors(bundle, ["int8", "mixed"])
+    promised = {x.path: x.parity for x in bundle.manifest.files if x.precision.is_quantized}
+    print(
+        "ERR",
+        errors,
+        promised,
+        [x.quantization.loss for x in bundle.manifest.files if x.quantization],
     )
-    assert max(old_runtimes.errors(bundle).values()) < 0.2
-    for file in (file for file in bundle.manifest.files if file.precision == "int8"):
-        doubted = {
-            (each.operator, each.verdict)
-            for each in file.edge_tpu.findings
-            if each.verdict != "unconfirmed"
-        }
-        attention = {("BATCH_MATMUL", "in doubt"), ("SOFTMAX", "in doubt")}
-        assert doubted == (set() if name.startswith("meta") else attention), file.path
+    assert errors == pytest.approx(promised, rel=0.25, abs=0.01)
+    assert max(errors.values()) < 0.2  # blocks are calibrated on a few frames, only to be timed
+    return [errors[f"model.{each}.tflite"] for each in ("int8", "mixed")]
 
 
-@pytest.mark.parametrize("name", ["ConvNeXt", "PoolFormer", "SegFormer", "ViT"])
-def test_other_models_in_the_corals_tflite(name, tmp_path, old_runtimes):
-    bundle = export_int8(
-        zoo.build(name), tmp_path, zoo.INPUT_SHAPE, target="coral", blocks=["none"]
-    )
-    errors = old_runtimes.errors(bundle)
-    assert list(errors) == ["model.int8.tflite", "model.mixed.tflite"]
-    assert max(errors.values()) < 0.2
+@pytest.mark.parametrize("name", by_model(INT8_METERS))
+def test_only_attention_is_in_doubt_on_the_edge_tpu(name, exported, old_runtimes):
+    bundle, _ = exported(name)
+    assert max(quantized_errors(old_runtimes, bundle)) < 0.03
+    attention = {("BATCH_MATMUL", "in doubt"), ("SOFTMAX", "in doubt")}
+    mappings = [file.edge_tpu for file in bundle.manifest.files if file.precision == "int8"]
+    doubted = [
+        {(x.operator, x.verdict) for x in each.findings if x.verdict != "unconfirmed"}
+        for each in mappings
+    ]
+    assert doubted == [set() if name.startswith("meta") else attention] * 4
+
+
+@pytest.mark.parametrize("name", by_model(INT8_ZOO))
+def test_other_models_in_the_corals_tflite(name, exported, old_runtimes):
+    bundle, _ = exported(name)
+    bound = {"MobileViTv2": 0.15, "SegFormer": 0.1}.get(name, 0.05)
+    assert max(quantized_errors(old_runtimes, bundle)) < bound
+    # With seeded weights, MobileViTv2's small output is lost in rounding. The guard must say so.
+    losses = [file.quantization for file in bundle.manifest.files if file.quantization]
+    assert (losses[1].loss > losses[1].limit) == (name == "MobileViTv2")
 
 
 def test_a_released_checkpoint_keeps_its_accuracy_even_when_quick(real_data, tmp_path):

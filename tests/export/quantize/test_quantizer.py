@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgemeter.export.formats import FORMATS
-from edgemeter.export.graph.access import UnsupportedOperator, result
 from edgemeter.export.graph.editing import clone
 from edgemeter.export.graph.layers import Weights, is_layer
+from edgemeter.export.graph.nodes import UnsupportedOperator, result
 from edgemeter.export.graph.qparams import QuantParams, encode_weights, is_integer, qparams_of
 from edgemeter.export.parity import parity_error
 from edgemeter.export.quantize import quantizer as quantizer_module
@@ -87,7 +87,7 @@ def test_the_files_compute_what_the_simulation_does(
     graph = quantizer_for(case, case.op("Relu", y) if relu else y).integer().graph
     (frame,), step = frames_for(case, 1), qparams_of(graph.outputs[0]).scale
     (expected,) = Simulation(graph).run(frame)
-    content = FORMATS["tflite"].write(graph, CORAL)
+    content = FORMATS["tflite"].write(graph, CORAL["tflite"])
     for (actual,) in (
         old_runtimes.run("tflite", content, frame),
         FORMATS["tflite"].open(content)(frame),
@@ -133,7 +133,7 @@ def test_balancing_is_exact(seed):
 def test_even_attention_survives_a_softmax_in_steps_of_1_in_256(old_runtimes):
     case = Case()
     quantizer = quantizer_for(case, attention(case, case.input(1, 8, 12, 16)))
-    content = FORMATS["tflite"].write(quantizer.integer().graph, CORAL)
+    content = FORMATS["tflite"].write(quantizer.integer().graph, CORAL["tflite"])
     (frame,) = frames_for(case, 1, seed=2)
     (actual,), (expected,) = old_runtimes.run("tflite", content, frame), quantizer.reference(frame)
     assert np.abs(actual - expected).max() < 0.5  # 192 weights of 1/256 would lose a quarter of 50
@@ -156,7 +156,9 @@ def test_an_operator_without_an_int8_kernel_is_named():
         quantizer.integer()
     used = [
         name
-        for name, _ in tflite_operators(FORMATS["tflite"].write(quantizer.mixed().graph, CORAL))
+        for name, _ in tflite_operators(
+            FORMATS["tflite"].write(quantizer.mixed().graph, CORAL["tflite"])
+        )
     ]
     assert used == ["QUANTIZE", "CONV_2D", "DEQUANTIZE", "SIN"]
 
@@ -196,7 +198,7 @@ def test_fine_tuning_lowers_the_loss_and_repeats():
                 qparams_of(value).scale / 3, qparams_of(value).zero_point
             )
         graphs = quantizer.fine_tune(start, 0, SILENT, ""), start.graph
-        files = [FORMATS["tflite"].write(graph, CORAL) for graph in graphs]
+        files = [FORMATS["tflite"].write(graph, CORAL["tflite"]) for graph in graphs]
         runners = map(FORMATS["tflite"].open, files)
         return files[1], [
             loss_against(quantizer.reference, x, quantizer.frames, False) for x in runners

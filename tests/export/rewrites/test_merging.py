@@ -2,7 +2,7 @@ import onnx
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edgemeter.export.graph.access import shape_of
+from edgemeter.export.graph.values import shape_of
 from tests.export.graphs import Case, paddings, pairs, sides, small
 
 
@@ -52,7 +52,6 @@ def test_zero_padding_joins_the_convolution(outer, own):
     assert case.check(case.random_conv(x, 3, (3, 3), strides=[2, 2], pads=own)) == {"Conv": 1}
 
 
-@settings(max_examples=40)
 @given(st.sampled_from([(32, 48), (48, 80)]), pairs(23, 27), paddings(), st.booleans())
 def test_winograd(old_runtimes, channels, size, pads, relu):
     case = Case()

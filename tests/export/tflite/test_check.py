@@ -7,11 +7,15 @@ import numpy as np
 import pytest
 
 from edgemeter.backends.targets import TARGETS
-from edgemeter.export.tflite.check import BUILTINS, tflite_problems
+from edgemeter.export.tflite.check import BUILTINS
 from tests.export.tflite.limit_cases import limit_cases
 from tests.tflite_files import code_only, model_of, operator_code, packed, tensor
 
 CORAL, HOST = TARGETS["coral"].limits["tflite"], TARGETS["host"].limits["tflite"]
+
+
+def tflite_problems(content, limits):
+    return list(map(str, FORMATS["tflite"].problems(content, limits)))
 
 
 def tried(python, how, files, folder):

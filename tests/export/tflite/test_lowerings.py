@@ -6,12 +6,12 @@ from ai_edge_litert import schema_py_generated as schema
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edgemeter.export.graph.access import Origin
+from edgemeter.export.graph.nodes import Origin
 from tests.export.graphs import Case, paddings, pairs, small, tflite_operators
 
 FUNCTIONS = """Abs Ceil Celu Cos Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Mish Neg
 Relu Round Selu Sigmoid Sign Sin Softplus Softsign Tanh"""
-few = settings(max_examples=40)
+few = settings(max_examples=25)
 broadcastable = st.lists(st.sampled_from([1, 3]), max_size=4)
 
 

@@ -1,16 +1,14 @@
 """Reading the graph: shapes, constants, attributes, neighbours and where a node came from."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, cast
 
-import numpy as np
 import onnx_ir as ir
 
 from edgemeter.errors import EdgemeterError
+from edgemeter.export.graph.values import size_of
 
 OPSET = 20
-Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -42,46 +40,6 @@ def unsupported(node: ir.Node, reason: str) -> UnsupportedOperator:
 
 def origin_of(node: ir.Node) -> Origin:
     return node.meta.get("origin", Origin())
-
-
-def shape_of(value: ir.Value) -> Shape:
-    return cast(Shape, tuple(cast(ir.Shape, value.shape)))
-
-
-def size_of(value: ir.Value) -> int:
-    return math.prod(shape_of(value))
-
-
-def rank_of(value: ir.Value) -> int:
-    return len(shape_of(value))
-
-
-def dtype_of(value: ir.Value) -> np.dtype:
-    return cast(ir.DataType, value.dtype).numpy()
-
-
-def is_float(value: ir.Value) -> bool:
-    return value.dtype == ir.DataType.FLOAT
-
-
-def is_constant(value: ir.Value | None) -> bool:
-    return value is not None and value.const_value is not None
-
-
-def array_of(value: ir.Value) -> np.ndarray:
-    return cast(ir.TensorProtocol, value.const_value).numpy()
-
-
-def ints_of(value: ir.Value) -> list[int]:
-    return array_of(value).ravel().tolist()
-
-
-def scalar_of(value: ir.Value) -> float | None:
-    """The number that a constant holds everywhere, if there is one."""
-    if not is_constant(value) or not size_of(value):
-        return None
-    array = array_of(value)
-    return array.flat[0].item() if (array == array.flat[0]).all() else None
 
 
 def operands(node: ir.Node) -> list[ir.Value]:
@@ -125,7 +83,3 @@ def only_consumer(value: ir.Value) -> ir.Node | None:
 def private_producer(value: ir.Value, *op_types: str) -> ir.Node | None:
     """The node behind `value`, if it is of these types and nothing else reads the value."""
     return producer(value, *op_types) if only_consumer(value) is not None else None
-
-
-def is_read(value: ir.Value) -> bool:
-    return bool(value.uses()) or value.is_graph_output()
