@@ -46,6 +46,8 @@ class _Inexact(EdgemeterError):
 
 
 class FileWriter:
+    """Writes verified model files into a folder, and lists them in `files`."""
+
     def __init__(self, request: Request, folder: Path, progress: Progress) -> None:
         self.request, self.folder, self.progress = request, folder, progress
         self.formats = list(request.formats)
@@ -54,7 +56,10 @@ class FileWriter:
     def write(
         self, piece: Piece, graph: ir.Graph, precision: Precision
     ) -> list[tuple[ModelFile, Predict]]:
-        """The piece in each format, verified, and each file as it runs when read back."""
+        """Write and verify the piece in each format.
+
+        Returns each file's record, with a function that runs the file as it was read back.
+        """
         written = []
         for name in list(self.formats):
             try:
@@ -68,7 +73,10 @@ class FileWriter:
         return written
 
     def write_half(self, piece: Piece, frames: Sequence[Inputs]) -> None:
-        """From the float32 ONNX file, so that both have the same nodes by the same names."""
+        """Write the piece as a float16 ONNX file. `frames` show which nodes would overflow.
+
+        It is made from the float32 file, so that both have the same nodes by the same names.
+        """
         model = onnx.load(self.folder / _path_of(piece, Precision.FP32, Format.ONNX))
         kept = nodes_to_keep(model, chain([piece.sample.inputs], frames))
         content = to_half(model, kept).SerializeToString()

@@ -1,4 +1,4 @@
-"""What a file must keep to, for one version of a runtime to load it."""
+"""The limits that a file must keep to, for one version of a runtime to load it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from edgemeter.schemas.enums import Format
 
 @dataclass(frozen=True)
 class OnnxLimits:
-    """What one reader of ONNX files takes."""
+    """The opsets, operators and features that one reader of ONNX files takes."""
 
     FORMAT = Format.ONNX
 
@@ -29,12 +29,13 @@ class OnnxLimits:
         return is_older and (self.for_cpu or not written_for.for_cpu)
 
     def has(self, op_type: str) -> bool:
+        """Whether the runtime has this operator."""
         return self.operators is None or op_type in self.operators
 
 
 @dataclass(frozen=True)
 class TfliteLimits:
-    """What one version of the TFLite interpreter takes."""
+    """The operators and features that one version of the TFLite interpreter takes."""
 
     FORMAT = Format.TFLITE
 
@@ -54,6 +55,7 @@ class TfliteLimits:
         return self.versions is None or written_for.versions == self.versions
 
     def has(self, builtin: str) -> bool:
+        """Whether the interpreter has this builtin operator."""
         return self.versions is None or builtin in self.versions
 
 

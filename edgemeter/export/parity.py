@@ -1,4 +1,4 @@
-"""The one measure of how far an exported file is from PyTorch."""
+"""Measures how far an exported file's outputs are from PyTorch's."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""A model and its blocks, each as a graph of its own with inputs to try it on."""
+"""Cuts a model into pieces to export: the whole and its blocks, each with sample inputs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from edgemeter.schemas.bundle import WHOLE_MODEL, Part, Sample
 
 @dataclass(frozen=True)
 class Piece:
+    """The whole model or one block, with its graph and a sample to verify its files against."""
+
     part: Part
     graph: ir.Graph
     sample: Sample
@@ -25,7 +27,10 @@ class Piece:
 
 
 def cut_pieces(captured: Captured, modules: Sequence[str], frames: Sequence[Inputs]) -> list[Piece]:
-    """The whole model first. Blocks are cut before rewriting, which may erase their borders."""
+    """The whole model, and then a block for each of `modules`.
+
+    Blocks are cut before rewriting, which may erase their borders.
+    """
 
     def part(name: str, module: str) -> Part:
         return Part(name=name, module=module, sample=f"samples/{name}.npz")

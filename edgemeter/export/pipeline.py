@@ -1,4 +1,4 @@
-"""From a captured model to a verified bundle."""
+"""Exports a captured model as a bundle of verified files."""
 
 from collections.abc import Sequence
 from importlib import metadata
@@ -25,7 +25,7 @@ _OVERFLOW_FRAMES = 32
 
 
 def check_destination(folder: Path) -> None:
-    """A bundle replaces its folder, so that must not hold anything else."""
+    """Raise unless `folder` is new, empty or an earlier bundle, since a bundle replaces it."""
     if folder.is_file() or (folder.is_dir() and any(folder.iterdir()) and not _is_bundle(folder)):
         raise EdgemeterError(
             f"Cannot write a bundle to {folder}: something else is there, and would be lost. "
@@ -44,6 +44,7 @@ def _is_bundle(folder: Path) -> bool:
 def write_bundle(
     captured: Captured, blocks: Sequence[str], request: Request, folder: Path, progress: Progress
 ) -> Bundle:
+    """Export the model and its `blocks` (module paths) in each requested format and precision."""
     block_frames = (
         spaced(request.frames, FOR_TIMING.range_frames)
         if Precision.INT8 in request.precisions
@@ -84,9 +85,8 @@ def write_bundle(
 def _write_quantized(pieces: list[Piece], request: Request, writer: FileWriter) -> None:
     whole, *blocks = pieces
     name, options, progress = request.model.name, request.int8, writer.progress
-    limits = request.limits[
-        Format.TFLITE
-    ]  # whose int8 kernels are the fewest, so it sets the forms
+    # TFLite has the fewest int8 kernels, so it decides how operators are restated.
+    limits = request.limits[Format.TFLITE]
     quantization = ModelQuantization(
         whole.graph, request.frames, options, limits, request.classifies, progress
     )

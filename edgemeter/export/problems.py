@@ -9,6 +9,8 @@ PLACES_SHOWN = 3
 
 @dataclass(frozen=True)
 class Problem:
+    """One reason why a file will not work on a target, and where in the file it lies."""
+
     reason: str
     subject: str = ""  # an operator's type, "Input" or "Weight"; "" for the file as a whole
     place: str = ""  # the node's or tensor's name
@@ -35,5 +37,5 @@ def grouped(problems: Iterable[Problem]) -> list[str]:
 
 
 def _short(name: str) -> str:
-    """Converters join the names of all that they fuse, which can fill a screen."""
+    """The name in ASCII, cut to 90 characters. Converters join the names of all that they fuse."""
     return ascii(name)[1:-1] if len(name) <= 90 else f"{ascii(name[:87])[1:-1]}..."

@@ -22,11 +22,14 @@ _POOLS = ("AveragePool", "MaxPool", "GlobalAveragePool")
 
 @dataclass(frozen=True)
 class _Residual:
+    """A residual sum, with the nodes of the branch that it adds to the skip connection."""
+
     paths: tuple[str, ...]  # the modules that the sum is in
     branch: set[ir.Node]
 
     @property
     def attends(self) -> bool:
+        """Whether the branch has a softmax, or a product of two computed tensors."""
         return any(
             node.op_type == "Softmax" or (node.op_type in _PRODUCTS and not _has_weights(node))
             for node in self.branch
@@ -34,7 +37,10 @@ class _Residual:
 
     @property
     def is_mlp(self) -> bool:
-        """Two linear layers or more. A depthwise convolution may lie between them."""
+        """Whether the branch is two or more linear layers with no attention.
+
+        A depthwise convolution may lie between them.
+        """
         layers = [x for x in self.branch if x.op_type in (*_PRODUCTS, "Conv") and _has_weights(x)]
         spatial = [each for each in layers if _is_spatial(each)]
         depthwise = all(shape_of(operand(each, 1))[1] == 1 for each in spatial)
@@ -46,7 +52,7 @@ class _Residual:
 
 
 def find_transformer_blocks(graph: ir.Graph) -> list[str]:
-    """The blocks' module paths, in the order in which they run."""
+    """The module paths of the transformer blocks, in the order in which they run."""
     found, outer = set(), set()
     for mixer, mlp in itertools.pairwise(_residuals(graph)):
         shared = [path for path in mlp.paths if path in mixer.paths]

@@ -19,22 +19,25 @@ from edgemeter.schemas.bundle import Sample
 
 @dataclass(frozen=True)
 class Block:
+    """The nodes of one call of a module, with the values that enter and leave them."""
+
     module: str
     nodes: list[ir.Node]
     inputs: list[ir.Value]
     outputs: list[ir.Value]
 
     def graph(self) -> ir.Graph:
+        """The block as a graph of its own."""
         return extract(self.nodes, self.inputs, self.outputs)
 
 
 def module_paths(graph: ir.Graph) -> list[str]:
-    """Every module that computes something, in the order in which they start."""
+    """The path of every module that computes something, in the order in which they start."""
     return list(dict.fromkeys(path for node in graph for path in origin_of(node).paths))
 
 
 def match_modules(graph: ir.Graph, globs: Sequence[str]) -> list[str]:
-    """The modules that the globs name. Of two that nest, one glob takes only the outer."""
+    """The module paths that the globs match. Of two that nest, one glob takes only the outer."""
     paths, taken = module_paths(graph), set()
     for glob in globs:
         matches = {path for path in paths if fnmatch.fnmatchcase(path, glob)}
@@ -50,7 +53,7 @@ def _parents(path: str) -> list[str]:
 
 
 def cut_block(graph: ir.Graph, module: str) -> Block:
-    """The module's first call."""
+    """The block that the module's first call makes up."""
 
     def within(node: ir.Node) -> bool:
         return module in origin_of(node).paths
@@ -78,6 +81,7 @@ class Activations:
         self._session = open_session(tapped.SerializeToString(), optimize=False)
 
     def samples(self, inputs: Sequence[np.ndarray]) -> list[Sample]:
+        """Each block's inputs and outputs when the model runs on `inputs`."""
         seen = dict(zip(self._values, run_session(self._session, inputs), strict=True))
         return [
             Sample([seen[x] for x in block.inputs], [seen[x] for x in block.outputs])

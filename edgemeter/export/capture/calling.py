@@ -1,4 +1,4 @@
-"""Any module as a function from a row of tensors to a row of tensors.
+"""Wraps any module as a function from a list of tensors to a list of tensors.
 
 The torch runtime receives this file by value, so it imports nothing of edgemeter's.
 """
@@ -15,7 +15,10 @@ INNER = "model"  # where a FlatCall keeps the user's module
 
 
 class FlatCall(nn.Module):
-    """The last inputs are passed by `keywords`. `settings` are keywords that are not tensors."""
+    """Wraps a model so that it takes positional tensors and returns a flat list of them.
+
+    The last inputs are passed by `keywords`. `settings` are keywords that are not tensors.
+    """
 
     def __init__(
         self, model: nn.Module, keywords: Sequence[str], settings: Mapping[str, Any]
@@ -24,6 +27,7 @@ class FlatCall(nn.Module):
         self.model, self.keywords, self.settings = model, list(keywords), dict(settings)
 
     def named_outputs(self, *inputs: Tensor) -> list[tuple[str, Tensor]]:
+        """Run the model, and return each tensor in its result with a name."""
         split = len(inputs) - len(self.keywords)
         by_name = dict(zip(self.keywords, inputs[split:], strict=True))
         return list(_tensors_in(self.model(*inputs[:split], **by_name, **self.settings), ""))
@@ -33,7 +37,7 @@ class FlatCall(nn.Module):
 
 
 def _tensors_in(value: Any, name: str) -> Iterator[tuple[str, Tensor]]:
-    """In the model's order, named as logits, output_1 or hidden_states_2."""
+    """The tensors in a nested result, in order, with names such as logits or output_1."""
     if isinstance(value, Tensor):
         yield name or "output", value
     for key, member in _members(value):
@@ -52,6 +56,7 @@ def _members(value: Any) -> list[tuple[Any, Any]]:
 
 
 def host_tensor(tensor: Tensor) -> Tensor:
+    """The tensor detached and on the CPU, in float32 if it is floating-point."""
     return tensor.detach().to("cpu", torch.float32 if tensor.is_floating_point() else tensor.dtype)
 
 

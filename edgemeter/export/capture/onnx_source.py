@@ -1,4 +1,4 @@
-"""Somebody's ONNX file as the model to export. Its reference is onnxruntime on the original."""
+"""Captures an existing ONNX file for export. Its reference is onnxruntime on the original."""
 
 import math
 from collections.abc import Sequence
@@ -20,6 +20,8 @@ from edgemeter.schemas.bundle import Sample
 
 
 class OnnxSource:
+    """Loads an ONNX file, describes its inputs, and captures it as our graph."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         try:
@@ -34,10 +36,12 @@ class OnnxSource:
         self._inputs = [each for each in self._model.graph.input if each.name not in weights]
 
     def parameters(self) -> int:
+        """The number of elements in the file's float32 initializers."""
         weights = self._model.graph.initializer
         return sum(math.prod(x.dims) for x in weights if x.data_type == onnx.TensorProto.FLOAT)
 
     def input_types(self) -> list[np.dtype]:
+        """Each input's dtype. Only float32, integers and booleans are accepted."""
         types = []
         for each in self._inputs:
             code = each.type.tensor_type.elem_type
@@ -51,7 +55,7 @@ class OnnxSource:
         return types
 
     def input_shapes(self, given: Sequence[Shape]) -> list[Shape]:
-        """Those given, or else the file's own."""
+        """Each input's shape: those `given`, or else the file's own, which must be fixed."""
         if given:
             self._check_count(len(given))
             return list(given)
@@ -68,6 +72,7 @@ class OnnxSource:
         return shapes
 
     def capture(self, inputs: Sequence[np.ndarray], keywords: Sequence[str]) -> Captured:
+        """The file as our graph, with its outputs for `inputs`, which `keywords` may name."""
         self._check_count(len(inputs))
         if keywords:
             names = [each.name for each in self._inputs]

@@ -28,6 +28,8 @@ _SCOPES = "pkg.torch.onnx.name_scopes"
 
 @dataclass(frozen=True)
 class Captured:
+    """A model as our graph, with a sample to verify exported files against."""
+
     graph: ir.Graph
     sample: Sample  # the example inputs, and what the original computes from them
 
@@ -38,7 +40,10 @@ def capture_module(
     keywords: Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
 ) -> Captured:
-    """`keywords` and `settings` are as for `FlatCall`."""
+    """Trace the module in eval mode on `inputs`.
+
+    `keywords` and `settings` are as for `FlatCall`.
+    """
     if (count := sum(each.numel() for each in module.parameters())) > MAX_PARAMETERS:
         raise EdgemeterError(
             f"The model has {count:,} parameters, and the limit is {MAX_PARAMETERS:,}: neither "
@@ -70,6 +75,7 @@ def capture_module(
 
 
 def does_not_run(inputs: Sequence[np.ndarray], error: Exception) -> EdgemeterError:
+    """The error to raise when the model fails on these inputs."""
     shapes = " and ".join("x".join(map(str, array.shape)) for array in inputs)
     return EdgemeterError(
         f"The model does not run on an input of {shapes}: {first_line(error)} "

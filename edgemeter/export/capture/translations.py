@@ -1,4 +1,4 @@
-"""PyTorch operators that the exporter lacks, or spreads over dozens of nodes."""
+"""ONNX translations of PyTorch operators that the exporter lacks, or makes dozens of nodes of."""
 
 import math
 from collections.abc import Sequence
@@ -33,7 +33,10 @@ def _adaptive_average(x: Any, size: Sequence[int]) -> Any:
 
 
 def _adaptive_maximum(x: Any, size: Sequence[int]) -> Any:
-    """Short windows repeat their last element. The positions of the maxima are not offered."""
+    """Adaptive max pooling, as a Gather and a ReduceMax along each side.
+
+    Short windows repeat their last element. The positions of the maxima are not offered.
+    """
     for axis, old, new in zip((-2, -1), list(x.shape)[-2:], size, strict=True):
         windows = _windows(old, new)
         steps = np.arange(max(map(len, windows)))

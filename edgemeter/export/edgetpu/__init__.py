@@ -1,1 +1,1 @@
-"""The Edge TPU: what is likely to map, and what its compiler really maps. Needs no torch."""
+"""Compiles files for the Edge TPU, or estimates what would map to it. Needs no torch."""

@@ -1,4 +1,4 @@
-"""Finding edgetpu_compiler, and one run of it."""
+"""Finds edgetpu_compiler, and runs it on one file."""
 
 import os
 import shlex
@@ -20,7 +20,7 @@ TIMEOUT_SECONDS = 180  # the compiler's own default
 
 
 def find_compiler(command: str | None) -> list[str] | None:
-    """The words of `command` or, without one, the program on PATH if it is there."""
+    """The compiler's command line: `command` in words, or else the program on PATH, or None."""
     if command is None:
         return [PROGRAM] if shutil.which(PROGRAM) else None
     try:
@@ -37,13 +37,18 @@ def find_compiler(command: str | None) -> list[str] | None:
 
 @dataclass(frozen=True)
 class Compiler:
+    """Runs edgetpu_compiler, or a command that wraps it, with a timeout."""
+
     command: Sequence[str]
     folder: Path  # scratch files go here, where a container can be given access
     timeout_seconds: int = TIMEOUT_SECONDS
     grace_seconds: int = 30  # more, for a container to start and the compiler to give up by itself
 
     def compile(self, content: bytes, *, split: bool = False) -> tuple[bytes, EdgeTpuMapping]:
-        """The compiled file, which may have nothing mapped. Raises CompilerFailure."""
+        """Compile a TFLite file. Returns the compiled file and its mapping, which may be empty.
+
+        `split` allows several Edge TPU subgraphs. Raises CompilerFailure.
+        """
         with TemporaryDirectory(prefix=".compiling-", dir=self.folder.resolve()) as scratch:
             source, written = Path(scratch, "model.tflite"), Path(scratch, "model_edgetpu.tflite")
             source.write_bytes(content)

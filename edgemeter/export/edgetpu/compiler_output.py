@@ -18,16 +18,18 @@ ROUTINE = re.compile(r"Edge TPU Compiler version|Started a comp|Compilation (chi
 
 
 class CompilerFailure(EdgemeterError):
-    """Its text completes "The compiler failed: ..."."""
+    """The compiler gave no usable result. The message reads on from "The compiler failed:"."""
 
 
 def cause_in(printed: str) -> str:
+    """The last few lines that the compiler printed, without routine ones, as a failure's cause."""
     lines = [line.strip().rstrip(".") for line in printed.splitlines()]
     telling = [line for line in lines if line and not ROUTINE.match(line)]
     return "; ".join(telling[-4:])[-500:] or "it gave no reason"
 
 
 def read_mapping(printed: str, source: bytes, compiled: bytes) -> EdgeTpuMapping:
+    """What the compiler mapped, from the table it printed and from the files before and after."""
     rows = [(name, int(count), status) for name, count, status in ROW.findall(printed)]
     try:
         after = operators_of(schema.ModelT.InitFromPackedBuf(compiled))

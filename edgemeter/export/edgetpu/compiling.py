@@ -90,7 +90,10 @@ def _compile_all(
 
 
 def _compile(bundle: Bundle, source: ModelFile, compiler: Compiler, progress: Progress) -> bool:
-    """Whether there is now a file for the Edge TPU. Results of an earlier compiler are replaced."""
+    """Compile one file, and return whether there is now a file for the Edge TPU.
+
+    Results of an earlier compiler are replaced.
+    """
     content = (bundle.folder / source.path).read_bytes()
     compiled, plain = compiler.compile(content)
     source.edge_tpu = plain

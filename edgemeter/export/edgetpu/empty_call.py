@@ -1,4 +1,7 @@
-"""The least that can be asked of the chip. A model with no operator would never call it."""
+"""The smallest model that calls the Edge TPU, for timing the overhead of a call.
+
+It has one operator, since a model with none would never call the chip.
+"""
 
 import numpy as np
 

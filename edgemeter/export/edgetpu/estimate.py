@@ -1,4 +1,7 @@
-"""What the compiler is likely to map, by its published rules. They neither promise nor exhaust."""
+"""Estimates what the Edge TPU compiler will map, by its published rules.
+
+The rules are incomplete, and an operator that meets them may still be refused.
+"""
 
 import math
 from collections import defaultdict
@@ -21,6 +24,7 @@ _BOUNDARY: Objection = "unsupported", "it converts a float input or output, and 
 
 
 def estimate(model: schema.ModelT, limits: TfliteLimits) -> EdgeTpuMapping:
+    """The operators that are likely to map, and the reasons why the others may not."""
     operators = operators_of(model)
     # `limits` are those of the TFLite whose parser the compiler reads files with.
     unreadable = {(each.subject, each.place): each.reason for each in find_problems(model, limits)}

@@ -1,4 +1,4 @@
-"""A TFLite file's operators, in the order in which they run."""
+"""Lists a TFLite file's operators, in the order in which they run."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +11,8 @@ from edgemeter.export.tflite.check import EDGE_TPU_CUSTOM, OMITTED, listed, oper
 
 @dataclass(frozen=True)
 class Tensor:
+    """What the Edge TPU's rules need to know of a tensor in a TFLite file."""
+
     name: str
     shape: tuple[int, ...]
     type: int  # a schema.TensorType
@@ -20,12 +22,15 @@ class Tensor:
     boundary: bool  # an input or output of the file
 
     def integers(self) -> list[int]:
+        """The elements of an int32 or int64 constant; empty for a computed tensor."""
         dtype = np.int64 if self.type == schema.TensorType.INT64 else np.int32
         return [] if self.data is None else np.frombuffer(self.data, dtype).tolist()
 
 
 @dataclass(frozen=True)
 class Operator:
+    """An operator in a TFLite file, with its tensors and its builtin options."""
+
     name: str
     inputs: list[Tensor]
     outputs: list[Tensor]
@@ -33,16 +38,21 @@ class Operator:
 
     @property
     def place(self) -> str:
+        """The name of the first output, which identifies the operator in its file."""
         return self.outputs[0].name if self.outputs else ""
 
     @property
     def module(self) -> str:
-        """Tensors are named "module/operator". The file's outputs are not, but weights are."""
+        """The PyTorch module that the operator came from, or "" if no tensor's name tells.
+
+        Tensors are named "module/operator". The file's outputs are not, but weights are.
+        """
         names = [self.place, *(each.name for each in self.inputs if each.data is not None)]
         return next((name.rpartition("/")[0] for name in names if "/" in name), "")
 
 
 def operators_of(model: schema.ModelT) -> list[Operator]:
+    """The operators of the file's first subgraph."""
     graph = model.subgraphs[0]
     ends = {*listed(graph.inputs), *listed(graph.outputs)}
     tensors = [_tensor(model, each, index in ends) for index, each in enumerate(graph.tensors)]
@@ -58,7 +68,10 @@ def operators_of(model: schema.ModelT) -> list[Operator]:
 
 
 def uses_edge_tpu(model: schema.ModelT) -> bool:
-    """Any other file loads under the delegate too, and then runs on the CPU without a word."""
+    """Whether the file has an operator that was compiled for the Edge TPU.
+
+    Any other file loads under the delegate too, and then runs on the CPU without a word.
+    """
     return any(each.name == EDGE_TPU_CUSTOM for each in operators_of(model))
 
 

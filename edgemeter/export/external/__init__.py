@@ -1,4 +1,4 @@
-"""Anybody's .onnx or .tflite file: what it takes, and whether a target will load it."""
+"""Model files that other tools wrote: their inputs, and whether a target will load them."""
 
 from pathlib import Path
 
@@ -11,6 +11,7 @@ KINDS: dict[str, type[ExternalFile]] = {".onnx": OnnxFile, ".tflite": TfliteFile
 
 
 def open_external(path: Path) -> ExternalFile:
+    """Read an .onnx or .tflite file, choosing the format by its suffix."""
     if path.suffix.lower() not in KINDS or path.is_dir():
         raise UsageError(f"{path} is not an .onnx or .tflite file. Name one that is.")
     if not path.is_file():

@@ -1,4 +1,4 @@
-"""What is asked of a model file that another tool wrote."""
+"""The interface that external ONNX and TFLite files share."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ from edgemeter.schemas.enums import Format, Precision
 
 @dataclass(frozen=True)
 class Input:
+    """One input of an external file."""
+
     name: str
     shape: tuple[int | None, ...] | None  # None: a length, or the whole shape, is left open
     dtype: str  # numpy's name for what the runtime is given
@@ -39,14 +41,17 @@ class ExternalFile(ABC):
 
     @abstractmethod
     def beyond(self, limits: Any) -> list[Problem]:
-        """Where the file goes past the limits of its format's reader."""
+        """The problems where the file goes past the limits of a target's runtime."""
 
     @abstractmethod
     def load_here(self) -> None:
-        """Raises whatever this machine's runtime raises."""
+        """Load the file in this machine's runtime, and let any error through."""
 
     def problems(self, limits: Any) -> list[Problem]:
-        """What even a new runtime refuses is malformed, in some way that no table lists."""
+        """Why the file would not load on a target: its limits, or else a failure to load here.
+
+        What even a new runtime refuses is malformed, in some way that no table lists.
+        """
         if found := self.beyond(limits):
             return found
         try:
@@ -57,15 +62,15 @@ class ExternalFile(ABC):
         return []
 
     def notes(self) -> list[str]:
-        """What to know of the file even where it loads."""
+        """Remarks for the user that apply even where the file loads."""
         return [f"The input {each} has a dynamic shape." for each in self.inputs if each.dynamic]
 
     def edge_tpu_estimate(self, limits: Any) -> EdgeTpuMapping | None:
-        """For a file that the Edge TPU compiler could take."""
+        """What is likely to map to the Edge TPU; None unless the compiler could take the file."""
         return None
 
     def standalone(self, scratch: Path) -> Path:
-        """The model as one file, which can be sent to a device."""
+        """The path of the model as one file for a device, written in `scratch` if need be."""
         return self.path
 
     def _damaged(self, found: str) -> EdgemeterError:

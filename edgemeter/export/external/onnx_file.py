@@ -1,4 +1,4 @@
-"""Anybody's .onnx file."""
+"""Reads and checks an .onnx file that another tool wrote."""
 
 from pathlib import Path
 
@@ -17,6 +17,8 @@ QUANTIZED = {"DequantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "QLinea
 
 
 class OnnxFile(ExternalFile):
+    """An external ONNX file, whose weights may lie in files beside it."""
+
     FORMAT = Format.ONNX
 
     def __init__(self, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Anybody's .tflite file."""
+"""Reads and checks a .tflite file that another tool wrote."""
 
 import struct
 from pathlib import Path
@@ -21,6 +21,8 @@ MISREAD = (struct.error, AttributeError, IndexError, OverflowError, TypeError, V
 
 
 class TfliteFile(ExternalFile):
+    """An external TFLite file, which may have been compiled for the Edge TPU."""
+
     FORMAT = Format.TFLITE
 
     def __init__(self, path: Path) -> None:

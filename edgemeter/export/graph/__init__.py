@@ -1,4 +1,4 @@
-"""The one representation that rewrites, quantization and writers share.
+"""The graph: the intermediate representation that rewrites, quantization and writers share.
 
 It is an `onnx_ir` graph at opset 20 in which every shape is known, plus three operators of our own:
 `Linear(x, weights[out, in], bias)` on the last axis; `Normalize(x; axes, epsilon)`, which brings

@@ -1,4 +1,4 @@
-"""Adding nodes to the graph. Shapes are inferred, and nodes on constants are computed at once."""
+"""Adds nodes to a graph. Shapes are inferred, and nodes on constants are computed at once."""
 
 from collections.abc import Sequence
 from itertools import starmap
@@ -31,7 +31,7 @@ from edgemeter.export.graph.values import (
 
 Operand = ir.Value | np.ndarray | float | Sequence[int] | None
 
-# Ours, which onnxruntime cannot compute, and the one whose constant input is the point.
+# onnxruntime cannot compute our own operators, and folding DequantizeLinear would undo int8.
 _NEVER_FOLDED = ("Linear", "Normalize", "Rsqrt", "DequantizeLinear")
 _MAX_SHAPE_ARGUMENT = 64  # longer constants are data, which shape inference does not read
 
@@ -46,7 +46,7 @@ def new_value(shape: Sequence[int], dtype: Any, name: str | None = None) -> ir.V
 
 
 def constant(content: np.ndarray | float | Sequence[int], dtype: Any = None) -> ir.Value:
-    """Without `dtype`, Python's floats become float32 and its integers int64."""
+    """A constant value. Without `dtype`, Python's floats become float32 and its integers int64."""
     array = np.asarray(content, dtype)
     if dtype is None and not isinstance(content, np.ndarray | np.generic):
         array = array.astype(np.float32 if array.dtype.kind == "f" and array.size else np.int64)
@@ -56,13 +56,13 @@ def constant(content: np.ndarray | float | Sequence[int], dtype: Any = None) -> 
 
 
 def _attribute(name: str, value: Any) -> ir.Attr:
-    """Lists of integers are the commonest, and onnx_ir is slow to recognise them."""
+    """A node attribute. Lists of integers get a shortcut: onnx_ir is slow to recognise them."""
     is_ints = isinstance(value, list | tuple) and all(isinstance(x, int) for x in value)
     return ir.AttrInt64s(name, value) if is_ints else ir.convenience.convert_attribute(name, value)
 
 
 class Builder:
-    """Adds nodes before `anchor`, in its module's name, or else at the end of the graph."""
+    """Adds nodes to a graph: before `anchor` and with its origin, or else at the end."""
 
     def __init__(self, graph: ir.Graph, anchor: ir.Node | None = None) -> None:
         self.graph = graph
@@ -76,7 +76,10 @@ class Builder:
         like: tuple[Shape, Any] | None = None,
         **attributes: Any,
     ) -> ir.Value:
-        """One node's result. `like` gives its shape and type where ONNX cannot infer them."""
+        """Add a node and return its result.
+
+        `like` gives the result's shape and type where ONNX cannot infer them.
+        """
         return self.ops(op_type, inputs, attributes, [like] if like else None)[0]
 
     def ops(
@@ -87,6 +90,10 @@ class Builder:
         like: Sequence[tuple[Shape, Any]] | None = None,
         count: int = 1,
     ) -> list[ir.Value]:
+        """Add a node and return its `count` results, or one for each entry of `like`.
+
+        If all inputs are constants, the results are computed at once and no node is added.
+        """
         values = [x if x is None or isinstance(x, ir.Value) else constant(x) for x in inputs]
         attributes = {name: value for name, value in attributes.items() if value is not None}
         if op_type not in _NEVER_FOLDED and all(x is None or is_constant(x) for x in values):
@@ -108,12 +115,12 @@ class Builder:
         return outputs
 
     def again(self, node: ir.Node, *inputs: Operand, **changes: Any) -> ir.Value:
-        """`node` with other leading inputs or attributes."""
+        """Add a node like `node`, with other leading inputs or attributes."""
         inputs = (*inputs, *node.inputs[len(inputs) :])
         return self.op(node.op_type, *inputs, **attributes(node) | changes)
 
     def copy(self, node: ir.Node, inputs: Sequence[ir.Value | None]) -> list[ir.Value]:
-        """`node` as it is, on inputs of the same shapes."""
+        """Add a copy of `node` on inputs of the same shapes. The builder takes on its origin."""
         self.origin = origin_of(node)
         like = [(shape_of(output), dtype_of(output)) for output in node.outputs]
         copies = self.ops(node.op_type, inputs, attributes(node), like)
@@ -122,6 +129,7 @@ class Builder:
         return copies
 
     def reshape(self, x: ir.Value, shape: Sequence[int]) -> ir.Value:
+        """Reshape `x`, bypassing any Reshape that made it. `shape` may hold one -1."""
         shape = np.broadcast_to(0, shape_of(x)).reshape(shape).shape  # resolves a -1
         if is_constant(x):
             return constant(array_of(x).reshape(shape))
@@ -145,7 +153,7 @@ class Builder:
         return parts[0] if len(parts) == 1 else self.op("Concat", *parts, axis=axis)
 
     def pad(self, x: ir.Value, pads: Sequence[int], fill: float | None = None) -> ir.Value:
-        """`pads` has every axis's start, then every axis's end."""
+        """Pad `x` with `fill`, or zeros. `pads` has every axis's start, then every axis's end."""
         if not any(pads):
             return x
         return self.op("Pad", x, list(pads), None if fill is None else constant(fill, dtype_of(x)))
@@ -157,9 +165,11 @@ class Builder:
         return self.op("Mul", x, y if isinstance(y, ir.Value) else constant(y, dtype_of(x)))
 
     def mean(self, x: ir.Value, axes: Sequence[int]) -> ir.Value:
+        """The mean over `axes`, which stay with length 1."""
         return self.op("ReduceMean", x, list(axes), keepdims=1)
 
     def linear(self, x: ir.Value, weights: np.ndarray, bias: np.ndarray | None = None) -> ir.Value:
+        """A linear layer on the last axis. `weights` is (out, in)."""
         weights = weights.astype(np.float32, copy=False)
         bias = np.zeros(len(weights), np.float32) if bias is None else bias.astype(np.float32)
         if is_constant(x):
@@ -182,6 +192,7 @@ class Builder:
         return self.op("Conv", x, *weights, kernel_shape=list(kernel.shape[2:]), **plain | given)
 
     def normalize(self, x: ir.Value, axes: Sequence[int], epsilon: float) -> ir.Value:
+        """Bring `x` to mean 0 and variance 1 over `axes`."""
         if is_constant(x):
             centred = array_of(x) - array_of(x).mean(tuple(axes), keepdims=True)
             variance = np.square(centred).mean(tuple(axes), keepdims=True)

@@ -12,11 +12,12 @@ _OUTPUT_NAMES = "output_names"
 
 
 def output_names(graph: ir.Graph) -> list[str]:
-    """Kept by position, because rewrites replace the values."""
+    """The names of the graph's outputs, kept by position because rewrites replace the values."""
     return graph.meta.get(_OUTPUT_NAMES) or [f"output_{i}" for i in range(len(graph.outputs))]
 
 
 def set_outputs(graph: ir.Graph, values: Sequence[ir.Value], names: Sequence[str] = ()) -> None:
+    """Append `values` to the graph's outputs, name them, and drop the nodes that nothing reads."""
     graph.outputs.extend(values)
     graph.meta[_OUTPUT_NAMES] = list(names)
     drop_unread(graph)
@@ -60,6 +61,7 @@ def clone(graph: ir.Graph) -> ir.Graph:
 
 
 def replace(graph: ir.Graph, old: ir.Value, new: ir.Value) -> None:
+    """Make every node and graph output that uses `old` use `new`."""
     for node, index in old.uses():
         node.replace_input_with(index, new)
     for index, output in enumerate(graph.outputs):

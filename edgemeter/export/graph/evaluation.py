@@ -1,4 +1,4 @@
-"""Computing on the host: one node on constants, or a whole ONNX model."""
+"""Runs one operator on constants, or a whole ONNX model, on the host."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -23,6 +23,7 @@ _IN_NUMPY: dict[str, Callable[..., np.ndarray]] = {
 
 
 def open_session(model: bytes | Path, optimize: bool = True) -> onnxruntime.InferenceSession:
+    """An onnxruntime session on one thread of the CPU."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # errors arrive as exceptions
     options.intra_op_num_threads = 1  # the same sums in the same order on any host
@@ -34,6 +35,7 @@ def open_session(model: bytes | Path, optimize: bool = True) -> onnxruntime.Infe
 def run_session(
     session: onnxruntime.InferenceSession, inputs: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
+    """All of the session's outputs, for inputs given in the model's order."""
     names = [each.name for each in session.get_inputs()]
     return session.run(None, dict(zip(names, inputs, strict=True)))
 
@@ -53,6 +55,7 @@ def node_proto(
 def evaluate(
     op_type: str, inputs: Sequence[np.ndarray | None], outputs: int = 1, **attributes: Any
 ) -> list[np.ndarray]:
+    """The results of one ONNX operator on arrays, computed by numpy or onnxruntime."""
     if op_type in _IN_NUMPY:
         return [np.asarray(_IN_NUMPY[op_type](*inputs, **attributes))]
     node = node_proto(op_type, [each is not None for each in inputs], outputs, attributes)

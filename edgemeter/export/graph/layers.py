@@ -1,4 +1,4 @@
-"""Convolutions, transposed convolutions and linear layers, seen as one kind of thing."""
+"""One interface to the weights and costs of convolutions, transposed ones and linear layers."""
 
 import math
 from dataclasses import dataclass, replace
@@ -43,12 +43,15 @@ def sees_padding(layer: ir.Node) -> bool:
 
 
 def is_pointwise(layer: ir.Node) -> bool:
+    """Whether the layer is linear or 1x1, with stride 1 and no padding."""
     plain = attribute(layer, "strides", [1, 1]) == [1, 1] and not sees_padding(layer)
     return plain and math.prod(shape_of(operand(layer, 1))[2:]) == 1
 
 
 @dataclass(frozen=True)
 class Weights:
+    """A layer's kernel and bias, in one layout for every kind of layer."""
+
     kernel: np.ndarray  # (out, in / groups, height, width)
     bias: np.ndarray
     groups: int = 1
@@ -63,27 +66,32 @@ class Weights:
         return cls(kernel, array_of(operand(layer, 2)), groups)
 
     def kernel_for(self, op_type: str) -> np.ndarray:
+        """The kernel in float32, in the layout that this operator takes."""
         kernel = self.kernel.astype(np.float32, copy=False)
         if op_type == "Linear":
             return kernel[:, :, 0, 0]
         return _swap_channels(kernel, self.groups) if op_type == "ConvTranspose" else kernel
 
     def store_in(self, layer: ir.Node) -> None:
+        """Make these the layer's weights."""
         layer.replace_input_with(1, constant(self.kernel_for(layer.op_type)))
         layer.replace_input_with(2, constant(self.bias, np.float32))
 
     def scale_outputs(self, factors: np.ndarray) -> Self:
+        """The weights of `layer(x) * factors`, with a factor for each output channel."""
         kernel = self.kernel * factors[:, None, None, None]
         return replace(self, kernel=kernel, bias=self.bias * factors)
 
     def shift_outputs(self, offsets: np.ndarray) -> Self:
+        """The weights of `layer(x) + offsets`, with an offset for each output channel."""
         return replace(self, bias=self.bias + offsets)
 
     def scale_inputs(self, factors: np.ndarray) -> Self:
+        """The weights of `layer(x * factors)`, with a factor for each input channel."""
         return replace(self, kernel=self.kernel * self._per_weight(factors))
 
     def shift_inputs(self, offsets: np.ndarray) -> Self:
-        """Right only for a layer that sees no padding."""
+        """The weights of `layer(x + offsets)`. Right only for a layer that sees no padding."""
         response = (self.kernel * self._per_weight(offsets)).sum((1, 2, 3), dtype=np.float64)
         return self.shift_outputs(response)
 
@@ -93,7 +101,7 @@ class Weights:
 
 
 def _swap_channels(kernel: np.ndarray, groups: int) -> np.ndarray:
-    """(a, b / groups, h, w) <-> (b, a / groups, h, w)"""
+    """Swap a kernel's channel axes: (a, b / groups, h, w) <-> (b, a / groups, h, w)."""
     swapped = kernel.reshape(groups, -1, *kernel.shape[1:]).swapaxes(1, 2)
     return swapped.reshape(-1, *swapped.shape[2:])
 

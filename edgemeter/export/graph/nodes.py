@@ -1,4 +1,4 @@
-"""Reading the graph: shapes, constants, attributes, neighbours and where a node came from."""
+"""Reads a graph's nodes: their operands, attributes and neighbours, and where they came from."""
 
 from dataclasses import dataclass
 from typing import Any, cast
@@ -20,6 +20,7 @@ class Origin:
 
     @property
     def module(self) -> str:
+        """The innermost module's path; "" for the model's own forward."""
         return self.paths[-1] if self.paths else ""
 
     def __str__(self) -> str:
@@ -28,13 +29,14 @@ class Origin:
 
 
 class UnsupportedOperator(EdgemeterError):
-    """A node that cannot be written. The pipeline adds the target's name to the message."""
+    """A node that cannot be written. The export workflow adds the target's name to the message."""
 
     def __init__(self, op_type: str, origin: Origin, reason: str) -> None:
         super().__init__(f"{op_type} in {origin}: {reason}")
 
 
 def unsupported(node: ir.Node, reason: str) -> UnsupportedOperator:
+    """The error to raise for a node that cannot be written."""
     return UnsupportedOperator(node.op_type, origin_of(node), reason)
 
 
@@ -43,6 +45,7 @@ def origin_of(node: ir.Node) -> Origin:
 
 
 def operands(node: ir.Node) -> list[ir.Value]:
+    """The node's inputs, without those that are left out."""
     return [value for value in node.inputs if value is not None]
 
 
@@ -51,11 +54,13 @@ def operand(node: ir.Node, index: int = 0) -> ir.Value:
 
 
 def optional_operand(node: ir.Node, index: int) -> ir.Value | None:
+    """The input at `index`; None if it is left out or has no elements."""
     value = node.inputs[index] if index < len(node.inputs) else None
     return None if value is None or not size_of(value) else value
 
 
 def result(node: ir.Node) -> ir.Value:
+    """The node's first output."""
     return node.outputs[0]
 
 
@@ -71,11 +76,13 @@ def attributes(node: ir.Node) -> dict[str, Any]:
 
 
 def producer(value: ir.Value, *op_types: str) -> ir.Node | None:
+    """The node that computes `value`, if it is of one of these types."""
     node = value.producer()
     return node if node is not None and node.op_type in op_types else None
 
 
 def only_consumer(value: ir.Value) -> ir.Node | None:
+    """The node that reads `value`, if that is its only use and it is not a graph output."""
     uses = value.uses()
     return next(iter(uses)).node if len(uses) == 1 and not value.is_graph_output() else None
 

@@ -1,4 +1,4 @@
-"""From an ONNX model to our graph: shapes become numbers, and constants are computed."""
+"""Converts an ONNX graph to ours: shapes become numbers, and constants are computed."""
 
 import ast
 import itertools
@@ -28,6 +28,7 @@ _STATISTICS_OUTPUTS = ("LayerNormalization", "MaxPool")  # exporters declare mor
 
 
 def read_graph(source: ir.Graph, input_shapes: Sequence[Shape]) -> ir.Graph:
+    """Our graph for `source` at these input shapes. Raises UnsupportedOperator."""
     reader = _Reader()
     inputs = [value for value in source.inputs if not is_constant(value)]
     for value, shape in zip(inputs, input_shapes, strict=True):

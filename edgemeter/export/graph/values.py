@@ -38,6 +38,7 @@ def array_of(value: ir.Value) -> np.ndarray:
 
 
 def ints_of(value: ir.Value) -> list[int]:
+    """An integer constant's elements, as a flat list."""
     return array_of(value).ravel().tolist()
 
 
@@ -50,4 +51,5 @@ def scalar_of(value: ir.Value) -> float | None:
 
 
 def is_read(value: ir.Value) -> bool:
+    """Whether a node reads the value, or the graph returns it."""
     return bool(value.uses()) or value.is_graph_output()

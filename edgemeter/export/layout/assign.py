@@ -1,4 +1,4 @@
-"""The pass itself: a new graph in which every operator gets its inputs in the order it needs."""
+"""The layout pass, which gives every operator its inputs in the memory order that it needs."""
 
 import onnx_ir as ir
 
@@ -38,7 +38,10 @@ _PLACEMENTS: dict[str, operators.Placement] = {
 
 
 def assign_layouts(graph: ir.Graph, rules: Rules) -> ir.Graph:
-    """Rank-4 inputs and outputs follow `rules.channels_last`; all others stay as they are."""
+    """A new graph that computes the same, with every tensor laid out by `rules`.
+
+    Rank-4 inputs and outputs follow `rules.channels_last`; all others stay as they are.
+    """
     placer = Placer(rules)
 
     def axes_outside(value: ir.Value) -> tuple[int, ...]:

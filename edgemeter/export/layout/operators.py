@@ -1,4 +1,7 @@
-"""What order each kind of operator needs, and what order its result is in."""
+"""Placements: for each kind of operator, the order that its inputs need and its result has.
+
+A placement adds one node of the original (logical) graph to the placer's (physical) graph.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -39,7 +42,7 @@ def emit(
     shape: Sequence[int],
     **changes: object,
 ) -> ir.Value:
-    """The node on physical inputs. Its result keeps what is known about the logical one."""
+    """Add the node on physical inputs. Its result keeps the logical one's metadata (qparams)."""
     like = (tuple(shape), dtype_of(result(node)))
     tensor = placer.build.op(node.op_type, *inputs, like=like, **attributes(node) | changes)
     tensor.meta.update(result(node).meta)
@@ -47,7 +50,7 @@ def emit(
 
 
 def parameters(node: ir.Node, placer: Placer) -> list[ir.Value | None]:
-    """All inputs but the first, as PyTorch has them."""
+    """All of the node's inputs but the first, laid out as PyTorch has them."""
     return [
         x if x is None else own_constant(x) if is_constant(x) else placer.get_axes(x)
         for x in node.inputs[1:]
@@ -55,18 +58,21 @@ def parameters(node: ir.Node, placer: Placer) -> list[ir.Value | None]:
 
 
 def as_in_pytorch(node: ir.Node, placer: Placer) -> None:
+    """Place any node with its inputs and results in PyTorch's order. This is the fallback."""
     inputs = [placer.get_axes(operand(node)), *parameters(node, placer)]
     for output, tensor in zip(node.outputs, placer.build.copy(node, inputs), strict=True):
         placer.put(output, tensor, whole_axes(shape_of(output)))
 
 
 def transpose(node: ir.Node, placer: Placer) -> None:
+    """Place a Transpose by describing its input's copies anew. No data moves."""
     for copy in placer.copies(operand(node)):
         order = orders.transposed(copy.order, attribute(node, "perm"))
         placer.put(result(node), copy.tensor, order)
 
 
 def reshape(node: ir.Node, placer: Placer) -> None:
+    """Place a Reshape by describing its input's copies anew. Data moves only if none allows it."""
     x, shape = operand(node), shape_of(result(node))
     described = [(c.tensor, orders.reshaped(c.order, shape_of(x), shape)) for c in placer.copies(x)]
     usable = [(tensor, order) for tensor, order in described if order is not None]
@@ -75,7 +81,7 @@ def reshape(node: ir.Node, placer: Placer) -> None:
 
 
 def feature_map(node: ir.Node, placer: Placer) -> None:
-    """Convolutions, pooling and resizing. Their weights and attributes stay as ONNX has them."""
+    """Place a convolution, pooling or resizing. Weights and attributes stay as ONNX has them."""
     if rank_of(operand(node)) != 4 or len(node.outputs) > 1:
         return as_in_pytorch(node, placer)
     axes, shape = placer.map_axes, shape_of(result(node))
@@ -85,12 +91,14 @@ def feature_map(node: ir.Node, placer: Placer) -> None:
 
 
 def unary(node: ir.Node, placer: Placer) -> None:
+    """Place an elementwise operator of one tensor, in the order that the tensor already has."""
     copy = placer.copies(operand(node))[0]
     tensor = emit(node, placer, [copy.tensor, *parameters(node, placer)], shape_of(copy.tensor))
     placer.put(result(node), tensor, copy.order)
 
 
 def broadcasting(node: ir.Node, placer: Placer) -> None:
+    """Place an elementwise operator of several tensors, in the order that moves the least data."""
     shape, inputs = shape_of(result(node)), operands(node)
 
     def varies(x: ir.Value, axis: int) -> bool:
@@ -131,6 +139,7 @@ def broadcasting(node: ir.Node, placer: Placer) -> None:
 
 
 def reduction(node: ir.Node, placer: Placer) -> None:
+    """Place a reduction in its input's order, unless that needs too high a rank."""
     x, axes = operand(node), ints_of(operand(node, 1))
     copy = placer.copies(x)[0]
     order, groups = copy.order, orders.grouped(copy.order, axes.__contains__, shape_of(copy.tensor))
@@ -145,7 +154,7 @@ def reduction(node: ir.Node, placer: Placer) -> None:
 
 
 def over_rows(node: ir.Node, placer: Placer) -> None:
-    """Softmax and norms: their axes go last, in any order among themselves."""
+    """Place a softmax or a norm. Its axes go last, in any order among themselves."""
     x = operand(node)
     axes = attribute(node, "axes") or [attribute(node, "axis", -1) % rank_of(x)]
     choices = [
@@ -198,6 +207,7 @@ def _along_axes(
 
 
 def concat(node: ir.Node, placer: Placer) -> None:
+    """Place a Concat, in the order of its largest computed input."""
     parts, (axis,), shape, order = _along_axes(
         node, placer, operands(node), [attribute(node, "axis")]
     )
@@ -205,6 +215,7 @@ def concat(node: ir.Node, placer: Placer) -> None:
 
 
 def slice_(node: ir.Node, placer: Placer) -> None:
+    """Place a Slice of one axis in its input's order, and any other in PyTorch's."""
     if (cut := slice_of(node)) is None:
         return as_in_pytorch(node, placer)
     (x,), axes, shape, order = _along_axes(node, placer, [operand(node)], cut[:1])
@@ -213,6 +224,7 @@ def slice_(node: ir.Node, placer: Placer) -> None:
 
 
 def gather(node: ir.Node, placer: Placer) -> None:
+    """Place a Gather of constant 1-D indices in its input's order, and any other in PyTorch's."""
     source, indices = operands(node)
     if not is_constant(indices) or rank_of(indices) != 1:
         return as_in_pytorch(node, placer)
@@ -222,6 +234,7 @@ def gather(node: ir.Node, placer: Placer) -> None:
 
 
 def pad(node: ir.Node, placer: Placer) -> None:
+    """Place a Pad in its input's order."""
     pads = array_of(operand(node, 1)).reshape(2, -1)
     axes = np.flatnonzero(pads.any(0)).tolist()
     (x,), positions, shape, order = _along_axes(node, placer, [operand(node)], axes)

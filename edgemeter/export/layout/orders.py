@@ -1,4 +1,19 @@
-"""The order of a tensor's elements in memory, as digits of its indices."""
+"""The order of a tensor's elements in memory, as digits of its indices.
+
+An Order lists Digits from the outermost in memory to the innermost, like the digits of a number.
+A transpose, and most reshapes, change only this description, and move no data.
+
+Take x of shape (2, 6), stored row by row, and write Digit(axis, stride, size) as a triple:
+
+    x                shape (2, 6)     (0, 1, 2), (1, 1, 6)              whole_axes
+    y = x.T          shape (6, 2)     (1, 1, 2), (0, 1, 6)              transposed
+    y.reshape(3, 4)  shape (3, 4)     (1, 1, 2), (0, 1, 3), (1, 2, 2)   reshaped
+    y.reshape(4, 3)  shape (4, 3)     None                              reshaped
+
+The transpose only renumbers the axes. After the first reshape, axis 1 is two digits: element
+[i, j] has the digits j % 2, i and j // 2, so it lies at (j % 2) * 6 + i * 2 + j // 2 in memory.
+No digits describe the second, whose rows of 3 cut through y's rows of 2, so the data has to move.
+"""
 
 import itertools
 import math
@@ -9,7 +24,10 @@ from edgemeter.export.graph.values import Shape
 
 
 class Digit(NamedTuple):
-    """`index[axis] // stride % size`. An axis is one digit, or several after a reshape."""
+    """A part of the index along one axis: `index[axis] // stride % size`.
+
+    An axis is one digit, or may be several after a reshape.
+    """
 
     axis: int
     stride: int
@@ -20,12 +38,13 @@ Order = tuple[Digit, ...]  # outermost in memory first
 
 
 def whole_axes(shape: Shape, axes: Iterable[int] | None = None) -> Order:
-    """The order of a plain transposition; without `axes`, PyTorch's own."""
+    """The order of a tensor stored with its axes in the sequence `axes`; by default PyTorch's."""
     axes = range(len(shape)) if axes is None else axes
     return tuple(Digit(axis, 1, shape[axis]) for axis in axes if shape[axis] != 1)
 
 
 def size(digits: Iterable[Digit]) -> int:
+    """The number of elements that the digits span."""
     return math.prod(digit.size for digit in digits)
 
 
@@ -63,6 +82,7 @@ def refined(order: Order, other: Order) -> Order | None:
 
 
 def transposed(order: Order, permutation: Sequence[int]) -> Order:
+    """The same memory, described by the axes of the transposed tensor."""
     return tuple(digit._replace(axis=list(permutation).index(digit.axis)) for digit in order)
 
 
@@ -81,11 +101,13 @@ def reshaped(order: Order, before: Shape, after: Shape) -> Order | None:
 
 
 def only(order: Order, axes: Iterable[int]) -> Order:
+    """The digits that belong to these axes."""
     axes = set(axes)
     return tuple(digit for digit in order if digit.axis in axes)
 
 
 def without(order: Order, axes: Iterable[int]) -> Order:
+    """The digits that belong to none of these axes."""
     axes = set(axes)
     return tuple(digit for digit in order if digit.axis not in axes)
 

@@ -14,6 +14,8 @@ from edgemeter.export.layout.transposes import transpose_steps
 
 @dataclass(frozen=True)
 class Rules:
+    """The layouts that a target's runtime takes, or runs quickly."""
+
     channels_last: bool  # the order that convolutions, pooling and resizing work in
     max_rank: int  # 3 or 4, not counting leading axes of length 1
     swaps_only: bool = False  # whether a Transpose may only exchange two neighbouring axes
@@ -21,11 +23,15 @@ class Rules:
 
 @dataclass(frozen=True)
 class Copy:
+    """A physical tensor that holds a logical one's elements in some order."""
+
     tensor: ir.Value  # in the new graph, in whatever shape it was made
     order: Order
 
 
 class Placer:
+    """Builds the physical graph, and moves data when no copy of a value has the order needed."""
+
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
         self.graph = new_graph()
@@ -38,6 +44,7 @@ class Placer:
         return (0, 2, 3, 1) if self.rules.channels_last else (0, 1, 2, 3)
 
     def copies(self, value: ir.Value) -> list[Copy]:
+        """The physical copies that the value has so far. A constant has one, in PyTorch's order."""
         if is_constant(value):
             return [Copy(constant(array_of(value)), whole_axes(shape_of(value)))]
         return self._copies[value]
@@ -48,9 +55,11 @@ class Placer:
         return len(lengths) <= 4 and math.prod(lengths[: -self.rules.max_rank]) == 1
 
     def has(self, value: ir.Value) -> bool:
+        """Whether the value has been placed yet."""
         return value in self._copies
 
     def put(self, value: ir.Value, tensor: ir.Value, order: Order) -> None:
+        """Record that `tensor` holds the value's elements in this order."""
         self._copies.setdefault(value, []).append(Copy(tensor, joined(order)))
 
     def cost(self, value: ir.Value, order: Order) -> int:

@@ -12,7 +12,7 @@ from edgemeter.export.layout.placer import Placer
 
 
 def convolution(node: ir.Node, placer: Placer) -> None:
-    """With channels last, a 1x1 convolution is a linear layer."""
+    """Place a convolution. With channels last, a plain 1x1 one is placed as a linear layer."""
     plain = is_layer(node) and is_pointwise(node) and attribute(node, "group") == 1
     return (
         linear(node, placer) if plain and placer.rules.channels_last else feature_map(node, placer)
@@ -20,6 +20,7 @@ def convolution(node: ir.Node, placer: Placer) -> None:
 
 
 def linear(node: ir.Node, placer: Placer) -> None:
+    """Place a linear layer with its channels last, and its rows in the order that moves least."""
     x, axis = operand(node), channel_axis(node)
     width, new_width = shape_of(x)[axis], shape_of(result(node))[axis]
     # If the data has to move anyway, let it arrive in the order that a residual sum will want.
@@ -44,7 +45,10 @@ def linear(node: ir.Node, placer: Placer) -> None:
 
 
 def _as_map(pixels: int) -> tuple[int, int, int]:
-    """A nearly square map: the Edge TPU spreads a convolution over both sides."""
+    """(1, height, width) of a nearly square map with this many pixels.
+
+    The Edge TPU spreads a convolution over both sides.
+    """
     height = max(side for side in range(1, int(pixels**0.5) + 1) if pixels % side == 0)
     return 1, height, pixels // height
 
@@ -57,7 +61,10 @@ def _summed_with(value: ir.Value, placer: Placer) -> list[ir.Value]:
 
 
 def matmul(node: ir.Node, placer: Placer) -> None:
-    """Always (batch, rows, inner) @ (batch, inner, columns), whatever the logical rank."""
+    """Place a MatMul as (batch, rows, inner) @ (batch, inner, columns), whatever its rank.
+
+    One whose batch axes broadcast stays as PyTorch has it.
+    """
     a, b = operands(node)
     if shape_of(a)[:-2] != shape_of(b)[:-2]:
         return as_in_pytorch(node, placer)

@@ -1,4 +1,4 @@
-"""Any permutation of axes as a short series of transposes of limited rank."""
+"""Splits any permutation of axes into a short series of transposes of limited rank."""
 
 import itertools
 import math
@@ -31,7 +31,7 @@ def transpose_steps(
 
 
 def _runs(names: Sequence[int]) -> list[_Run]:
-    """Neighbours that stay neighbours move as one axis."""
+    """The names in runs of consecutive numbers. Each run can move as one axis."""
     by_offset = itertools.groupby(enumerate(names), lambda pair: pair[1] - pair[0])
     return [tuple(name for _, name in run) for _, run in by_offset]
 

@@ -1,4 +1,4 @@
-"""What would keep an ONNX file from loading on a target."""
+"""Finds what would keep an ONNX file from loading on a target."""
 
 from collections.abc import Iterable, Iterator
 
@@ -12,6 +12,7 @@ _ONNXRUNTIME_DOMAINS = ("ai.onnx.ml", "com.microsoft")
 
 
 def find_problems(model: onnx.ModelProto, limits: OnnxLimits) -> Iterator[Problem]:
+    """Each way in which the model goes past the limits."""
     opset = next((each.version for each in model.opset_import if each.domain in _STANDARD), 0)
     if opset > limits.opset:
         yield Problem(f"It is opset {opset}; {limits.runtime} takes up to {limits.opset}")
@@ -38,13 +39,13 @@ def find_problems(model: onnx.ModelProto, limits: OnnxLimits) -> Iterator[Proble
 
 
 def real_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
-    """Old exporters list the weights as inputs too."""
+    """The graph's inputs without its weights, which old exporters list as inputs too."""
     weights = {each.name for each in graph.initializer}
     return [each for each in graph.input if each.name not in weights]
 
 
 def shape_of(value: onnx.ValueInfoProto) -> tuple[int | None, ...] | None:
-    """None for a length, or a whole shape, that the file leaves open."""
+    """The value's declared shape, with None for a length, or a whole shape, that is left open."""
     if not value.type.tensor_type.HasField("shape"):
         return None
     return tuple(
@@ -53,11 +54,13 @@ def shape_of(value: onnx.ValueInfoProto) -> tuple[int | None, ...] | None:
 
 
 def all_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    """Every node, including those in subgraphs and local functions."""
     bodies = [model.graph.node, *(each.node for each in model.functions)]
     return [node for body in bodies for node in _nested(body)]
 
 
 def all_weights(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+    """Every initializer, including those of subgraphs, and every tensor attribute."""
     attributes = [each for node in all_nodes(model) for each in node.attribute]
     return [
         *model.graph.initializer,

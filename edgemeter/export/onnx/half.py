@@ -1,4 +1,4 @@
-"""A float32 ONNX model in float16, but for its inputs, its outputs and what would overflow."""
+"""Converts an ONNX model to float16, except its inputs, its outputs and what would overflow."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -8,10 +8,10 @@ from onnx import TensorProto, helper, numpy_helper
 
 from edgemeter.export.graph.evaluation import open_session, run_session
 
-# Other inputs will reach further than those surveyed. Eight times is 2.8 times before a square.
+# Other inputs will reach further than those seen. A margin of 8 is 2.8 before a square.
 MAX_SAFE = float(np.finfo(np.float16).max) / 8
 MIN_NORMAL = float(np.finfo(np.float16).smallest_normal)
-# These square and add up inside, where no survey can see it.
+# These square and add up inside, where `_peaks` cannot see it.
 _SQUARING = frozenset(
     ("InstanceNormalization", "LpNormalization", "LRN", "ReduceL2", "ReduceSumSquare")
 )
@@ -40,7 +40,7 @@ def nodes_to_keep(model: onnx.ModelProto, frames: Iterable[Sequence[np.ndarray]]
 
 
 def _float_tensors(model: onnx.ModelProto) -> list[str]:
-    """Of the inputs and of what nodes compute."""
+    """The names of the float32 tensors among the inputs and the nodes' results."""
     graph = onnx.shape_inference.infer_shapes(model).graph
     values = [*graph.input, *graph.value_info, *graph.output]
     return list({x.name: x for x in values if x.type.tensor_type.elem_type == TensorProto.FLOAT})
@@ -63,8 +63,9 @@ def _peaks(model: onnx.ModelProto, frames: Iterable[Sequence[np.ndarray]]) -> di
 
 
 def to_half(model: onnx.ModelProto, kept: Collection[str]) -> onnx.ModelProto:
-    """Casts stand only where the precision changes, so two kept nodes share a float32 tensor.
+    """A copy of the model in float16, with the nodes named in `kept` left in float32.
 
+    Casts stand only where the precision changes, so two kept nodes share a float32 tensor.
     (onnxruntime's converter passes that tensor through float16, which is the overflow itself.)
     """
     weights = {each.name: each for each in model.graph.initializer}

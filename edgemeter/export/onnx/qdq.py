@@ -1,4 +1,4 @@
-"""A graph with grids as ONNX has it: QuantizeLinear and DequantizeLinear around each operator."""
+"""Writes a quantized graph in QDQ form: QuantizeLinear and DequantizeLinear around operators."""
 
 from typing import Any
 
@@ -22,7 +22,10 @@ from edgemeter.export.rewrites.arithmetic import clip_bounds
 
 
 def as_qdq(graph: ir.Graph) -> ir.Graph:
-    """Activations are uint8, which onnxruntime's fast kernels take: the same grid, shifted."""
+    """A new graph with QuantizeLinear and DequantizeLinear nodes in place of qparams.
+
+    Activations are uint8, which onnxruntime's fast kernels take: the same grid, shifted.
+    """
     build = Builder(new_graph())
     copies: dict[ir.Value, ir.Value] = {}
     for value in graph.inputs:

@@ -1,4 +1,4 @@
-"""Our graph as an ONNX model, at opset 20 or an older one."""
+"""Converts our graph to an ONNX model, at opset 20 or an older one."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ from edgemeter.export.graph.values import array_of, is_constant, shape_of
 
 
 def serialize(graph: ir.Graph, opset: int = OPSET, ir_version: int = 9) -> onnx.ModelProto:
+    """The graph as an ONNX model. Raises UnsupportedOperator for a node that `opset` lacks."""
     model = onnx.helper.make_model(
         onnx.helper.make_graph([], "model", [], []),
         opset_imports=[onnx.helper.make_opsetid("", opset)],

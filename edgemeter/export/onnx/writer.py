@@ -1,4 +1,4 @@
-"""From the simplified graph to the bytes of an ONNX file for one target."""
+"""Writes the simplified graph as an ONNX file for one target."""
 
 import numpy as np
 import onnx
@@ -35,6 +35,7 @@ _NEWER_OPERATORS = [
 
 
 def write_onnx(graph: ir.Graph, limits: OnnxLimits) -> bytes:
+    """The bytes of an ONNX file that keeps to `limits`. The graph is left unchanged."""
     graph = clone(graph)
     lacking = [
         each for each in _NEWER_OPERATORS if not onnx.defs.has(each.op_types[0], limits.opset)
@@ -56,7 +57,7 @@ def write_onnx(graph: ir.Graph, limits: OnnxLimits) -> bytes:
 
 
 def _fold_integer_padding(graph: ir.Graph) -> None:
-    """Quantization takes padding out of convolutions for TFLite's sake. ONNX can put it back."""
+    """Fold Pad nodes back into convolutions: quantization took them out for TFLite's sake."""
     for node in [node for node in graph if node.op_type == "Conv"]:
         if isinstance(padded := windows.fold_padding.rewrite(node, Builder(graph, node)), ir.Value):
             padded.meta.update(result(node).meta)
@@ -78,7 +79,7 @@ def rsqrt_in_two_steps(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Add")
 def affine_norm_as_layer_norm(node: ir.Node, build: Builder) -> Replacement:
-    """An affine that could not fold into weights goes back into the norm."""
+    """Join a Normalize with a factor and an offset that could not fold into weights."""
     scaling = private_producer(operand(node), "Mul")
     norm = None if scaling is None else private_producer(operand(scaling), "Normalize")
     if scaling is None or norm is None:
@@ -93,7 +94,10 @@ def affine_norm_as_layer_norm(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Normalize")
 def normalize_as_instance_norm(node: ir.Node, build: Builder) -> Replacement:
-    """Every opset has it, and onnxruntime runs it faster than LayerNormalization."""
+    """Write Normalize as InstanceNormalization.
+
+    Every opset has it, and onnxruntime runs it faster than LayerNormalization.
+    """
     shape = shape_of(result(node))
     rows = build.reshape(operand(node), (1, -1, shape[-1]))
     ones = np.ones(shape_of(rows)[1], np.float32)

@@ -28,11 +28,12 @@ _COMMUTING = (
 )
 # A factor is weight^b / range^a. Equal ranges suit the activations, but can cost the weights.
 _EXPONENTS = ((0.0, 0.0), (0.5, 0.0), (1.0, 0.0), (0.5, 0.5), (0.75, 0.25))
-_QUIETEST = 1 / 16  # of its layer's range: a channel silent in calibration may not stay so
-_PINNED = -1
+_MIN_CHANNEL_RANGE = 1 / 16  # of its layer's range: a channel silent in calibration may not stay so
+_PINNED = -1  # marks a channel that cannot be rescaled
 
 
 def balance_channels(graph: ir.Graph, stats: dict[ir.Value, ChannelStats]) -> None:
+    """Rescale the layers' weights in place. What the graph computes stays the same."""
     channels = _trace_channels(graph)
     linked = DisjointSet([_PINNED])
     for ids in channels.values():
@@ -104,7 +105,7 @@ def _balance(family: dict[ir.Value, np.ndarray], stats: dict[ir.Value, ChannelSt
     for value, slot in slots.items():
         if value in stats:
             peak, fresh = stats[value].peak, not producer(value, "Concat")
-            np.maximum.at(ranges, slot, np.maximum(peak, peak.max() * _QUIETEST * fresh))
+            np.maximum.at(ranges, slot, np.maximum(peak, peak.max() * _MIN_CHANNEL_RANGE * fresh))
     for layer, value in readers.items():
         np.maximum.at(strengths, slots[value], np.sqrt(_dense_squares(layer).max(0)))
     strengths = np.maximum(strengths, strengths.max() * 1e-3)
@@ -128,7 +129,7 @@ def _balance(family: dict[ir.Value, np.ndarray], stats: dict[ir.Value, ChannelSt
 
 
 def _dense_squares(layer: ir.Node) -> np.ndarray:
-    """(out, in): squared weights, summed over the window. Depthwise layers give one row."""
+    """The squared weights summed over the window, as (out, in). Grouped layers give one row."""
     weights = Weights.of(layer)
     squares = np.square(weights.kernel, dtype=np.float64).sum((2, 3))
     return squares if weights.groups == 1 else squares.reshape(1, weights.groups, -1).sum(2)

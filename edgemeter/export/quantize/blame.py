@@ -1,4 +1,4 @@
-"""How much of the quantized model's error each rounded tensor causes."""
+"""Estimates how much of the quantized model's error each rounded tensor causes."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,10 @@ _MODULES_LISTED = 5
 
 
 def error_shares(graph: ir.Graph, frames: Sequence[Inputs]) -> dict[ir.Value, float]:
-    """Largest first. Each tensor's rounding error is carried to the outputs by its gradient."""
+    """Each quantized tensor's share of the squared error in the outputs, largest first.
+
+    A tensor's rounding error is carried to the outputs by its gradient.
+    """
     costs: dict[ir.Value, float] = defaultdict(float)
     simulation, random = Simulation(graph), torch.Generator().manual_seed(0)
     for frame in frames:
@@ -28,7 +31,10 @@ def error_shares(graph: ir.Graph, frames: Sequence[Inputs]) -> dict[ir.Value, fl
 def _effects(
     simulation: Simulation, frame: Inputs, random: torch.Generator
 ) -> Iterator[tuple[ir.Value, float]]:
-    """One backward pass, from a random direction in the outputs, serves all tensors at once."""
+    """Each quantized tensor, with the first-order effect of its rounding on the outputs.
+
+    One backward pass, from a random direction in the outputs, serves all tensors at once.
+    """
     exact: dict[ir.Value, Tensor] = {}
     rounded: dict[ir.Value, Tensor] = {}
     known = simulation.start(frame, exact.__setitem__)
@@ -59,6 +65,7 @@ def maker_of(value: ir.Value) -> ir.Node | None:
 
 
 def by_module(shares: dict[ir.Value, float]) -> dict[str, float]:
+    """The shares summed by PyTorch module, for the few modules with the largest."""
     modules: dict[str, float] = defaultdict(float)
     for value, share in shares.items():
         node = maker_of(value)

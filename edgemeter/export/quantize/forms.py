@@ -1,4 +1,4 @@
-"""Operators restated so that TFLite 2.5 has int8 kernels for them, and 8 bits are enough."""
+"""Rules that restate operators so that TFLite 2.5 has int8 kernels for them, and 8 bits suffice."""
 
 import math
 
@@ -20,6 +20,7 @@ _MIN_SOFTMAX_WORTH_CENTRING = 16
 
 
 def norm_rule(stats: dict[ir.Value, ChannelStats]) -> Rule:
+    """A rule that writes Normalize with operators that work in int8, guided by `stats`."""
     # By the Normalize's own result, which outlives the replacement of its input.
     inputs = {
         result(norm): channel_stats
@@ -30,7 +31,10 @@ def norm_rule(stats: dict[ir.Value, ChannelStats]) -> Rule:
 
     @rule("Normalize")
     def normalize_in_eight_bits(node: ir.Node, build: Builder) -> Replacement:
-        """Squares are heavy-tailed: on one grid, most of the variance would round to zero."""
+        """Normalize without putting all the squares on one grid.
+
+        Squares are heavy-tailed: on one grid, most of the variance would round to zero.
+        """
         x, axes, channel_stats = operand(node), attribute(node, "axes"), inputs[result(node)]
         mean, epsilon = build.mean(x, axes), attribute(node, "epsilon")
         centred = build.op("Sub", x, mean)
@@ -54,7 +58,10 @@ def norm_rule(stats: dict[ir.Value, ChannelStats]) -> Rule:
 
 
 def _by_unit_vector(build: Builder, centred: ir.Value, axis: int, epsilon: float) -> ir.Value:
-    """L2_NORMALIZATION sums its squares in 32 bits. Epsilon joins them as one more element."""
+    """Normalize `centred` as its unit vector times the root of its length.
+
+    L2_NORMALIZATION sums its squares in 32 bits. Epsilon joins them as one more element.
+    """
     length = shape_of(centred)[axis]
     if epsilon:
         pads = np.zeros((2, rank_of(centred)), int)
@@ -67,7 +74,10 @@ def _by_unit_vector(build: Builder, centred: ir.Value, axis: int, epsilon: float
 
 
 def _mean_square(build: Builder, centred: ir.Value, axes: list[int], limit: float) -> ir.Value:
-    """s = min(s, limit) + relu(s - limit), and the first part gets a fine grid of its own."""
+    """The mean of the squares s over `axes`, in two parts.
+
+    s = min(s, limit) + relu(s - limit), and the first part gets a fine grid of its own.
+    """
     fine = build.op("Clip", build.mul(centred, centred), 0.0, limit)
     coarse = build.op("Relu", build.add(build.mul(centred, centred), -limit))
     return build.add(build.mean(fine, axes), build.mean(coarse, axes))
@@ -79,7 +89,10 @@ def _rsqrt(build: Builder, x: ir.Value) -> ir.Value:
 
 @rule("ReduceMean", "ReduceSum")
 def long_reduction_in_two(node: ir.Node, build: Builder) -> Replacement:
-    """XNNPACK's int8 sum overflows on thousands of neighbouring elements near the grid's end."""
+    """Split a long mean or sum over three or more axes into two.
+
+    XNNPACK's int8 sum overflows on thousands of neighbouring elements near the grid's end.
+    """
     x, axes = operand(node), ints_of(operand(node, 1))
     if len(axes) < 3 or size_of(x) // size_of(result(node)) <= _MAX_INTEGER_SUM:
         return None
@@ -88,7 +101,11 @@ def long_reduction_in_two(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("MatMul")
 def attend_to_centred_values(node: ir.Node, build: Builder) -> Replacement:
-    """P V = P (V - mean) + mean, as P's rows sum to 1. In steps of 1/256 they no longer do."""
+    """Take the mean out of attention's values V, and add it back after the product.
+
+    P V = P (V - mean) + mean, as the softmax P's rows sum to 1. In steps of 1/256 they no longer
+    do, and centring keeps that error from multiplying the mean.
+    """
     weights, values = operands(node)
     softmax, tokens = producer(weights, "Softmax"), rank_of(values) - 2
     if softmax is None or attribute(softmax, "axis") != rank_of(weights) - 1:
@@ -103,17 +120,20 @@ def attend_to_centred_values(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Gelu")
 def gelu_as_sigmoid(node: ir.Node, build: Builder) -> Replacement:
+    """Approximate GELU as x * sigmoid(1.702 x)."""
     x = operand(node)
     return build.mul(x, build.op("Sigmoid", build.mul(x, _GELU_SLOPE)))
 
 
 @rule("LeakyRelu", "Abs")
 def two_slopes_by_relu(node: ir.Node, build: Builder) -> Replacement:
+    """Write LeakyRelu and Abs as relu(x) * (1 - slope) + x * slope."""
     x, slope = operand(node), -1.0 if node.op_type == "Abs" else attribute(node, "alpha", 0.01)
     return build.add(build.mul(build.op("Relu", x), 1 - slope), build.mul(x, slope))
 
 
 def root_rule(stats: dict[ir.Value, ChannelStats]) -> Rule:
+    """A rule that writes Sqrt, and Div by a tensor that `stats` show to be positive, with Rsqrt."""
     positive = {
         reader
         for value, channel_stats in stats.items()
@@ -123,7 +143,7 @@ def root_rule(stats: dict[ir.Value, ChannelStats]) -> Rule:
 
     @rule("Div", "Sqrt")
     def roots_and_quotients_by_rsqrt(node: ir.Node, build: Builder) -> Replacement:
-        """RSQRT is the only one of them with an int8 kernel."""
+        """Write Sqrt and Div with Rsqrt, the only one of the three with an int8 kernel."""
         x, y = operands(node)[0], operands(node)[-1]
         if node.op_type == "Sqrt":
             return build.mul(x, _rsqrt(build, x))
@@ -137,5 +157,6 @@ def root_rule(stats: dict[ir.Value, ChannelStats]) -> Rule:
 
 @rule("Div")
 def divide_by_root(node: ir.Node, build: Builder) -> Replacement:
+    """Write x / sqrt(y) as x * rsqrt(y)."""
     root = producer(operand(node, 1), "Sqrt")
     return None if root is None else build.mul(_rsqrt(build, operand(root)), operand(node))

@@ -17,6 +17,8 @@ _MIN_PICTURE = 16
 
 
 class LazyFrames(Sequence[Inputs]):
+    """The frames at `indices`, each read when it is asked for."""
+
     def __init__(self, read: Callable[[int], Inputs], indices: Sequence[int]) -> None:
         self._read, self._indices = read, indices
 
@@ -46,7 +48,10 @@ def hold_out(frames: Sequence[Inputs]) -> tuple[Sequence[Inputs], Sequence[Input
 
 
 class DistillationSamples(Iterator[tuple[Inputs, list[np.ndarray]]]):
-    """Frames in random order with the float model's answers. Pictures are cropped and mirrored."""
+    """Endless random frames with the float model's outputs for them.
+
+    Pictures are cropped and mirrored at random.
+    """
 
     def __init__(self, teacher: Predict, frames: Sequence[Inputs], seed: int) -> None:
         self._teacher, self._frames = teacher, frames
@@ -57,10 +62,10 @@ class DistillationSamples(Iterator[tuple[Inputs, list[np.ndarray]]]):
         (first, *others) = frame
         is_map = first.ndim == 4 and min(first.shape[2:]) >= _MIN_PICTURE
         if is_map and first.shape[1] in (1, 3) and first.dtype == np.float32 and not others:
-            frame = [self._varied(first)]
+            frame = [self._augmented(first)]
         return frame, self._teacher(frame)
 
-    def _varied(self, picture: np.ndarray) -> np.ndarray:
+    def _augmented(self, picture: np.ndarray) -> np.ndarray:
         if self._random.random() < 0.5:
             picture = picture[..., ::-1]
         if self._random.random() < 0.5:

@@ -1,4 +1,4 @@
-"""How far a quantized model is from the float one, without labels."""
+"""Measures how far a quantized model's outputs are from the float one's, without labels."""
 
 from collections.abc import Sequence
 
@@ -11,10 +11,12 @@ from edgemeter.schemas.bundle import QuantizationLoss
 
 
 def measure_name(classifies: bool) -> str:
+    """What `loss_against` measures, in words for messages and reports."""
     return "probability moved to other classes" if classifies else "RMS error / output's deviation"
 
 
 def describe_loss(path: str, found: QuantizationLoss, quick: bool) -> str:
+    """A message that gives a file's loss, with its causes and advice if it is past the limit."""
     text = f"{path} loses {found.loss:.1%} ({found.measure}) on {found.frames} held-out frames"
     if found.loss <= found.limit:
         return f"{text}."
@@ -29,7 +31,11 @@ def describe_loss(path: str, found: QuantizationLoss, quick: bool) -> str:
 def loss_against(
     reference: Predict, quantized: Predict, frames: Sequence[Inputs], classifies: bool
 ) -> float:
-    """A fraction: 0 is no loss. With several outputs, that of the worst."""
+    """How far `quantized` is from `reference` on the frames, as a fraction: 0 is no loss.
+
+    For a classifier it is the probability that moves to other classes in the first output.
+    Otherwise it is the RMS error over the standard deviation, of the worst output.
+    """
     # For each frame and output: squared error, mean, mean square, probability moved.
     found = np.array(
         [

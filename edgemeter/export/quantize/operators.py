@@ -84,7 +84,10 @@ def _in_torch(node: ir.Node, x: Tensor, *rest: Any) -> Tensor | None:
 
 
 def _window(node: ir.Node, x: Tensor, *weights: Tensor) -> Tensor:
-    """Windows are in TFLite's plain forms by now: unpadded, or padded as SAME does."""
+    """Compute a convolution or pooling.
+
+    Windows are in TFLite's plain forms by now: unpadded, or padded as SAME does.
+    """
     strides, dilations = attribute(node, "strides"), attribute(node, "dilations")
     x, groups = x.contiguous(memory_format=torch.channels_last), attribute(node, "group")
     if node.op_type == "ConvTranspose":

@@ -1,4 +1,4 @@
-"""Which nodes run in int8, where the borders lie, and which tensors must share a grid."""
+"""Decides which nodes run in int8, where to convert, and which tensors must share qparams."""
 
 from collections.abc import Collection
 
@@ -26,10 +26,11 @@ _HAVE_KERNELS = {
     *_FUSING,
     *("ArgMax", "ArgMin", "Clip", "Gelu", "MatMul", "ReduceMean", "ReduceSum", "Relu", "Rsqrt"),
 }
-_NARROWEST_INTEGER_LAYER = 8  # int8 kernels pad fewer channels to this many
+_MIN_INT8_CHANNELS = 8  # int8 kernels pad fewer channels to this many
 
 
 def has_int8_kernel(node: ir.Node) -> bool:
+    """Whether the node, as it stands, can run in int8 in TFLite."""
     if node.op_type in LAYERS:
         return is_layer(node)
     masks = (x for x in operands(node) if is_constant(x) and is_float(x))
@@ -43,15 +44,18 @@ def _first_variable(node: ir.Node) -> ir.Value:
 
 
 def _is_better_in_float(node: ir.Node) -> bool:
-    """Slow in int8 on a CPU, or lossy."""
+    """Whether int8 would make the node slow on a CPU, or lossy."""
     if is_layer(node):
         weights = Weights.of(node)
-        return weights.groups == 1 and min(weights.kernel.shape[:2]) < _NARROWEST_INTEGER_LAYER
+        return weights.groups == 1 and min(weights.kernel.shape[:2]) < _MIN_INT8_CHANNELS
     return node.op_type in ("Normalize", "Softmax", "MatMul", "Rsqrt")
 
 
 def choose_integer_nodes(graph: ir.Graph, also_float: Collection[ir.Node] = ()) -> set[ir.Node]:
-    """For `mixed`: the layers, and whatever follows from them with no float step in between."""
+    """The nodes that run in int8 in a `mixed` file.
+
+    They are the layers, and whatever follows from them with no float step in between.
+    """
     integer: set[ir.Node] = set()
     for node in graph:
         if not has_int8_kernel(node) or _is_better_in_float(node) or node in also_float:
@@ -66,7 +70,10 @@ def choose_integer_nodes(graph: ir.Graph, also_float: Collection[ir.Node] = ()) 
 
 
 def mark_borders(graph: ir.Graph, integer: set[ir.Node], integer_ends: bool) -> list[ir.Value]:
-    """Insert Quantize and Dequantize nodes. Returns the values that need a grid."""
+    """Insert Quantize and Dequantize around the `integer` nodes. Returns what needs qparams.
+
+    With `integer_ends`, the graph's inputs and outputs are int8 too.
+    """
     quantized_values = dict.fromkeys(x for x in graph.inputs if integer_ends and is_float(x))
     converted: dict[tuple[ir.Value, str], ir.Value] = {}
 
@@ -110,7 +117,7 @@ def _is_fused(value: ir.Value, integer: set[ir.Node]) -> bool:
 
 
 def fixed_qparams(value: ir.Value) -> QuantParams | None:
-    """The grid that the value has to have, if it has no choice."""
+    """The qparams that TFLite prescribes for the value; None if they may be chosen."""
     node = value.producer()
     while node is not None and node.op_type in KEEP_QPARAMS - {"Concat", "Max", "Min"}:
         node = operand(node).producer()
@@ -118,6 +125,7 @@ def fixed_qparams(value: ir.Value) -> QuantParams | None:
 
 
 def sharing_qparams(values: list[ir.Value]) -> list[list[ir.Value]]:
+    """The values in groups that must share qparams, as the operators between cannot rescale."""
     groups = DisjointSet(values)
     for value in values:
         node = value.producer()

@@ -1,4 +1,4 @@
-"""The steps from a simplified float graph to its `int8` and `mixed` graphs."""
+"""Turns a simplified float graph into its `int8` and `mixed` graphs."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -37,7 +37,10 @@ from edgemeter.schemas.enums import Format
 
 @dataclass(frozen=True)
 class Effort:
-    """Fixed counts, so that time and memory do not grow with the data, and files repeat."""
+    """How many frames and steps quantization uses.
+
+    The counts are fixed, so that time and memory do not grow with the data, and files repeat.
+    """
 
     range_frames: int
     bias_frames: int  # held in memory together
@@ -48,7 +51,7 @@ FULL = Effort(range_frames=160, bias_frames=32, tuning_steps=900)
 QUICK = Effort(range_frames=32, bias_frames=12, tuning_steps=0)
 FOR_TIMING = Effort(range_frames=4, bias_frames=4, tuning_steps=0)  # a block's files
 _TIDYING = [*arithmetic.RULES, folding.fold_into_previous_layer, folding.fold_into_next_layers]
-_HERE = OnnxLimits("this machine's onnxruntime", OPSET, ir_version=9)
+_HOST_LIMITS = OnnxLimits("this machine's onnxruntime", OPSET, ir_version=9)
 _TUNING_MACS = 1e12  # a larger model gets fewer steps
 _MIN_STEPS = 200
 _SAFETY_FRAMES = 5
@@ -57,6 +60,8 @@ _CLEARLY_WORSE = 1.5
 
 @dataclass(frozen=True)
 class Quantized:
+    """A calibrated graph, with what fine-tuning and a second attempt need to know of it."""
+
     graph: ir.Graph
     groups: list[list[ir.Value]]  # values that share a grid
     unrounded: ir.Graph  # the same nodes in float, with their biases as they were
@@ -64,6 +69,8 @@ class Quantized:
 
 
 class Quantizer:
+    """Balances a copy of a float graph once, and makes calibrated graphs from that."""
+
     def __init__(
         self, graph: ir.Graph, frames: Sequence[Inputs], limits: TfliteLimits, effort: Effort
     ) -> None:
@@ -77,8 +84,8 @@ class Quantizer:
 
     @cached_property
     def reference(self) -> Predict:
-        """The float model."""
-        return FORMATS[Format.ONNX].open(write_onnx(self._float, _HERE))
+        """A function that runs the float model, in onnxruntime."""
+        return FORMATS[Format.ONNX].open(write_onnx(self._float, _HOST_LIMITS))
 
     def _rules_for_both(self) -> list[Rule]:
         kept_whole = (
@@ -94,10 +101,10 @@ class Quantizer:
         ]
 
     def integer(self) -> Quantized:
-        """int8 from input to output. Raises UnsupportedOperator where that cannot be."""
+        """The graph in int8 from input to output. Raises UnsupportedOperator if it cannot be."""
         graph = clone(self._balanced)
         # Balancing has not touched what norms and divisions read.
-        stats = _moved(self._stats, self._balanced, graph)
+        stats = _stats_for_copy(self._stats, self._balanced, graph)
         roots = [forms.divide_by_root, forms.root_rule(stats)]
         apply_rules(graph, [forms.norm_rule(stats), *roots])
         apply_rules(graph, [forms.attend_to_centred_values, forms.long_reduction_in_two, *_TIDYING])
@@ -107,7 +114,10 @@ class Quantizer:
         return self._calibrated(graph, set(graph), integer_ends=True)
 
     def mixed(self, also_float: Collection[int] = ()) -> Quantized:
-        """`also_float` holds places from the `places` of an earlier result."""
+        """The graph in int8 where that pays, and in float elsewhere.
+
+        `also_float` names more nodes to leave in float, by the `places` of an earlier result.
+        """
         graph = clone(self._balanced)
         chosen = [node for place, node in enumerate(graph) if place in also_float]
         return self._calibrated(graph, choose_integer_nodes(graph, chosen), integer_ends=False)
@@ -124,7 +134,10 @@ class Quantizer:
     def _correct_biases_if_safe(
         self, graph: ir.Graph, means: dict[ir.Node, torch.Tensor], frames: Sequence[Inputs]
     ) -> None:
-        """In a deep, sparse network such as ResNet-50 each correction can provoke a larger one."""
+        """Correct the biases, and undo that if the loss gets clearly worse.
+
+        In a deep, sparse network such as ResNet-50 each correction can provoke a larger one.
+        """
         trial = list(spaced(self.frames, _SAFETY_FRAMES))
         before, weights = self.loss(graph, trial), {layer: Weights.of(layer) for layer in means}
         correct_biases(graph, means, frames)
@@ -133,6 +146,7 @@ class Quantizer:
                 uncorrected.store_in(layer)
 
     def loss(self, graph: ir.Graph, frames: Sequence[Inputs], classifies: bool = False) -> float:
+        """The simulated graph's loss against the float model, as `loss_against` measures it."""
         simulation = Simulation(graph)
 
         def run(frame: Inputs) -> list[np.ndarray]:
@@ -145,7 +159,9 @@ class Quantizer:
         """Tunes `start` in place, and returns a copy of how it was before."""
         before, macs = clone(start.graph), sum(map(macs_of, start.graph))
         steps = min(self.effort.tuning_steps, max(_MIN_STEPS, int(_TUNING_MACS / (macs or 1))))
-        stats = _moved(collect_stats(start.unrounded, self._sample), start.unrounded, start.graph)
+        stats = _stats_for_copy(
+            collect_stats(start.unrounded, self._sample), start.unrounded, start.graph
+        )
         samples = DistillationSamples(self.reference, self.frames, seed)
 
         def next_sample(step: int) -> tuple[Inputs, Sequence[np.ndarray]]:
@@ -157,7 +173,7 @@ class Quantizer:
         return before
 
 
-def _moved(
+def _stats_for_copy(
     stats: dict[ir.Value, ChannelStats], graph: ir.Graph, copy: ir.Graph
 ) -> dict[ir.Value, ChannelStats]:
     """A graph's stats, keyed by the values of its copy."""

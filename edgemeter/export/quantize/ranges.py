@@ -1,4 +1,4 @@
-"""Choosing each grid by the error that it causes, and taking the mean of that error out."""
+"""Calibration: choosing qparams by the error that they cause, and correcting biases for it."""
 
 import itertools
 from collections.abc import Sequence
@@ -19,18 +19,18 @@ from edgemeter.export.quantize.stats import Range, channel_means, collect_ranges
 from edgemeter.export.rewrites.arithmetic import ACTIVATIONS, clip_bounds
 
 _BINS = 2048
-_SHRINKING = np.geomspace(1, 1 / 16, 41)
+_RANGE_FRACTIONS = np.geomspace(1, 1 / 16, 41)
 # Calibration sees too few values of a small tensor to know its tails.
 _SMALL_TENSOR = 256
 _HEADROOM = 1.5
 _LARGE_TENSOR = 40_000  # a sample of its elements will do
-_THINNING = 11  # shares no factor with usual widths, so it meets every channel
-_OUT_OF_STEP = 1.12
+_SAMPLING_STRIDE = 11  # shares no factor with usual widths, so it meets every channel
+_SAME_SCALE_RATIO = 1.12  # scales within this ratio count as equally fine
 _CLIPPING_WEIGHT = 6  # unseen frames reach further, and large values tend to carry the meaning
 
 
 def choose_qparams(graph: ir.Graph, groups: list[list[ir.Value]], frames: Sequence[Inputs]) -> None:
-    """Give each group of values its grid. The graph must have none yet."""
+    """Give each group of values its qparams. The graph must have none yet."""
     ranges = collect_ranges(graph, itertools.chain(*groups), frames)
     bounds = [_extremes([ranges[value] for value in group]) for group in groups]
     counts = torch.zeros(len(groups), _BINS, dtype=torch.float64)
@@ -45,7 +45,7 @@ def choose_qparams(graph: ir.Graph, groups: list[list[ir.Value]], frames: Sequen
         if (index := places.get(value)) is not None:
             # In memory order, and without the zeros, which every grid holds exactly.
             flat = in_memory_order(tensor)
-            flat = flat[::_THINNING].contiguous() if len(flat) > _LARGE_TENSOR else flat
+            flat = flat[::_SAMPLING_STRIDE].contiguous() if len(flat) > _LARGE_TENSOR else flat
             low, high = bounds[index]
             counts[index] += torch.histc(flat, _BINS, low, high)
             zero = min(int(-low / ((high - low) or 1) * _BINS), _BINS - 1)
@@ -66,24 +66,33 @@ def choose_qparams(graph: ir.Graph, groups: list[list[ir.Value]], frames: Sequen
         if limits := saturation_limits(group):
             qparams = QuantParams.covering(*limits)
         elif _would_round_its_shift(group[0], qparams):
-            qparams = replace(qparams, scale=qparams.scale * _OUT_OF_STEP**2)
+            qparams = replace(qparams, scale=qparams.scale * _SAME_SCALE_RATIO**2)
         for value in group:
             set_qparams(value, qparams)
 
 
 def _extremes(ranges: list[Range]) -> Range:
-    """Padding for a maximum stands for "the lowest there is", and takes no room on the grid."""
+    """The range that covers all of these, and zero.
+
+    Padding for a maximum stands for "the lowest there is", and takes no room on the grid.
+    """
     lows = [low for low, _ in ranges if low > np.finfo(np.float32).min]
     return min([0, *lows]), max(0, *(high for _, high in ranges))
 
 
 def _would_round_its_shift(value: ir.Value, qparams: QuantParams) -> bool:
-    """On a grid as fine as that of x, x - mean rounds every element the same way, by the same."""
+    """Whether the value is x - mean on a grid about as fine as that of x.
+
+    Every element would then be rounded in the same direction, by the same amount.
+    """
     shift = producer(value, "Sub")
     if shift is None or size_of(operand(shift, 1)) == size_of(value):
         return False
     before = qparams_of(operand(shift))
-    return before is not None and 1 / _OUT_OF_STEP < qparams.scale / before.scale < _OUT_OF_STEP
+    return (
+        before is not None
+        and 1 / _SAME_SCALE_RATIO < qparams.scale / before.scale < _SAME_SCALE_RATIO
+    )
 
 
 def _leaves_graph(value: ir.Value) -> bool:
@@ -95,16 +104,22 @@ def _leaves_graph(value: ir.Value) -> bool:
 
 
 def saturation_limits(group: list[ir.Value]) -> tuple[float, float] | None:
-    """A Clip that TFLite has no activation for is done by the ends of its grid."""
+    """The bounds of the Clip that makes the group, if TFLite has no activation for them.
+
+    Such a Clip is done by the ends of its grid.
+    """
     clip = producer(group[0], "Clip")
     bounds = None if clip is None else clip_bounds(clip)
     return None if bounds in ACTIVATIONS else bounds
 
 
 def least_error_qparams(histogram: np.ndarray, low: float, high: float) -> QuantParams:
-    """The grid with the least squared error, between rounding inside it and clipping outside."""
+    """The qparams with the least weighted squared error, from rounding and from clipping.
+
+    `histogram` counts the tensor's values in equal bins from `low` to `high`.
+    """
     centres = low + (np.arange(len(histogram)) + 0.5) * (high - low) / len(histogram)
-    lows, highs = low * _SHRINKING, high * _SHRINKING
+    lows, highs = low * _RANGE_FRACTIONS, high * _RANGE_FRACTIONS
     below = np.square(np.maximum(lows[:, None] - centres, 0)) @ histogram
     above = np.square(np.maximum(centres - highs[:, None], 0)) @ histogram
     rounding = np.square((highs - lows[:, None]) / 255) / 12 * histogram.sum()
@@ -114,6 +129,7 @@ def least_error_qparams(histogram: np.ndarray, low: float, high: float) -> Quant
 
 
 def layer_means(graph: ir.Graph, frames: Sequence[Inputs]) -> dict[ir.Node, Tensor]:
+    """The mean of each output channel of each layer, over the frames."""
     means = {node: torch.zeros(len(Weights.of(node).bias)) for node in graph if is_layer(node)}
 
     def observe(value: ir.Value, tensor: Tensor) -> None:

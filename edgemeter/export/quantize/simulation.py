@@ -1,4 +1,4 @@
-"""Running the graph in PyTorch, in float or as its int8 file will."""
+"""Runs the graph in PyTorch, in float or as its int8 file will."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -50,7 +50,10 @@ class _Rounding(torch.autograd.Function):
 
 
 class Simulation:
-    """Without grids in the graph this is the float model."""
+    """Runs a graph in PyTorch, rounding each value that has qparams (fake quantization).
+
+    Without qparams in the graph this is the float model.
+    """
 
     def __init__(self, graph: ir.Graph) -> None:
         self.graph = graph
@@ -64,7 +67,7 @@ class Simulation:
         }
 
     def run(self, frame: Inputs, observe: Observer | None = None) -> list[Tensor]:
-        """`observe` sees every computed tensor, before it is rounded."""
+        """The outputs for one frame. `observe` sees every float tensor before it is rounded."""
         known = self.start(frame, observe)
         for node in self.graph:
             self.store(node, self.compute(node, known), known, observe)
@@ -77,10 +80,12 @@ class Simulation:
             self.run(frame, observer)
 
     def start(self, frame: Inputs, observe: Observer | None = None) -> dict[ir.Value, Tensor]:
+        """The tensors known before any node runs: the frame's inputs, rounded if quantized."""
         inputs = zip(self.graph.inputs, map(torch.tensor, frame), strict=True)
         return {value: self._settle(value, tensor, observe) for value, tensor in inputs}
 
     def compute(self, node: ir.Node, known: dict[ir.Value, Tensor]) -> list[Tensor]:
+        """The node's results from the `known` tensors, not yet rounded."""
         if node not in self.constants:
             self.constants[node] = _constants_of(node)
         inputs = zip(node.inputs, self.constants[node], strict=True)
@@ -93,6 +98,7 @@ class Simulation:
         known: dict[ir.Value, Tensor],
         observe: Observer | None = None,
     ) -> None:
+        """Round the node's results into `known`, and drop the tensors that nothing else reads."""
         for value in self._finished_after[node]:
             known.pop(value, None)
         for value, tensor in zip(node.outputs, tensors, strict=True):
@@ -125,7 +131,7 @@ def _constants_of(node: ir.Node) -> list[Tensor | None]:
 
 
 def kernel_steps(layer: ir.Node) -> np.ndarray:
-    """(out, 1, 1, 1): the spacing of an integer layer's weights."""
+    """The scales of an integer layer's kernel, as (out, 1, 1, 1)."""
     weights, qparams = Weights.of(layer), qparams_of(operand(layer))
     assert qparams is not None
     return kernel_scales(weights.kernel, weights.bias, qparams)[:, None, None, None]

@@ -1,4 +1,4 @@
-"""What the float model's tensors look like, channel by channel."""
+"""Statistics of the float model's tensors on calibration frames, channel by channel."""
 
 import math
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ Range = tuple[float, float]
 
 @dataclass
 class ChannelStats:
-    """Each array has an entry for every channel along `axis`."""
+    """A tensor's extremes and moments. Each array has an entry for every channel along `axis`."""
 
     axis: int
     low: np.ndarray
@@ -31,11 +31,15 @@ class ChannelStats:
 
     @property
     def peak(self) -> np.ndarray:
+        """Each channel's largest magnitude."""
         return np.maximum(-self.low, self.high)
 
 
 def collect_stats(graph: ir.Graph, frames: Iterable[Inputs]) -> dict[ir.Value, ChannelStats]:
-    """A layer's result that only a ReLU reads is left out: it never gets a grid."""
+    """The channel statistics of the graph's float inputs and results, over the frames.
+
+    A layer's result that only a ReLU reads is left out: it never gets qparams.
+    """
     skipped = {result(node) for node in graph if is_layer(node) and _ends_in_relu(node)}
     stats: dict[ir.Value, ChannelStats] = {}
     axes = channel_axes(graph)
@@ -77,6 +81,7 @@ def _ends_in_relu(layer: ir.Node) -> bool:
 
 
 def stats_after(layer: ir.Node, stats: dict[ir.Value, ChannelStats]) -> ChannelStats:
+    """The statistics of the layer's result, after its ReLU if one is fused into it."""
     return stats[result(result(layer).consumers()[0]) if _ends_in_relu(layer) else result(layer)]
 
 
@@ -85,13 +90,19 @@ def channel_means(tensor: Tensor, axis: int) -> Tensor:
 
 
 def _rows(tensor: Tensor, axis: int) -> Tensor:
-    """(rows, columns, channels). PyTorch reduces wide rows many times faster than narrow ones."""
+    """The tensor as (rows, columns, channels).
+
+    PyTorch reduces wide rows many times faster than narrow ones.
+    """
     last = torch.atleast_1d(tensor).movedim(axis, -1)
     return last.reshape(-1, math.gcd(last.numel() // last.shape[-1], 32), last.shape[-1])
 
 
 def channel_axes(graph: ir.Graph) -> dict[ir.Value, int]:
-    """A layer's own axis, kept by whatever follows it without changing the rank."""
+    """The channel axis of each value where it is known.
+
+    It is a layer's own, kept by whatever follows it without changing the rank.
+    """
     axes: dict[ir.Value, int] = {}
     for node in graph:
         output = node.outputs[0]

@@ -1,4 +1,4 @@
-"""A short fine-tuning of the rounded weights, biases and grids against the float model."""
+"""A short fine-tuning of the rounded weights, biases and scales against the float model."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -57,7 +57,10 @@ def fine_tune(
     next_sample: Callable[[int], tuple[Inputs, Sequence[np.ndarray]]],
     steps: int,
 ) -> None:
-    """`lesson(step)` gives a frame, and the float model's outputs for it."""
+    """Train the graph's weights, biases and scales in place, to match the float model.
+
+    `next_sample(step)` gives a frame, and the float model's outputs for it.
+    """
     simulation = Simulation(graph)
     layers = [_Layer(n, stats_after(n, stats)) for n in graph if is_layer(n) and is_integer(n)]
     free = [g for g in groups if not fixed_qparams(g[0]) and not saturation_limits(g)]

@@ -1,4 +1,4 @@
-"""What `--precision int8` makes of a model and its blocks, and how much each file loses."""
+"""The `int8` and `mixed` graphs that `--precision int8` makes of a model, and their losses."""
 
 from collections.abc import Iterator, Sequence
 
@@ -24,7 +24,10 @@ _MAX_FLOAT_MACS = 1 / 4  # that `mixed` gives up to get under the limit
 
 
 class ModelQuantization:
-    """Every choice is made on calibration frames. The held-out ones only judge the files."""
+    """Quantizes a whole model, and measures what its files lose.
+
+    Every choice is made on calibration frames. The held-out ones only judge the files.
+    """
 
     def __init__(
         self,
@@ -44,6 +47,7 @@ class ModelQuantization:
         self._costly: dict[str, dict[str, float]] = {}
 
     def graph(self, precision: Precision) -> ir.Graph:
+        """The calibrated `int8` or `mixed` graph, fine-tuned if its loss calls for that."""
         self._progress.step(f"Calibrating {precision}")
         quantized = self._quantizer.integer() if precision == Precision.INT8 else self._mixed()
         graph = quantized.graph
@@ -56,6 +60,7 @@ class ModelQuantization:
         return graph
 
     def judge(self, precision: Precision, file: Predict) -> QuantizationLoss:
+        """A written file's loss on the held-out frames. Call `graph(precision)` first."""
         classifies = self._classifies
         return QuantizationLoss(
             loss=guard.loss_against(self._quantizer.reference, file, self._held_out, classifies),
@@ -69,7 +74,7 @@ class ModelQuantization:
         return self._quantizer.loss(graph, self._trial, self._classifies)
 
     def _mixed(self) -> Quantized:
-        """Float by rule and then, past the limit, around the tensors that cost the most."""
+        """The `mixed` graph, with more float around the costliest tensors if it loses too much."""
         by_rule = self._quantizer.mixed()
         loss = self._loss(by_rule.graph)
         if loss <= self._options.max_loss:

@@ -1,4 +1,4 @@
-"""Small named rules, each of which matches a pattern and never a model."""
+"""Graph rewrites: small named rules, each of which matches a pattern and never a model."""
 
 from collections import Counter
 

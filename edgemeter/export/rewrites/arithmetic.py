@@ -1,4 +1,4 @@
-"""One form for each way of writing the same arithmetic, so that later rules match them all."""
+"""Rules that give arithmetic one canonical form, so that later rules need match only that."""
 
 import math
 
@@ -39,7 +39,7 @@ def constant_operand(node: ir.Node) -> np.ndarray | None:
 
 @rule("Add", "Mul", "Sub", "Div", "Neg")
 def constant_on_the_right(node: ir.Node, build: Builder) -> Replacement:
-    """Arithmetic with a constant is `x + c` or `x * c`."""
+    """Write arithmetic with a constant as `x + c` or `x * c`."""
     x, y = operands(node)[0], operands(node)[-1]
     match node.op_type:
         case "Add" | "Mul" if is_constant(x):
@@ -87,6 +87,7 @@ def without_repeats(array: np.ndarray) -> np.ndarray:
 
 @rule("Pow")
 def small_powers(node: ir.Node, build: Builder) -> Replacement:
+    """Write the powers 1, 2, 3, 0.5 and -0.5 with products and roots."""
     x, exponent = operands(node)
     if shape_of(x) != shape_of(result(node)):
         return None
@@ -118,6 +119,7 @@ def gemm_as_matmul(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("MatMul")
 def matmul_as_linear(node: ir.Node, build: Builder) -> Replacement:
+    """Write a MatMul by a constant matrix as a Linear, and reshape vector operands to matrices."""
     a, b = operands(node)
     shape = shape_of(result(node))
     if min(rank_of(a), rank_of(b)) == 1:
@@ -131,6 +133,7 @@ def matmul_as_linear(node: ir.Node, build: Builder) -> Replacement:
 
 @rule(*REDUCTIONS)
 def reduce_keeping_axes(node: ir.Node, build: Builder) -> Replacement:
+    """Give a reduction sorted, explicit axes and `keepdims`, with a Reshape after it."""
     x, given = operand(node), optional_operand(node, 1)
     if given is None and attribute(node, "noop_with_empty_axes"):
         return x

@@ -66,7 +66,10 @@ def winograd_over_rows(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Conv")
 def winograd_over_tiles(node: ir.Node, build: Builder) -> Replacement:
-    """The same along both sides: a quarter of the products, and dearer transforms."""
+    """A dense 3x3 convolution by Winograd's method along both sides.
+
+    It takes a quarter of the products, but dearer transforms than `winograd_over_rows`.
+    """
     if not _suits_winograd(node):
         return None
     weights, (top, left, bottom, right) = Weights.of(node), attribute(node, "pads")
@@ -92,7 +95,10 @@ def winograd_over_tiles(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Conv", "Relu")
 def winograd_channels_last(node: ir.Node, build: Builder) -> Replacement:
-    """Over rows, with sums for the output transform: no transposition, and the Relu fuses."""
+    """A dense 3x3 convolution by Winograd's method over rows, for a channels-last layout.
+
+    The output transform is sums, so nothing is transposed and a Relu after it fuses.
+    """
     reader = only_consumer(result(node))
     if node.op_type == "Conv" and reader is not None and reader.op_type == "Relu":
         return None
@@ -128,7 +134,10 @@ def _row_products(build: Builder, conv: ir.Node) -> list[ir.Value]:
 def _transform_input(
     build: Builder, x: ir.Value, axis: int, start: int, end: int
 ) -> list[ir.Value]:
-    """Six depthwise convolutions along `axis`, which is padded by `start` and `end`."""
+    """Winograd's input transform, as six depthwise convolutions along `axis`.
+
+    The axis is padded by `start` and `end`.
+    """
     channels = shape_of(x)[1]
     end += -(shape_of(x)[axis] + start + end - 2) % _TILE
 
@@ -167,7 +176,10 @@ def _suits_winograd(conv: ir.Node) -> bool:
 
 @rule("Conv")
 def single_output_as_depthwise(node: ir.Node, build: Builder) -> Replacement:
-    """Kernels compute 8 or 16 output channels at a time, even when one is wanted."""
+    """Write a convolution with one output channel as a depthwise one and a 1x1 sum.
+
+    Kernels compute 8 or 16 output channels at a time, even when one is wanted.
+    """
     if not is_layer(node):
         return None
     weights = Weights.of(node)

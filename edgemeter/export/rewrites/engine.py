@@ -16,7 +16,10 @@ Replacement = ir.Value | Sequence[ir.Value] | None
 
 
 class Rewrite(Protocol):
-    """Returns what replaces the node's results, or None, having changed nothing, to decline."""
+    """A rule's function. It returns what replaces the node's results.
+
+    To decline it returns None, having changed nothing.
+    """
 
     __name__: str
 
@@ -25,6 +28,8 @@ class Rewrite(Protocol):
 
 @dataclass(frozen=True)
 class Rule:
+    """A rewrite, and the types of operator that it is tried on."""
+
     op_types: tuple[str, ...]
     rewrite: Rewrite
 
@@ -33,10 +38,12 @@ class Rule:
         return self.rewrite.__name__
 
     def only(self, *op_types: str) -> "Rule":
+        """The same rewrite, tried only on these types."""
         return Rule(op_types, self.rewrite)
 
 
 def rule(*op_types: str) -> Callable[[Rewrite], Rule]:
+    """A decorator that makes a function a Rule for these types of operator."""
     return lambda rewrite: Rule(op_types, rewrite)
 
 

@@ -1,4 +1,4 @@
-"""Constant factors and offsets disappear into the weights of a neighbouring layer."""
+"""Rules that fold constant factors and offsets into the weights of a neighbouring layer."""
 
 import numpy as np
 import onnx_ir as ir
@@ -30,18 +30,18 @@ def _per_channel(array: np.ndarray, axis: int) -> np.ndarray | None:
     return np.broadcast_to(small.ravel(), array.shape[axis])
 
 
-def _spread(array: np.ndarray, value: ir.Value) -> np.ndarray:
+def _broadcast(array: np.ndarray, value: ir.Value) -> np.ndarray:
     return np.broadcast_to(array, shape_of(value))
 
 
 @rule("Mul", "Add")
 def fold_into_previous_layer(node: ir.Node, build: Builder) -> Replacement:
-    """layer(x) * c and layer(x) + c. BatchNorm and layer scales go this way."""
+    """Fold `c` of layer(x) * c or layer(x) + c into the layer, as for BatchNorm or layer scale."""
     c = constant_operand(node)
     if c is None:
         return None
     value = operand(node)
-    array = _spread(c, value)
+    array = _broadcast(c, value)
     while mover := private_producer(value, *_MOVERS):
         value = operand(mover)
         if mover.op_type == "Reshape":
@@ -61,9 +61,12 @@ def fold_into_previous_layer(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Mul", "Add")
 def fold_into_next_layers(node: ir.Node, build: Builder) -> Replacement:
-    """layer(x * c) and layer(x + c), when only layers read it. A norm's affine goes this way."""
+    """Fold `c` of layer(x * c) or layer(x + c) into the layers, when only layers read it.
+
+    A norm's affine goes this way.
+    """
     c = constant_operand(node)
-    readers = None if c is None else _reading_layers(result(node), _spread(c, result(node)))
+    readers = None if c is None else _reading_layers(result(node), _broadcast(c, result(node)))
     if not readers or (node.op_type == "Add" and any(map(sees_padding, readers))):
         return None
     for layer, vector in readers.items():
@@ -95,7 +98,7 @@ def _reading_layers(value: ir.Value, array: np.ndarray) -> dict[ir.Node, np.ndar
 
 @rule("Conv")
 def offset_after_padded_conv(node: ir.Node, build: Builder) -> Replacement:
-    """conv(x * a + b) -> conv(x * a) + conv(b): zero padding keeps `b` out of the bias."""
+    """Write conv(x * a + b) as conv(x * a) + conv(b), as zero padding keeps `b` out of the bias."""
     offset = private_producer(operand(node), "Add")
     if offset is None or not is_layer(node) or not sees_padding(node):
         return None
@@ -105,13 +108,16 @@ def offset_after_padded_conv(node: ir.Node, build: Builder) -> Replacement:
     if constant_operand(scaling) is None or not producer(operand(scaling), "Normalize"):
         return None
     no_bias = np.zeros_like(Weights.of(node).bias)
-    border = build.again(node, constant(_spread(b, operand(node))), operand(node, 1), no_bias)
+    border = build.again(node, constant(_broadcast(b, operand(node))), operand(node, 1), no_bias)
     return build.add(build.again(node, operand(offset)), border)
 
 
 @rule("Mul")
 def fold_scalar_upstream(node: ir.Node, build: Builder) -> Replacement:
-    """A positive factor passes back through what commutes with it. Attention's scale does."""
+    """Fold a positive scalar into an earlier layer, through operators that commute with it.
+
+    Attention's scale goes this way.
+    """
     factor = None if constant_operand(node) is None else scalar_of(operand(node, 1))
     layer = _layer_behind(operand(node)) if factor and 0 < factor < np.inf else None
     if layer is None:

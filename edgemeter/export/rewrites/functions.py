@@ -1,4 +1,4 @@
-"""Rare or new operators, written with common ones."""
+"""Rules that write rare or new operators with common ones."""
 
 import functools
 import math
@@ -26,6 +26,7 @@ _NORMAL_CDF = (1.595739439, 7.278452867e-2, -1.756233168e-4, -7.339335377e-5, 2.
 
 @rule("Sum", "Mean", "Max", "Min")
 def two_operands_at_a_time(node: ir.Node, build: Builder) -> Replacement:
+    """Write Sum, Mean, Max and Min as chains of operators with two inputs."""
     if node.op_type in ("Max", "Min") and len(node.inputs) == 2:
         return None
     op_type = node.op_type if node.op_type in ("Max", "Min") else "Add"
@@ -35,6 +36,7 @@ def two_operands_at_a_time(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("ReduceL1", "ReduceL2", "ReduceSumSquare")
 def norm_as_sum(node: ir.Node, build: Builder) -> Replacement:
+    """Write ReduceL1, ReduceL2 and ReduceSumSquare with ReduceSum."""
     x = operand(node)
     terms = build.op("Abs", x) if node.op_type == "ReduceL1" else build.mul(x, x)
     total = build.op("ReduceSum", terms, *node.inputs[1:], **attributes(node))
@@ -43,7 +45,7 @@ def norm_as_sum(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Where")
 def drop_softmax_nan_guard(node: ir.Node, build: Builder) -> Replacement:
-    """PyTorch's attention zeroes fully masked rows. Without such a mask there are none."""
+    """Drop the Where that zeroes attention's fully masked rows, if there can be none."""
     condition, _, weights = operands(node)
     test, softmax = producer(condition, "IsNaN"), producer(weights, "Softmax")
     if test is None or softmax is None or operand(test) is not weights:
@@ -66,6 +68,7 @@ def _never_fully_masked(logits: ir.Value, axis: int) -> bool:
 
 @rule("Where")
 def constant_choice(node: ir.Node, build: Builder) -> Replacement:
+    """Replace a Where whose condition is the same everywhere with the input that it picks."""
     condition, if_true, if_false = operands(node)
     if (always := scalar_of(condition)) is None:
         return None
@@ -74,6 +77,7 @@ def constant_choice(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Trilu")
 def triangle_as_mask(node: ir.Node, build: Builder) -> Replacement:
+    """Write Trilu as a Where with a constant mask."""
     x = operand(node)
     mask = build.again(node, np.ones(shape_of(x)[-2:], np.float32))
     return build.op("Where", array_of(mask) > 0, x, np.zeros((), dtype_of(x)))
@@ -93,7 +97,7 @@ def gelu_by_its_formula(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Gelu", "Erf")
 def erf_by_polynomial(node: ir.Node, build: Builder) -> Replacement:
-    """For runtimes without erf. It is good to 3e-6, and GELU to 6e-6."""
+    """Approximate Erf and exact GELU, for runtimes without erf: to 3e-6, and GELU to 6e-6."""
     x = operand(node)
     if node.op_type == "Erf":  # erf(x) = 2 cdf(x sqrt 2) - 1, and tanh(y / 2) = 2 sigmoid(y) - 1
         scaled = [c * 2 ** (power - 0.5) for power, c in enumerate(_NORMAL_CDF)]
@@ -155,6 +159,7 @@ def activation_by_its_formula(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Reciprocal")
 def reciprocal_as_division(node: ir.Node, build: Builder) -> Replacement:
+    """Write Reciprocal as 1 / x, or as Rsqrt where it follows a Sqrt."""
     x = operand(node)
     if root := producer(x, "Sqrt"):
         return build.op("Rsqrt", operand(root), like=(shape_of(x), dtype_of(x)))

@@ -1,4 +1,4 @@
-"""Operators that only pick or rearrange elements, as reshapes, transposes and flat gathers."""
+"""Rules that write indexing and rearranging operators as reshapes, transposes and flat gathers."""
 
 import math
 
@@ -36,7 +36,10 @@ def pixel_shuffle_as_transpose(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Gather")
 def gather_as_transpose(node: ir.Node, build: Builder) -> Replacement:
-    """Unfolding into patches that do not overlap reads 0, p, 2p, ..., 1, p + 1, ..."""
+    """Write a Gather that unfolds an axis into patches as a Transpose.
+
+    Unfolding into patches that do not overlap reads 0, p, 2p, ..., 1, p + 1, ...
+    """
     x, indices = operands(node)
     axis = attribute(node, "axis", 0) % rank_of(x)
     length = shape_of(x)[axis]
@@ -64,7 +67,7 @@ def gather_nd_as_gather(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("ScatterND")
 def scatter_nd_as_gather(node: ir.Node, build: Builder) -> Replacement:
-    """Assignment to a slice: each row comes from either the old values or the new."""
+    """Write assignment at constant indices as a Gather from the old rows and the new."""
     x, indices, updates = operands(node)
     if not is_constant(indices) or attribute(node, "reduction", "none") != "none":
         return None
@@ -90,7 +93,10 @@ def gather_elements_as_gather(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Expand")
 def drop_expand_before_broadcast(node: ir.Node, build: Builder) -> Replacement:
-    """Arithmetic broadcasts by itself. This changes the readers, and then the Expand is unread."""
+    """Bypass an Expand that only arithmetic reads, since arithmetic broadcasts by itself.
+
+    This changes the readers, and then the Expand is unread.
+    """
     x, expanded = operand(node), result(node)
     uses = list(expanded.uses())
     for reader, index in uses:
@@ -109,6 +115,7 @@ def drop_expand_before_broadcast(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Expand", "Tile")
 def repeat_by_common_operators(node: ir.Node, build: Builder) -> Replacement:
+    """Write Expand and Tile as a Concat, a product with ones, or a Gather."""
     x, shape = operand(node), shape_of(result(node))
     x = build.reshape(x, (1,) * (len(shape) - rank_of(x)) + shape_of(x))
     for axis, (length, wanted) in enumerate(zip(shape_of(x), shape, strict=True)):
@@ -123,7 +130,10 @@ def repeat_by_common_operators(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Pad")
 def copying_pad_as_concat(node: ir.Node, build: Builder) -> Replacement:
-    """Reflected, repeated and circular borders. TensorRT 8.2 and the Edge TPU pad only with 0."""
+    """Write reflected, repeated and circular padding as a Concat of slices, or a Gather.
+
+    TensorRT 8.2 and the Edge TPU pad only with 0.
+    """
     x, mode = operand(node), attribute(node, "mode", "constant")
     if mode == "constant":
         return None
@@ -142,6 +152,7 @@ def copying_pad_as_concat(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Col2Im")
 def fold_as_transposed_conv(node: ir.Node, build: Builder) -> Replacement:
+    """Write Col2Im (PyTorch's fold) as a ConvTranspose, or a Transpose if its patches tile."""
     x, (batch, channels, *image) = operand(node), shape_of(result(node))
     if len(image) != 2:
         return None

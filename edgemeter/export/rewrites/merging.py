@@ -1,4 +1,4 @@
-"""Layers joined, or taken apart, where that does less work."""
+"""Rules that join layers, or take them apart, where that does less work."""
 
 import math
 from dataclasses import replace
@@ -42,7 +42,7 @@ def layer_like(build: Builder, layer: ir.Node, x: ir.Value, weights: Weights) ->
 
 @rule(*LAYERS)
 def merge_consecutive_layers(node: ir.Node, build: Builder) -> Replacement:
-    """Two layers with nothing between them, one of them 1x1, become one if that is no dearer."""
+    """Merge two layers in a row, one of them 1x1, if that takes no more multiply-accumulates."""
     earlier = private_producer(operand(node), *LAYERS)
     if earlier is None or not is_layer(earlier) or not is_layer(node):
         return None
@@ -70,7 +70,7 @@ def merge_consecutive_layers(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Sub")
 def pool_minus_input_as_conv(node: ir.Node, build: Builder) -> Replacement:
-    """pool(x) - x is one depthwise convolution."""
+    """Write average_pool(x) - x as one depthwise convolution."""
     pooled, x = operands(node)
     pool = private_producer(pooled, "AveragePool")
     if pool is None or operand(pool) is not x or shape_of(pooled) != shape_of(x):
@@ -88,7 +88,7 @@ def pool_minus_input_as_conv(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Slice")
 def split_sliced_layer(node: ir.Node, build: Builder) -> Replacement:
-    """A layer whose channels are cut apart becomes a layer for each part, with no copying."""
+    """Split a layer whose output channels are sliced into a layer for each part, to save copies."""
     layer, cut = producer(operand(node), *LAYERS), slice_of(node)
     if layer is None or cut is None or not is_layer(layer) or result(layer).is_graph_output():
         return None
@@ -107,7 +107,7 @@ def split_sliced_layer(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Conv")
 def mix_channels_before_enlarging(node: ir.Node, build: Builder) -> Replacement:
-    """A 1x1 convolution of enlarged, concatenated maps is a sum of ones on the small maps."""
+    """Write a 1x1 convolution of enlarged, concatenated maps as a sum of ones on the small maps."""
     joined = private_producer(operand(node), "Concat")
     if joined is None or attribute(joined, "axis") % rank_of(result(joined)) != 1:
         return None

@@ -1,4 +1,4 @@
-"""Reshapes, transposes, slices and padding: one form for each, and as few as possible."""
+"""Rules that give reshapes, transposes, slices and padding one form each, and leave the fewest."""
 
 import itertools
 import math
@@ -33,7 +33,7 @@ def slice_of(node: ir.Node) -> tuple[int, int, int, int] | None:
 
 @rule("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile")
 def merge_reshapes(node: ir.Node, build: Builder) -> Replacement:
-    """Whatever keeps the elements in order is one Reshape, or nothing."""
+    """Write whatever keeps the elements in order as one Reshape, or as nothing."""
     x, shape = operand(node), shape_of(result(node))
     if size_of(x) != size_of(result(node)) or not size_of(x):
         return None
@@ -89,7 +89,10 @@ def slice_one_axis_at_a_time(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Slice")
 def slice_before_moving(node: ir.Node, build: Builder) -> Replacement:
-    """Cut a packed q, k, v apart first, so that each can become a layer of its own."""
+    """Move a Slice ahead of the Transpose or Reshape that it reads.
+
+    This cuts a packed q, k, v apart first, so that each can become a layer of its own.
+    """
     cut, mover = slice_of(node), producer(operand(node), "Transpose", "Reshape")
     if cut is None or mover is None or result(mover).is_graph_output():
         return None
@@ -113,7 +116,7 @@ def slice_before_moving(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Gather")
 def gather_along_one_axis(node: ir.Node, build: Builder) -> Replacement:
-    """Constant indices become a Slice if evenly spaced, and otherwise a flat list."""
+    """Write a Gather of constant indices as a Slice if evenly spaced, or else with 1-D indices."""
     x, indices = operands(node)
     if not is_constant(indices) or not size_of(indices):
         return None
@@ -140,7 +143,7 @@ def concat_without_empty_parts(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Pad")
 def pad_every_axis(node: ir.Node, build: Builder) -> Replacement:
-    """Pads are listed for all axes, and negative ones become slices."""
+    """List a Pad's amounts for all axes, and turn negative ones into slices."""
     x, axes = operand(node), optional_operand(node, 3)
     rank, listed = rank_of(x), ints_of(operand(node, 1))
     if axes is None and min(listed) >= 0:

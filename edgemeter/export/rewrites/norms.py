@@ -1,4 +1,7 @@
-"""Every norm becomes Normalize, a factor and an offset. The last two can then fold into weights."""
+"""Rules that write norms as Normalize, a factor and an offset, which can fold into weights.
+
+Batch norm has fixed statistics, so it needs only the factor and the offset.
+"""
 
 import math
 
@@ -36,6 +39,7 @@ def batch_norm_as_affine(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("LayerNormalization")
 def split_layer_norm(node: ir.Node, build: Builder) -> Replacement:
+    """Write LayerNormalization as Normalize, a factor and an offset."""
     if len(node.outputs) > 1:
         return None
     x, bias = operand(node), optional_operand(node, 2)
@@ -47,6 +51,7 @@ def split_layer_norm(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("InstanceNormalization")
 def split_instance_norm(node: ir.Node, build: Builder) -> Replacement:
+    """Write InstanceNormalization as Normalize, a factor and an offset."""
     x, scale, bias = operands(node)
     normal = build.normalize(x, range(2, rank_of(x)), attribute(node, "epsilon", _DEFAULT_EPSILON))
     return build.add(build.mul(normal, _per_channel(build, scale, x)), _per_channel(build, bias, x))
@@ -54,7 +59,10 @@ def split_instance_norm(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Normalize")
 def normalize_before_reshape(node: ir.Node, build: Builder) -> Replacement:
-    """Group and instance norms flatten the map first, which would pin it to PyTorch's layout."""
+    """Move a Normalize ahead of the Reshape that it reads.
+
+    Group and instance norms flatten the map first, which would pin it to PyTorch's layout.
+    """
     reshape, axes = producer(operand(node), "Reshape"), attribute(node, "axes")
     shape = shape_of(result(node))
     if reshape is None or axes != list(range(axes[0], len(shape))):
@@ -79,7 +87,7 @@ def normalize_before_reshape(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Normalize")
 def normalize_in_steps(node: ir.Node, build: Builder) -> Replacement:
-    """For runtimes without a norm operator."""
+    """Write Normalize as means and arithmetic, for runtimes without a norm operator."""
     x, axes = operand(node), attribute(node, "axes")
     centred = build.op("Sub", x, build.mean(x, axes))
     variance = build.mean(build.mul(centred, centred), axes)

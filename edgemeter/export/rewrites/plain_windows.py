@@ -1,4 +1,4 @@
-"""Convolutions and pooling in the few forms that TFLite has."""
+"""Rules that write convolutions and pooling in the few forms that TFLite has."""
 
 import math
 
@@ -19,9 +19,9 @@ _MIN_GROUP_WIDTH = 16  # narrower groups are joined: a few zeros cost less than 
 
 
 def needed_pads(node: ir.Node) -> list[int]:
-    """Top, left, bottom, right: the padding that the windows really reach."""
+    """The padding that the node's windows really reach: top, left, bottom, right."""
     starts = np.array(attribute(node, "pads")[:2])
-    ends = np.maximum(_overhang(node) - starts, 0)
+    ends = np.maximum(_total_padding(node) - starts, 0)
     return [*starts.tolist(), *ends.tolist()]
 
 
@@ -29,11 +29,11 @@ def is_same_padding(node: ir.Node) -> bool:
     """Whether TFLite's SAME pads exactly as the node does. At stride 2 it often does not."""
     sides, outputs = shape_of(operand(node))[2:], shape_of(result(node))[2:]
     same_size = (-(-np.array(sides) // attribute(node, "strides")) == outputs).all()
-    starts = np.maximum(_overhang(node), 0) // 2
+    starts = np.maximum(_total_padding(node), 0) // 2
     return bool(same_size) and starts.tolist() == attribute(node, "pads")[:2]
 
 
-def _overhang(node: ir.Node) -> np.ndarray:
+def _total_padding(node: ir.Node) -> np.ndarray:
     reach = (np.array(attribute(node, "kernel_shape")) - 1) * attribute(node, "dilations") + 1
     steps = np.array(shape_of(result(node))[2:]) - 1
     return steps * attribute(node, "strides") + reach - shape_of(operand(node))[2:]
@@ -51,6 +51,7 @@ def _is_plain(node: ir.Node) -> bool:
 
 @rule("Conv")
 def pad_before_conv(node: ir.Node, build: Builder) -> Replacement:
+    """Move padding that is neither TFLite's VALID nor its SAME into a Pad node."""
     if not is_layer(node) or _is_plain(node):
         return None
     return build.again(node, _padded(build, node, operand(node)), pads=[0] * 4)
@@ -58,6 +59,7 @@ def pad_before_conv(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("MaxPool")
 def plain_max_pool(node: ir.Node, build: Builder) -> Replacement:
+    """Write a MaxPool that TFLite lacks as a Pad and a plain pool, or, if dilated, as Max nodes."""
     x = operand(node)
     if rank_of(x) != 4 or len(node.outputs) > 1:
         return None
@@ -79,7 +81,10 @@ def plain_max_pool(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("AveragePool")
 def plain_average_pool(node: ir.Node, build: Builder) -> Replacement:
-    """A depthwise convolution, and a factor for each pixel where the count of pixels differs."""
+    """Write an AveragePool that TFLite lacks as a depthwise convolution.
+
+    A factor for each pixel follows, where the windows differ in how many pixels they count.
+    """
     x = operand(node)
     if rank_of(x) != 4:
         return _average_by_matrices(node, build)
@@ -100,7 +105,10 @@ def plain_average_pool(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("MaxPool", "AveragePool")
 def pool_without_ceil_mode(node: ir.Node, build: Builder) -> Replacement:
-    """For ONNX, whose runtimes have rounded the last window differently over the years."""
+    """Write pooling without `ceil_mode` or dilation.
+
+    This is for ONNX, whose runtimes have rounded the last window differently over the years.
+    """
     dilated = attribute(node, "dilations", [1, 1]) != [1, 1]
     if rank_of(operand(node)) != 4 or not (attribute(node, "ceil_mode") or dilated):
         return None
@@ -114,7 +122,7 @@ def pool_without_ceil_mode(node: ir.Node, build: Builder) -> Replacement:
 
 
 def _average_by_matrices(node: ir.Node, build: Builder) -> ir.Value:
-    """A mean over a box is one along each axis in turn. LocalResponseNorm pools in 3-D."""
+    """Average pooling as a matrix along each axis in turn. LocalResponseNorm pools in 3-D."""
     x, sides = operand(node), rank_of(operand(node)) - 2
     for side, length in enumerate(shape_of(x)[2:]):
         lists = {name: each for name, each in attributes(node).items() if isinstance(each, list)}
@@ -127,6 +135,10 @@ def _average_by_matrices(node: ir.Node, build: Builder) -> ir.Value:
 
 @rule("Conv", "ConvTranspose")
 def split_groups(node: ir.Node, build: Builder) -> Replacement:
+    """Write a grouped convolution as ungrouped ones on slices of the channels.
+
+    A depthwise Conv stays as it is.
+    """
     if not is_layer(node):
         return None
     weights = Weights.of(node)
@@ -147,7 +159,10 @@ def split_groups(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("ConvTranspose")
 def crop_after_transposed_conv(node: ir.Node, build: Builder) -> Replacement:
-    """Compute the whole result and cut PyTorch's padding off. Zeros stand for the rest."""
+    """Write a ConvTranspose as one without padding or dilation, and slices that crop it.
+
+    Zeros in the kernel stand for dilation and output padding.
+    """
     if not is_layer(node):
         return None
     pads, (down, across) = attribute(node, "pads"), attribute(node, "dilations")

@@ -1,4 +1,4 @@
-"""Einsum and uneven matrix products as plain ones."""
+"""Rules that write Einsum, CumSum and broadcasting MatMul as plain matrix products."""
 
 import math
 import string
@@ -75,7 +75,10 @@ def along_axis(build: Builder, x: ir.Value, axis: int, matrix: np.ndarray) -> ir
 
 @rule("MatMul")
 def even_out_matmul(node: ir.Node, build: Builder) -> Replacement:
-    """Old BATCH_MATMUL kernels broadcast only at small ranks, and never with constant weights."""
+    """Write a MatMul with a constant left matrix as a Linear, or expand its batch axes to match.
+
+    Old BATCH_MATMUL kernels broadcast only at small ranks, and never with constant weights.
+    """
     a, b = operands(node)
     shape = shape_of(result(node))
     if is_constant(a) and is_float(a) and math.prod(shape_of(a)[:-2]) == 1:

@@ -1,4 +1,4 @@
-"""Every way of resizing, as one that all runtimes share or as the matrix that it amounts to."""
+"""A rule that writes any Resize in a form that all runtimes share, or as a Gather or a matrix."""
 
 from typing import Any
 
@@ -22,6 +22,7 @@ _SHARED_FORMS: list[dict[str, Any]] = [
 
 @rule("Resize")
 def resize_in_a_shared_form(node: ir.Node, build: Builder) -> Replacement:
+    """Write a Resize in a form that all runtimes share, or else as a Gather or matrix per axis."""
     x, shape = operand(node), shape_of(result(node))
     scales, given = optional_operand(node, 2), attributes(node)
     if not is_float(x) or optional_operand(node, 1) is not None:
@@ -51,7 +52,10 @@ def resize_in_a_shared_form(node: ir.Node, build: Builder) -> Replacement:
 
 
 def _matrix(old: int, new: int, given: dict[str, Any], factor: float | None = None) -> np.ndarray:
-    """(new, old): resizing is linear, so the images of the unit vectors say all about it."""
+    """The (new, old) matrix that resizing one axis amounts to.
+
+    Resizing is linear, so the images of the unit vectors say all about it.
+    """
     units = np.eye(old, dtype=np.float32).reshape(old, 1, old, 1).repeat(2, axis=3)
     if factor is None:
         size = [None, np.array([old, 1, new, 2])]

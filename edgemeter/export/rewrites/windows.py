@@ -1,4 +1,4 @@
-"""Convolutions and pooling in one form: 2-D, with every attribute and the bias spelled out."""
+"""Rules that give convolutions and pooling one form: 2-D, with explicit attributes and bias."""
 
 from typing import Any
 
@@ -22,6 +22,7 @@ WINDOWS = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
 
 @rule(*WINDOWS)
 def spell_out_window(node: ir.Node, build: Builder) -> Replacement:
+    """Make a convolution or pooling 2-D, with all its attributes and any bias explicit."""
     x, given = operand(node), attributes(node)
     if rank_of(x) not in (3, 4) or len(node.outputs) > 1 or "output_shape" in given:
         return None
@@ -67,6 +68,7 @@ def _same_pads(node: ir.Node, spelled: dict[str, Any], mode: str) -> list[int]:
 
 @rule("Conv")
 def fold_padding(node: ir.Node, build: Builder) -> Replacement:
+    """Fold a Pad of zeros into the convolution that reads it."""
     pad = private_producer(operand(node), "Pad")
     if pad is None or attribute(pad, "mode", "constant") != "constant":
         return None

@@ -1,4 +1,4 @@
-"""What would keep a TFLite file from loading on a target, or from computing the right thing."""
+"""Finds what would keep a TFLite file from loading on a target, or from computing correctly."""
 
 from collections.abc import Iterator
 
@@ -16,6 +16,7 @@ OMITTED = -1  # in place of an optional input's index
 
 
 def find_problems(model: schema.ModelT, limits: TfliteLimits) -> Iterator[Problem]:
+    """Each way in which the model goes past the limits."""
     if not limits.outside_buffers and any(each.offset > 1 for each in model.buffers or ()):
         yield Problem(f"Its weights lie outside the flatbuffer, where {limits.runtime} never looks")
     codes = model.operatorCodes or []
@@ -38,10 +39,12 @@ def find_problems(model: schema.ModelT, limits: TfliteLimits) -> Iterator[Proble
 
 
 def listed(vector: list[int] | None) -> list[int]:
+    """A flatbuffer's vector of integers as a list; empty if it is absent."""
     return [] if vector is None else [int(each) for each in vector]
 
 
 def text_of(name: bytes | None) -> str:
+    """A flatbuffer's string as text; empty if it is absent."""
     return (name or b"").decode(errors="replace")
 
 
@@ -55,6 +58,7 @@ def _is_custom(code: schema.OperatorCodeT) -> bool:
 
 
 def operator_name(code: schema.OperatorCodeT) -> str:
+    """The builtin's name, such as CONV_2D, or a custom operator's own."""
     if _is_custom(code):
         return text_of(code.customCode) or "CUSTOM"
     return BUILTINS.get(_number_of(code), f"Builtin {_number_of(code)}")

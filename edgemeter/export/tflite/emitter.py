@@ -1,4 +1,4 @@
-"""What the lowerings write through: it keeps each value's tensor, and names operators."""
+"""The Emitter, through which the lowerings write a TFLite file's operators and tensors."""
 
 import math
 from collections.abc import Sequence
@@ -33,11 +33,16 @@ _TYPES = ("float32", "int32", "int8", "uint8", "bool")
 
 
 def stored_dtype(dtype: np.dtype) -> np.dtype:
-    """Few of the old kernels take int64, and no index on a small board needs it."""
+    """The dtype that a tensor has in the file: int64 becomes int32.
+
+    Few of the old kernels take int64, and no index on a small board needs it.
+    """
     return np.dtype(np.int32) if dtype == np.int64 else dtype
 
 
 class Emitter:
+    """Writes operators into a FlatModel: it keeps each value's tensor, and fuses activations."""
+
     def __init__(self, graph: ir.Graph, limits: TfliteLimits) -> None:
         self.model, self.limits = FlatModel(), limits
         self.fused: set[ir.Node] = set()  # nodes that an earlier operator has taken care of
@@ -50,6 +55,7 @@ class Emitter:
             self._reserved[value] = self._names.unique(name)
 
     def finish(self) -> bytes:
+        """The bytes of the finished file."""
         ends = (self._graph.inputs, self._graph.outputs)
         return self.model.finish(*([self._tensors[value] for value in end] for end in ends))
 

@@ -12,7 +12,7 @@ _LAST_SHORT_CODE = 127  # runtimes before 2.4 read the operator from a one-byte 
 
 
 class _AlignedBuffer(schema.BufferT):
-    """The schema asks for weights on a 16-byte boundary; its Python classes do not see to it."""
+    """A buffer on a 16-byte boundary, which the schema asks for but its Python classes ignore."""
 
     def Pack(self, builder: flatbuffers.Builder) -> int:
         builder.Prep(16, len(self.data))
@@ -20,6 +20,7 @@ class _AlignedBuffer(schema.BufferT):
 
 
 def options(name: str, **fields: Any) -> Any:
+    """An operator's table of builtin options: `options("Add")` is an AddOptionsT."""
     table = getattr(schema, f"{name}OptionsT")()
     for field, value in fields.items():
         getattr(table, field)  # a misspelt field would otherwise be dropped silently
@@ -28,6 +29,8 @@ def options(name: str, **fields: Any) -> Any:
 
 
 class FlatModel:
+    """A TFLite file with one subgraph, under construction. Tensors are known by their indices."""
+
     def __init__(self) -> None:
         self._model, self._graph = schema.ModelT(), schema.SubGraphT()
         self._model.version, self._model.description = _SCHEMA_VERSION, "edgemeter"
@@ -36,6 +39,7 @@ class FlatModel:
         self._codes: dict[tuple[str, int], int] = {}
 
     def tensor(self, name: str, shape: Sequence[int], dtype: np.dtype) -> int:
+        """Add a tensor without data, and return its index."""
         tensor = schema.TensorT()
         tensor.name, tensor.shape, tensor.hasRank = name, list(shape), True
         tensor.type = getattr(schema.TensorType, dtype.name.upper())
@@ -43,6 +47,7 @@ class FlatModel:
         return len(self._graph.tensors) - 1
 
     def constant(self, name: str, array: np.ndarray) -> int:
+        """Add a tensor that holds `array`, and return its index."""
         index, buffer = self.tensor(name, array.shape, array.dtype), _AlignedBuffer()
         buffer.data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         self._graph.tensors[index].buffer = len(self._model.buffers)
@@ -61,6 +66,7 @@ class FlatModel:
     def operator(
         self, builtin: str, version: int, inputs: list[int], outputs: list[int], table: Any
     ) -> None:
+        """Append an operator. `table` is its `options`, or None."""
         operator = schema.OperatorT()
         operator.opcodeIndex = self._codes.setdefault((builtin, version), len(self._codes))
         operator.inputs, operator.outputs = inputs, outputs
@@ -70,6 +76,7 @@ class FlatModel:
         self._graph.operators.append(operator)
 
     def finish(self, inputs: list[int], outputs: list[int]) -> bytes:
+        """The bytes of the file, with these tensors as its inputs and outputs."""
         self._graph.inputs, self._graph.outputs = inputs, outputs
         self._model.operatorCodes = [_operator_code(*each) for each in self._codes]
         weights = sum(len(buffer.data) for buffer in self._model.buffers[1:])

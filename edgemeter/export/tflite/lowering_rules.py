@@ -20,6 +20,7 @@ from edgemeter.export.rewrites.engine import Replacement, Rule, rule
 
 
 def lowering_rules(limits: TfliteLimits) -> list[Rule]:
+    """The rules to apply before writing a file for an interpreter with these limits."""
     without_gelu = [functions.erf_by_polynomial, functions.gelu_by_its_formula]
     return [
         *([functions.erf_by_polynomial.only("Erf")] if limits.has("GELU") else without_gelu),
@@ -55,6 +56,7 @@ def clip_as_min_and_max(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("ArgMax", "ArgMin")
 def position_without_its_axis(node: ir.Node, build: Builder) -> Replacement:
+    """Write ArgMax or ArgMin without `keepdims`, which TFLite lacks, and a Reshape after it."""
     if not attribute(node, "keepdims", 1):
         return None
     return build.reshape(build.again(node, keepdims=0), shape_of(result(node)))

@@ -1,4 +1,4 @@
-"""One TFLite operator for each node of a graph that is laid out channels last."""
+"""Lowerings: functions that write each node of a channels-last graph as one TFLite operator."""
 
 from collections.abc import Callable
 from typing import Any
@@ -57,6 +57,8 @@ _REDUCERS = {
 
 
 def lowers(*op_types: str) -> Callable[[Lowering], Lowering]:
+    """A decorator that registers a function in LOWERINGS for these types of operator."""
+
     def register(lowering: Lowering) -> Lowering:
         LOWERINGS.update(dict.fromkeys(op_types, lowering))
         return lowering
@@ -119,7 +121,10 @@ def _window(node: ir.Node) -> dict[str, Any]:
 
 @lowers("Conv", "Linear", "ConvTranspose")
 def _layer(node: ir.Node, out: Emitter) -> None:
-    """Linear layers are 1x1 convolutions too: FULLY_CONNECTED on the Edge TPU takes one row."""
+    """Write a convolution, a transposed one or a linear layer.
+
+    Linear layers become 1x1 convolutions: FULLY_CONNECTED on the Edge TPU takes one row.
+    """
     x, fields = operand(node), _window(node)
     if not is_layer(node):
         raise unsupported(node, "its weights are computed from the input")
@@ -201,7 +206,7 @@ def _concat(node: ir.Node, out: Emitter) -> None:
 
 @lowers("Slice")
 def _slice(node: ir.Node, out: Emitter) -> None:
-    """Slices of different axes that follow one another are one operator."""
+    """Write a Slice. Slices of different axes that follow one another become one operator."""
     if slice_of(node) is None:
         raise unsupported(node, "its bounds are computed from the input")
     reader = only_consumer(result(node))

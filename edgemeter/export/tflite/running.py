@@ -13,7 +13,7 @@ from edgemeter.export.graph.qparams import QuantParams
 
 @contextmanager
 def _without_native_stderr() -> Iterator[None]:
-    """LiteRT announces its delegate from C++, and has no switch for that."""
+    """Silence stderr in the block: LiteRT announces its delegate from C++, with no switch."""
     with open(os.dup(2), "wb") as saved, open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)
         try:
@@ -23,6 +23,7 @@ def _without_native_stderr() -> Iterator[None]:
 
 
 def open_tflite(content: bytes) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]]:
+    """A function that runs the file on unquantized arrays in PyTorch's layout."""
     with _without_native_stderr():
         interpreter = Interpreter(model_content=content, num_threads=1)
         interpreter.allocate_tensors()

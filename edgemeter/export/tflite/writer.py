@@ -1,4 +1,4 @@
-"""From the simplified graph to the bytes of a TFLite file for one target."""
+"""Writes the simplified graph as a TFLite file for one target."""
 
 import onnx_ir as ir
 
@@ -16,6 +16,7 @@ from edgemeter.export.tflite.lowerings import LOWERINGS
 
 
 def write_tflite(graph: ir.Graph, limits: TfliteLimits) -> bytes:
+    """The bytes of a TFLite file that keeps to `limits`. The graph is left unchanged."""
     graph = clone(graph)
     if limits.for_cpu:
         apply_rules(graph, cpu.CHANNELS_LAST)
@@ -34,7 +35,7 @@ def write_tflite(graph: ir.Graph, limits: TfliteLimits) -> bytes:
 
 
 def _give_outputs_their_own_tensors(graph: ir.Graph) -> None:
-    """An output that is also an input, a constant or another output is copied by a Reshape."""
+    """Copy, by a Reshape, each output that is also an input, a constant or another output."""
     for index, value in enumerate(graph.outputs):
         if value.producer() is None or value in graph.outputs[:index]:
             copy = ir.node(
