@@ -17,7 +17,7 @@ SPLITS = ("train", "test")
 
 
 def write_rooms(folder: Path, split: str, count: int, progress: Progress = SILENT) -> None:
-    """As NNNNN_colors.png and NNNNN_depth.png, in millimetres."""
+    """Render `count` rooms into `folder`, as NNNNN_colors.png and NNNNN_depth.png (in mm)."""
     for index in range(count):
         progress.step(f"Rendering {count} {split} rooms", index, count)
         photo, depth = render(furnish(np.random.default_rng([SPLITS.index(split), index])))
@@ -29,7 +29,7 @@ def write_rooms(folder: Path, split: str, count: int, progress: Progress = SILEN
 
 
 def render(room: Room) -> tuple[np.ndarray, np.ndarray]:
-    """(H, W, 3) uint8, and (H, W) metres along the camera's axis."""
+    """A room's photo, (H, W, 3) uint8, and its depth, (H, W) metres along the camera's axis."""
     rays = _rays(room)
     with np.errstate(divide="ignore", invalid="ignore"):
         exits = np.abs((np.where(rays > 0, room.size[:, None], 0) - room.eye[:, None]) / rays)
@@ -64,7 +64,10 @@ def render(room: Room) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _rays(room: Room) -> np.ndarray:
-    """(3, H·W), each of length 1 along the camera's axis, so that its parameter is the depth."""
+    """The direction of each pixel's ray, as (3, H·W).
+
+    Each has length 1 along the camera's axis, so that its parameter is the depth.
+    """
     rows, columns = np.mgrid[:HEIGHT, :WIDTH].reshape(2, -1) + 0.5
     right, up = (columns - WIDTH / 2) / FOCAL_LENGTH, (HEIGHT / 2 - rows) / FOCAL_LENGTH
     cos, sin = np.cos(room.pitch), np.sin(room.pitch)

@@ -12,6 +12,8 @@ CLEARANCE = 0.9  # between the camera and any furniture
 
 @dataclass(frozen=True)
 class Box:
+    """One cuboid part of a piece of furniture."""
+
     low: np.ndarray  # (3,) corners, in the box's own frame
     high: np.ndarray
     place: np.ndarray  # (3,) of that frame in the room
@@ -21,6 +23,8 @@ class Box:
 
 @dataclass(frozen=True)
 class Room:
+    """A scene to render: walls, furniture, a lamp and the camera."""
+
     size: np.ndarray  # (3,); one corner is the origin
     colours: np.ndarray  # (6, 3) of the surfaces at low and high x, y and z
     tile: float  # the side of the floor's tiles
@@ -73,6 +77,7 @@ _FREE_STANDING: list[Piece] = [_table, _chair, _chair]
 
 
 def furnish(random: Random) -> Room:
+    """A random room, with its furniture, lamp and camera."""
     size = random.uniform([3, 2.4, 3], [8, 3, 8])
     eye = random.uniform([0.5, 1.2, 0.5], [size[0] - 0.5, 1.6, size[2] - 0.5])
     towards = size * random.uniform(0.3, 0.7, 3) - eye
@@ -98,7 +103,7 @@ def furnish(random: Random) -> Room:
 
 
 def turned(angle: float) -> np.ndarray:
-    """(3, 3): turns about the vertical, from z towards x."""
+    """The (3, 3) matrix that rotates by `angle` radians about the vertical, from z towards x."""
     cos, sin = np.cos(angle), np.sin(angle)
     return np.array([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
 

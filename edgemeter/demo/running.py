@@ -1,4 +1,4 @@
-"""The demo's job: the shipped weights, in float32 and one in int8, on rooms rendered now."""
+"""Running the demo: the shipped models, in float32 and one in int8, on newly rendered rooms."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -37,7 +37,7 @@ def run_demo(
     models: Sequence[str] = MODELS,
     rooms: Mapping[str, int] = ROOMS,
 ) -> tuple[Document, str]:
-    """Write the demo's report. Returns it, and what its reader must know of the scenes."""
+    """Export, time and score the demo's models. Returns the report, and a caveat on its scenes."""
     folder = output / "synthetic-rooms"
     for split, count in rooms.items():
         write_rooms(folder / split, split, count, progress)
@@ -63,7 +63,10 @@ def run_demo(
 
 
 def mean_map_scores(seen: Dataset, unseen: Dataset) -> dict[str, float]:
-    """What a model that ignores the photo can do."""
+    """The scores on `unseen` of always predicting the mean depth map of `seen`.
+
+    It is the baseline: what a model that ignores the photo can do.
+    """
     truths = [[np.asarray(read().truth) for read in each.readers] for each in (seen, unseen)]
     mean_map = np.mean([resize_depth(each, *MAP_SIZE) for each in truths[0]], axis=0)
     scorer = DepthScorer(_TASK)

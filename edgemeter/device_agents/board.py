@@ -21,7 +21,10 @@ Reading = Tuple[float, float]  # a temperature, and the one at which the board s
 
 
 def read_state(root: str = "/") -> Dict[str, Any]:
-    """What cannot be read is None, and a board is not called hot or throttled without a sign."""
+    """The board's clocks, temperature, throttling and power draw right now.
+
+    What cannot be read is None, and a board is not called hot or throttled without a sign.
+    """
     top = system_root(root)
     cpu = _measured_cpufreq(top)
     tpus = _edge_tpus(top)
@@ -39,7 +42,7 @@ def read_state(root: str = "/") -> Dict[str, Any]:
 
 
 def _measured_cpufreq(top: Path) -> Path:
-    """That of the core which the agent pins itself to."""
+    """The cpufreq folder of the core that the agent pins itself to."""
     core = max(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
     cpus = top / "sys/devices/system/cpu"
     own = cpus / f"cpu{core}/cpufreq"
@@ -62,6 +65,7 @@ def _thermal_zones(top: Path) -> List[Reading]:
 
 
 def _slowing_temperature(zone: Path) -> float:
+    """The lowest temperature, in Celsius, at which this thermal zone throttles the board."""
     coolers: Dict[str, List[str]] = {}  # by trip point
     for link in matches(zone, "cdev*_trip_point"):
         coolers.setdefault(text(link), []).append(text(zone / link.name.split("_")[0] / "type"))

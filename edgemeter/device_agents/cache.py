@@ -10,11 +10,14 @@ DEFAULT_LIMIT_MB = 1000
 
 
 class FileCache:
+    """A folder of uploaded files with a size limit, which drops the least recently used."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._limit_mb = float(os.environ.get("EDGEMETER_CACHE_MB") or DEFAULT_LIMIT_MB)
 
     def find(self, digest: str) -> Optional[Path]:
+        """The path of the file with this SHA-256, or None if it is absent or damaged."""
         path = self._folder / digest
         # Boards lose power, so a name alone proves nothing.
         if not path.is_file() or _sha256_of(path) != digest:
@@ -41,6 +44,7 @@ class FileCache:
                 path.unlink()
 
     def write(self, digest: str, offset: int, chunk: bytes) -> None:
+        """Append a chunk to an upload. An `offset` of 0 starts it again."""
         self._folder.mkdir(parents=True, exist_ok=True)
         try:
             with self._draft(digest).open("ab" if offset else "wb") as file:
@@ -51,6 +55,7 @@ class FileCache:
             raise
 
     def finish(self, digest: str) -> Path:
+        """Check an upload against its SHA-256, and return its path in the cache."""
         draft, path = self._draft(digest), self._folder / digest
         if _sha256_of(draft) != digest:
             draft.unlink()

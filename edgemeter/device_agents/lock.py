@@ -1,4 +1,7 @@
-"""One measurement at a time on a board, whoever starts it. The lock ends with its process."""
+"""A lock that allows one measurement at a time on a board, whoever starts it.
+
+The lock ends with its process.
+"""
 
 import fcntl
 import os

@@ -24,6 +24,7 @@ __import__(sys.argv[2], fromlist=["sample"]).sample(sys.argv[3])
 
 
 def input_rails(root: Path) -> List[Rail]:
+    """The sensor files of the rails that add up to the board's input power; empty if unknown."""
     drivers = root / "sys/bus/i2c/drivers"
     rails: Dict[str, Rail] = {}
     for label in matches(drivers, "ina3221x/*/iio*/rail_name_?"):
@@ -38,6 +39,7 @@ def input_rails(root: Path) -> List[Rail]:
 
 
 def read_watts(rails: List[Rail]) -> Optional[float]:
+    """The rails' total power in watts, or None if there are none or one cannot be read."""
     total = 0.0
     for rail in rails:
         watts = 1.0
@@ -65,7 +67,10 @@ def sample(root: str) -> None:
 
 
 class PowerSampler:
-    """After the block, `watts` is the mean over it. None without rails or a core to spare."""
+    """A context manager that samples the board's power draw in another process.
+
+    After the block, `watts` is the mean over it. None without rails or a core to spare.
+    """
 
     def __init__(self, root: str = "/") -> None:
         self.watts: Optional[float] = None

@@ -37,6 +37,7 @@ def receive(stream: IO[bytes]) -> Message:
 
 
 def skip_past(stream: IO[bytes], marker: bytes) -> None:
+    """Read and discard bytes, up to and including `marker`."""
     window = read_exactly(stream, len(marker))
     while window != marker:
         window = window[1:] + read_exactly(stream, 1)

@@ -24,9 +24,10 @@ Arrays = List[np.ndarray]
 
 
 class Server:
-    """A request {"do": "x", ...} calls `do_x` with the other fields, and any arrays as `arrays`.
+    """The agent's request handler, which holds the open models.
 
-    The agent is killed if that takes longer than the request's "deadline_seconds".
+    A request {"do": "x", ...} calls `do_x` with the other fields, and any arrays as `arrays`. The
+    agent is killed if that takes longer than the request's "deadline_seconds".
     """
 
     def __init__(self, cache: FileCache, core: Optional[int], watchdog: Watchdog) -> None:
@@ -65,9 +66,11 @@ class Server:
             self._watchdog.allow(IDLE_SECONDS)
 
     def do_claim(self, user: str, predecessor: Optional[int]) -> Message:
+        """Take the board's lock. The reply's `holder` is None, or who has it instead."""
         return _reply(holder=claim_board(user, predecessor))
 
     def do_probe(self, runners: Dict[str, str]) -> Message:
+        """The system's facts, and each runtime's version or why it is missing."""
         versions, missing = {}, {}
         for name, runner in runners.items():
             try:
@@ -92,7 +95,10 @@ class Server:
         return _reply(path=str(self._cache.finish(sha256)))
 
     def do_wheels(self, digests: List[str], paths: List[str], python: Optional[str]) -> Message:
-        """`python` with these wheels, if they are unpacked or `paths` has them."""
+        """The path of a launcher that runs `python` with these wheels.
+
+        It is None unless they are already unpacked or `paths` has them.
+        """
         python = python or sys.executable
         launcher = wheels.folder_for(Path(sys.argv[0]).parent, digests, python) / wheels.LAUNCHER
         if paths:
@@ -108,6 +114,7 @@ class Server:
             return Message({"total": os.path.getsize(path)}, [np.frombuffer(file.read(size), "u1")])
 
     def do_open(self, runner: str, path: str, **options: Any) -> Message:
+        """Load a model in a runtime. The reply's `handle` names it in later requests."""
         before_mb, start = restart_peak_mb(), perf_counter()
         self._runners.append(_runner_class(runner)(path, **options))
         self._loading = {"before_mb": before_mb, "ms": (perf_counter() - start) * 1000}
@@ -124,6 +131,7 @@ class Server:
         return self._infer(handle, arrays)
 
     def do_time(self, handle: int, min_runs: int, max_runs: int, seconds: float) -> Message:
+        """Time inferences. Also gives the board's state and the share of time spent queued."""
         before, start = queued_seconds(), perf_counter()
         turn = time_inferences(self._runners[handle], min_runs, max_runs, seconds)
         elapsed, after = perf_counter() - start, queued_seconds()
@@ -134,7 +142,7 @@ class Server:
         return _reply(**read_state())
 
     def do_power(self, handle: int, seconds: float) -> Message:
-        """The mean draw over inferences back to back, and the energy of one of them."""
+        """The mean power over inferences back to back, and the energy of one of them."""
         runner, count = self._runners[handle], 0
         with PowerSampler() as sampler:
             start = perf_counter()
@@ -146,6 +154,7 @@ class Server:
         return _reply(watts=sampler.watts, millijoules=sampler.watts and sampler.watts * each_ms)
 
     def do_hold_frames(self, arrays: Arrays) -> Message:
+        """Keep these frames for `do_predict`."""
         self._frames = arrays
         return _reply()
 

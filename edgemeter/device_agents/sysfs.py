@@ -6,11 +6,15 @@ from typing import List, Optional
 
 
 def system_root(root: str = "/") -> Path:
-    """$EDGEMETER_SYSFS_ROOT stands in for /, where a board's files are mounted elsewhere."""
+    """The folder that holds sys/: `root`, with $EDGEMETER_SYSFS_ROOT standing in for /.
+
+    The variable serves where a board's files are mounted elsewhere.
+    """
     return Path(os.environ.get("EDGEMETER_SYSFS_ROOT") or root) if root == "/" else Path(root)
 
 
 def matches(folder: Path, pattern: str) -> List[Path]:
+    """The sorted paths that match a glob; empty if the folder cannot be read."""
     try:
         return sorted(folder.glob(pattern))
     except OSError:
@@ -18,6 +22,7 @@ def matches(folder: Path, pattern: str) -> List[Path]:
 
 
 def text(path: Path) -> str:
+    """The file's stripped text, or "" if it cannot be read."""
     try:
         return path.read_bytes().decode("utf-8", "replace").strip("\0 \n")
     except (OSError, TypeError):  # TypeError: a sensor that is asleep answers EAGAIN
@@ -25,6 +30,7 @@ def text(path: Path) -> str:
 
 
 def number(path: Path, divisor: float = 1) -> Optional[float]:
+    """The file's integer divided by `divisor`, or None if it has none."""
     try:
         return int(text(path)) / divisor
     except ValueError:

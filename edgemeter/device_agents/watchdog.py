@@ -20,7 +20,10 @@ HANG_UP = select.POLLHUP | getattr(select, "POLLRDHUP", 0)
 
 
 class Watchdog:
-    """Make it before any thread starts, and before anything large is imported."""
+    """Forks the watchdog process, and sets its deadlines.
+
+    Make it before any thread starts, and before anything large is imported.
+    """
 
     def __init__(self) -> None:
         agent = os.getpid()
@@ -36,7 +39,7 @@ class Watchdog:
             os._exit(0)
 
     def allow(self, seconds: float) -> None:
-        """The agent is killed unless it calls again within this time."""
+        """Set the deadline: the agent is killed unless it calls again within `seconds`."""
         os.write(self._allowances, ALLOWANCE.pack(seconds))
 
 
@@ -71,7 +74,7 @@ def _await_end(allowances: int) -> None:
 
 
 def _say(words: bytes) -> None:
-    """Never blocks: a dead link fills the pipe."""
+    """Write to stderr, unless that would block: a dead link fills the pipe."""
     with suppress(OSError):
         if select.select([], [STDERR], [], 0)[1]:
             os.write(STDERR, words)

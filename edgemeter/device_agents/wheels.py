@@ -15,12 +15,16 @@ PACKAGES_VARIABLE = "EDGEMETER_PACKAGES"
 
 
 def folder_for(cache: Path, digests: Sequence[str], python: str) -> Path:
+    """The folder in the cache for this set of wheels and this Python."""
     key = " ".join([python, *sorted(digests)])
     return cache / "wheels" / hashlib.sha256(key.encode()).hexdigest()[:16]
 
 
 def unpack(wheels: Sequence[str], folder: Path, python: str) -> None:
-    """The folder appears whole or not at all."""
+    """Unpack the wheels into `folder`, with a launcher that runs `python` with them.
+
+    The folder appears whole or not at all.
+    """
     folder.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(suffix=".partial", dir=str(folder.parent)))
     try:

@@ -25,7 +25,7 @@ _ZIP, _OLD_TORCH = b"PK\x03\x04", b"\x80\x02\x8a\x0a"
 
 
 class Unopened:
-    """Takes the place of an object whose class is not trusted, such as a run's settings."""
+    """A placeholder for a pickled object whose class is not trusted, such as a run's settings."""
 
     origin = ""  # the name of that class
     is_model = False
@@ -49,6 +49,7 @@ def check_model_file(path: Path) -> None:
 
 
 def read_checkpoint(path: Path, allow_pickle: bool) -> object:
+    """The content of a safetensors or torch.save file. Its code runs only with `allow_pickle`."""
     with path.open("rb") as file:
         head = file.read(16)
     is_safetensors = head[8:9] == b"{" and not head.startswith((_ZIP, _OLD_TORCH))
@@ -56,7 +57,7 @@ def read_checkpoint(path: Path, allow_pickle: bool) -> object:
         with warnings.catch_warnings(action="ignore"):
             if is_safetensors:
                 return safetensors.torch.load_file(path)
-            return _unpickle(path) if allow_pickle else _read_inertly(path)
+            return _unpickle(path) if allow_pickle else _read_restricted(path)
     except EdgemeterError:
         raise
     except Exception as error:  # a damaged file can make the unpickler raise anything
@@ -83,8 +84,8 @@ def _load(path: Path, weights_only: bool) -> object:
         return torch.load(file, map_location="cpu", weights_only=weights_only)
 
 
-def _read_inertly(path: Path) -> object:
-    """PyTorch's restricted unpickler, with an `Unopened` for each class that it refuses."""
+def _read_restricted(path: Path) -> object:
+    """Load with PyTorch's restricted unpickler, with an `Unopened` for each class it refuses."""
     listed = zipfile.is_zipfile(path)  # the format before PyTorch 1.6 names one class at a time
     names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if listed else []
     while True:

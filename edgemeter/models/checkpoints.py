@@ -24,6 +24,8 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The state dicts and whole models found in one checkpoint file."""
+
     path: Path
     key: str | None  # --weights-key
     entries: list[str]  # the keys at its top that are not tensors
@@ -55,6 +57,7 @@ class Checkpoint:
         return cls(path, key, entries, groups, models)
 
     def whole_model(self, progress: Progress) -> nn.Module:
+        """The pickled model that the file holds, without any data-parallel wrapper."""
         place = self._choose({place: place for place in self.models}, progress)
         model = self.models[place]
         if isinstance(model, Unopened):
@@ -77,6 +80,10 @@ class Checkpoint:
     def load_into(
         self, network: nn.Module, name: str, progress: Progress, rename: Callable[[str], str] = str
     ) -> None:
+        """Load the set of weights that fits `network`, or raise with what does not fit.
+
+        `name` is for messages. `rename` gives the checkpoint's name for one of the network's.
+        """
         found = sorted(fits(network, self.groups, rename), key=lambda each: -each.likeness)
         whole = [each for each in found if not each.problems]
         if not whole and (unopened := [x for x in self.models.values() if isinstance(x, Unopened)]):
@@ -95,6 +102,7 @@ class Checkpoint:
         self._say_what_was_loaded(match, name, progress)
 
     def _choose(self, offered: dict[str, _T], progress: Progress) -> _T:
+        """The set of weights that --weights-key names; else the first, preferring no EMA copy."""
         named = {place or TOP: each for place, each in offered.items()}
         if self.key:
             matching = [x for x in named if x == self.key]

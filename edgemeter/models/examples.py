@@ -15,13 +15,15 @@ Shapes = Sequence[tuple[int, ...]]
 
 @dataclass(frozen=True)
 class Examples:
+    """The arguments of one example call of a model."""
+
     inputs: list[np.ndarray]
     keywords: list[str] = field(default_factory=list)  # of the last inputs
     settings: dict[str, Any] = field(default_factory=dict)  # keywords that are not tensors
 
     @classmethod
     def of(cls, given: Any) -> Self:
-        """From a tensor, a tuple or list of positional inputs, or a mapping of keyword inputs."""
+        """Examples from a tensor, a tuple or list of positional inputs, or a keyword mapping."""
         if isinstance(given, Mapping):
             return cls.of_call((), given)
         return cls.of_call(given if isinstance(given, tuple | list) else [given], {})
@@ -44,7 +46,10 @@ class Examples:
 
     @classmethod
     def seeded(cls, shapes: Shapes, dtypes: Sequence[np.dtype] = ()) -> Self:
-        """Normal noise; for integers 0 and 1, which are valid as indices and as masks."""
+        """Random examples of these shapes, the same every time.
+
+        Floats are normal noise. Integers are 0 and 1, which are valid as indices and as masks.
+        """
         random = np.random.default_rng(0)
         return cls(
             [

@@ -1,4 +1,4 @@
-"""The user's own code as a model: file.py:factory or package.module:factory."""
+"""Building a model from the user's own code: file.py:factory or package.module:factory."""
 
 import hashlib
 import importlib
@@ -27,11 +27,14 @@ _folders: set[Path] = set()  # of the files imported so far
 
 @dataclass(frozen=True)
 class Factory:
+    """A reference to the user's function that builds a model."""
+
     home: Path | str  # a file, or a module's name
     function: str
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
+        """The factory that `text` names, or None if it does not have that form."""
         if not (match := _FORM.fullmatch(text.strip())):
             return None
         return cls(match["module"] or Path(match["file"]).expanduser().resolve(), match["function"])
@@ -45,6 +48,7 @@ class Factory:
         return f"{home}.{self.function}"
 
     def build(self) -> tuple[nn.Module, Examples | None]:
+        """Import and call the factory. Returns the model, and its example inputs if it gave any."""
         if isinstance(self.home, Path) and not self.home.is_file():
             raise EdgemeterError(f"Cannot load {self}: there is no such file. Check its path.")
         if str(Path.cwd()) not in sys.path:
@@ -79,6 +83,7 @@ def _defined_in(home: ModuleType) -> list[str]:
 
 @contextmanager
 def _users_code(doing: str) -> Iterator[None]:
+    """Turn a failure in the user's code into an error that names the file and line."""
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -113,7 +118,10 @@ def _import(home: Path | str) -> ModuleType:
 
 
 def _put_first(folder: Path) -> None:
-    """Let `import layers` find this folder's file, though an earlier model had a layers.py too."""
+    """Put `folder` first on the import path, and forget earlier models' modules that clash.
+
+    So `import layers` finds this folder's file, though an earlier model had a layers.py too.
+    """
     earlier = _folders - {folder}
     for name, module in list(sys.modules.items()) if earlier else ():
         top = name.partition(".")[0]

@@ -10,13 +10,16 @@ from torch import Tensor, nn
 # Left anywhere in a name by torch.compile, FSDP and activation checkpointing.
 _WRAPPER = re.compile(r"(?<![^.])(_orig_mod|_fsdp_wrapped_module|_checkpoint_wrapped_module)\.")
 # Buffers that no output depends on. MAC counters leave the first two in every layer.
-_IDLE = ("total_ops", "total_params", "num_batches_tracked", "position_ids")
+_UNUSED_BUFFERS = ("total_ops", "total_params", "num_batches_tracked", "position_ids")
 _MAX_PREFIXES = 8
 
 
 @dataclass(frozen=True)
 class Fit:
-    """How some of a checkpoint's tensors meet a network's. Lists use the checkpoint's names."""
+    """How well one set of a checkpoint's tensors matches a network's.
+
+    The lists use the checkpoint's names.
+    """
 
     place: str  # the keys and the prefix that they lie under
     usable: dict[str, Tensor]  # by the network's names
@@ -26,13 +29,17 @@ class Fit:
 
     @property
     def likeness(self) -> float:
+        """The share of the tensors that match, from 0 to 1."""
         return len(self.usable) / max(1, len(self.usable) + len(self.problems))
 
 
 def fits(
     network: nn.Module, groups: Mapping[str, Mapping[str, Tensor]], rename: Callable[[str], str]
 ) -> list[Fit]:
-    """One for each likely prefix in each group, by the network's own names or by `rename`'s."""
+    """Every likely match of stored tensors to the network: one for each prefix in each group.
+
+    Tensors are matched by the network's own names or by `rename`'s.
+    """
     wanted = network.state_dict(keep_vars=True)
     namings = [{_WRAPPER.sub("", name(key)): key for key in wanted} for name in (rename, str)]
     found = []
@@ -85,7 +92,7 @@ def _fit(
         if inside and name in naming:
             continue
         child = name.partition(".")[0]
-        if inside and not key.endswith(_IDLE):
+        if inside and not key.endswith(_UNUSED_BUFFERS):
             if child in children or child.isdecimal():  # a deeper network than this one
                 problems.append(f"{key} has no place in it")
             elif key.endswith(("weight", "bias")) and not key.startswith(copies):

@@ -1,4 +1,4 @@
-"""Any point of a search space, as a built-in architecture with other genes."""
+"""Building an architecture from a spec: a built-in one with other genes, as a search finds."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +14,7 @@ MAX_PARAMETERS = 500_000_000
 
 
 def architecture_from(spec: ArchitectureSpec, path: Path) -> Architecture:
+    """The built-in architecture that `spec` names, with its changes. `path` is for messages."""
     if not (known := ARCHITECTURES.get(str(spec.architecture).lower())):
         raise EdgemeterError(
             f"{path} names the architecture {spec.architecture}, which this edgemeter lacks. "
@@ -40,7 +41,7 @@ def architecture_from(spec: ArchitectureSpec, path: Path) -> Architecture:
 
 
 def size_label(spec: ArchitectureSpec, architecture: Architecture) -> str | None:
-    """For reports, which should not take a variant for the built-in model."""
+    """The size that reports show: the built-in model's, or "variant" if the genes differ."""
     usual, own = ARCHITECTURES[architecture.name].config, architecture.config
     if isinstance(own, Genes):
         own = own.model_copy(update={"classes": getattr(usual, "classes", None)})

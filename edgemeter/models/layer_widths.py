@@ -24,6 +24,7 @@ def is_depthwise(layer: nn.Module) -> bool:
 
 
 def _follow_weight(layer: nn.Module, shape: tuple[int, ...]) -> None:
+    """Update a layer's size attributes to match its weight's new shape."""
     match layer:
         case nn.Conv2d():
             layer.groups = shape[0] if is_depthwise(layer) else layer.groups

@@ -1,4 +1,4 @@
-"""From what the user calls MODEL to a network with its weights."""
+"""Loading a network and its weights from the MODEL that the user names."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +26,8 @@ from edgemeter.schemas.task import TaskSpec
 
 @dataclass(frozen=True)
 class LoadedModel:
+    """A model, with what is known of its origin, architecture and inputs."""
+
     info: ModelInfo
     module: nn.Module | None  # None for an ONNX file, which is at `info.source`
     architecture: Architecture | None = None
@@ -48,6 +50,10 @@ def load_model(
     pretrained: bool = False,
     progress: Progress = SILENT,
 ) -> LoadedModel:
+    """Load a model from a file, a built-in name or a factory (file.py:make).
+
+    The file may be a checkpoint, an architecture's .json, a .pt2 or an .onnx.
+    """
     path = Path(spec).expanduser()
     if path.is_file():
         return _from_file(path, arch, weights_key, allow_pickle, progress)
@@ -128,6 +134,7 @@ def _trained_here(
     arch: str | None,
     info: ModelInfo,
 ) -> LoadedModel:
+    """Load a checkpoint that `train` or `search` wrote."""
     architecture = None
     if factory:
         module, info.arch = factory.build()[0], str(factory)

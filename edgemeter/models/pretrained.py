@@ -23,6 +23,7 @@ BLOB_IDS = {
 
 
 def fetch_pretrained(architecture: str, progress: Progress) -> Path:
+    """The path of an architecture's released weights, downloaded and verified unless cached."""
     if architecture not in BLOB_IDS:
         raise UsageError(
             f"--pretrained has no weights for {architecture}, only for {', '.join(BLOB_IDS)}. "
@@ -50,7 +51,7 @@ def fetch_pretrained(architecture: str, progress: Progress) -> Path:
 
 
 def _blob_id(path: Path) -> str:
-    """What `git hash-object` prints."""
+    """The file's git blob id, as `git hash-object` prints it."""
     header = b"blob %d\0" % path.stat().st_size
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.sha1(header)).hexdigest()

@@ -20,20 +20,23 @@ Config = MeterConfig | asb.VitConfig | asb.LvtConfig
 
 
 def network_of(config: Config) -> nn.Module:
-    """With PyTorch's default weights."""
+    """The network that `config` describes, with PyTorch's default initial weights."""
     if isinstance(config, MeterConfig):
         return Meter(config)
     return Vit(config) if isinstance(config, asb.VitConfig) else Lvt(config)
 
 
 def skeleton_of(config: Config) -> nn.Module:
-    """With tensors that have shapes and no values."""
+    """The network on the meta device, where tensors have shapes and no values."""
     with torch.device("meta"):
         return network_of(config)
 
 
 def fastest_layout(network: nn.Module) -> torch.memory_format:
-    """Channels last is quicker, but breaks the `.view` calls that users' models may have."""
+    """The memory format to run a network in: channels last for the built-in ones only.
+
+    Channels last is quicker, but breaks the `.view` calls that users' models may have.
+    """
     return (
         torch.channels_last if isinstance(network, Meter | Vit | Lvt) else torch.contiguous_format
     )
@@ -45,6 +48,8 @@ def count_parameters(config: Config) -> int:
 
 @dataclass(frozen=True)
 class Architecture:
+    """A built-in model: its config, task, usual input shape and training recipe."""
+
     family: str
     size: str | None
     config: Config
@@ -68,6 +73,7 @@ class Architecture:
             return network.eval()
 
     def released_key(self, key: str) -> str:
+        """The name that the authors' checkpoints give to our state dict's `key`."""
         return released_key(key, self.config.mixer) if isinstance(self.config, MeterConfig) else key
 
     def check_input(self, shapes: list[tuple[int, ...]]) -> None:

@@ -1,4 +1,4 @@
-"""Checkpoints that `train` writes: safetensors, with a card that says what they are."""
+"""Checkpoints that `train` writes: safetensors, with metadata that says what they are."""
 
 from pathlib import Path
 
@@ -21,6 +21,7 @@ def write_weights(network: nn.Module, path: Path, metadata: CheckpointMetadata) 
 
 
 def read_metadata(path: Path) -> CheckpointMetadata | None:
+    """The metadata that edgemeter stored in a checkpoint, or None for any other file."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             text = (file.metadata() or {}).get(_KEY)
@@ -30,6 +31,7 @@ def read_metadata(path: Path) -> CheckpointMetadata | None:
 
 
 def load_weights(network: nn.Module, path: Path, metadata: CheckpointMetadata) -> None:
+    """Load a checkpoint into `network`, first narrowing its layers if it was pruned."""
     tensors = safetensors.torch.load_file(path)
     try:
         if metadata.pruned:

@@ -1,4 +1,4 @@
-"""What the agent asks of every runtime."""
+"""The `Runner` interface, which the agent uses to drive every runtime."""
 
 import re
 from abc import ABC, abstractmethod

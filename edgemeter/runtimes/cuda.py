@@ -17,13 +17,18 @@ PROPERTIES_BYTES = 8192  # more than any version's cudaDeviceProp, which starts 
 
 
 class Buffer(NamedTuple):
+    """A tensor's memory on the host and on the GPU."""
+
     host: np.ndarray  # page-locked, so that copies need no staging
     address: int  # on the GPU
     allocation: Any = None  # pycuda's owner of that address
 
 
 class Gpu(ABC):
-    """Copies only join the stream. They have happened once `wait` returns."""
+    """The CUDA calls that TensorRT's runner needs, on one GPU and one stream.
+
+    Copies only join the stream. They have happened once `wait` returns.
+    """
 
     model: str
     capability: Tuple[int, int]
@@ -52,6 +57,7 @@ class Gpu(ABC):
 
 @lru_cache(maxsize=None)
 def the_gpu() -> Gpu:
+    """The process's one `Gpu`: through pycuda if it is installed, else through libcudart."""
     try:
         return _Pycuda()
     except ImportError:
@@ -135,7 +141,10 @@ class _Cudart(Gpu):
 
 
 def _load_cudart() -> ctypes.CDLL:
-    """A login over SSH lacks the CUDA folders that .bashrc adds, and pip has a place of its own."""
+    """Load libcudart from pip's packages, the loader's path or CUDA's usual folder.
+
+    A login over SSH lacks the CUDA folders that .bashrc adds, and pip has a place of its own.
+    """
     from_pip = [x for folder in sys.path for x in Path(folder).glob("nvidia/*/lib/libcudart.so.*")]
     places = [*from_pip, "libcudart.so", "/usr/local/cuda/lib64/libcudart.so"]
     for place in filter(None, [*places, find_library("cudart")]):

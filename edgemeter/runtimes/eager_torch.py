@@ -11,9 +11,10 @@ from .base import Runner, Version, version_number
 
 
 class TorchRunner(Runner):
-    """Opens a file that the host has just written, never one from a bundle.
+    """Runs a pickled PyTorch module eagerly, and times its blocks with hooks.
 
-    It holds two pickles: the host's import path, then the module and {part: submodule's path}.
+    It opens a file that the host has just written, never one from a bundle. That holds two pickles:
+    the host's import path, then the module and {part: submodule's path}.
     """
 
     @staticmethod

@@ -13,7 +13,7 @@ LIBRARY = "libedgetpu.so.1"
 class EdgeTpuRunner(TfliteRunner):
     @staticmethod
     def version() -> Version:
-        """The delegate loads only where a chip answers."""
+        """The versions of libedgetpu and TFLite. Raises unless a chip answers the delegate."""
         _delegate()
         tflite = TfliteRunner.version()
         label = f"{_described_by_pycoral() or LIBRARY} with TFLite {tflite.label}"
@@ -25,7 +25,7 @@ class EdgeTpuRunner(TfliteRunner):
 
 @lru_cache(maxsize=None)
 def _delegate() -> Any:
-    """One for all models, so that they use the same chip."""
+    """The Edge TPU delegate: one for all models, so that they use the same chip."""
     module = interpreter_module()
     try:
         return getattr(module, "experimental", module).load_delegate(LIBRARY)

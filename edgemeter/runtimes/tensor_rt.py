@@ -22,7 +22,10 @@ class _Tensor(NamedTuple):
 
 
 class TensorRtRunner(Runner):
-    """An inference runs from inputs in the host's memory to outputs there."""
+    """Runs an ONNX file as a TensorRT engine.
+
+    An inference runs from inputs in the host's memory to outputs there.
+    """
 
     @staticmethod
     def version() -> Version:
@@ -42,7 +45,10 @@ class TensorRtRunner(Runner):
         float32_nodes: Sequence[str] = (),
         order: Sequence[str] = (),
     ) -> None:
-        """`order` names the inputs and outputs as the model has them; an engine may not."""
+        """Load or build the engine, and allocate its buffers.
+
+        `order` names the inputs and outputs as the model has them; an engine may not.
+        """
         self._engine, _ = load_engine(Path(path), precision, float32_nodes)
         self._context = self._engine.create_execution_context()
         if self._context is None:

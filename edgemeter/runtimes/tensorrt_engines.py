@@ -41,12 +41,16 @@ class _TensorRt:
         self.runtime = trt.Runtime(self.logger)
 
     def failure(self, what: str) -> RuntimeError:
-        """TensorRT returns None or False, and tells only its logger why."""
+        """The error to raise when TensorRT could not do `what`, with its last logged errors.
+
+        TensorRT returns None or False, and tells only its logger why.
+        """
         return RuntimeError(f"TensorRT could not {what}: {' '.join(self.errors) or 'no reason'}")
 
 
 @lru_cache(maxsize=None)
 def tensorrt() -> _TensorRt:
+    """The process's one TensorRT module, logger and runtime, loaded on first use."""
     return _TensorRt()
 
 
@@ -100,7 +104,10 @@ def _build(content: bytes, precision: str, float32_nodes: Sequence[str], timings
 
 
 def _keep_in_float32(network: Any, config: Any, nodes: Sequence[str]) -> None:
-    """A node may become several layers. One has its name; the last has its output, "<name>:0"."""
+    """Make the layers of these ONNX nodes compute in float32 in an fp16 engine.
+
+    A node may become several layers. One has its name; the last has its output, "<name>:0".
+    """
     trt, wanted = tensorrt().module, set(nodes)
     flags = trt.BuilderFlag
     obey = "OBEY_PRECISION_CONSTRAINTS"
@@ -115,7 +122,10 @@ def _keep_in_float32(network: Any, config: Any, nodes: Sequence[str]) -> None:
 
 
 class ParserError(Exception):
-    """TensorRT 8 knows a node only by its number. The host, which can read the file, names it."""
+    """TensorRT's ONNX parser refused the file.
+
+    TensorRT 8 knows a node only by its number. The host, which can read the file, names it.
+    """
 
     def __init__(self, errors: Sequence[Any]) -> None:
         reasons: Dict[int, str] = {}
@@ -126,6 +136,7 @@ class ParserError(Exception):
 
 
 def _cached(model: Path, kind: str, recipe: Sequence[Any]) -> Path:
+    """The cache path of an engine or timing cache, keyed by TensorRT version, GPU and `recipe`."""
     key = json.dumps([tensorrt().module.__version__, the_gpu().name, recipe])
     return model.parent.with_name("engines") / f"{hashlib.sha256(key.encode()).hexdigest()}.{kind}"
 

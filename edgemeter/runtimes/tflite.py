@@ -16,11 +16,17 @@ Details = Dict[str, Any]  # the interpreter's description of a tensor
 
 
 class TfliteRunner(Runner):
-    """Quantized inputs and outputs are floats to the caller. Layouts are the file's."""
+    """Runs a TFLite file in the interpreter, on one thread.
+
+    Quantized inputs and outputs are floats to the caller. Layouts are the file's.
+    """
 
     @staticmethod
     def version() -> Version:
-        """LiteRT's own numbers start again from 1, so it counts as the TFLite that it follows."""
+        """The version of the installed TFLite package.
+
+        LiteRT's own numbers start again from 1, so it counts as the TFLite that it follows.
+        """
         interpreter_module()  # the package alone may import where its binary does not
         text = import_module(_package()).__version__
         number = LITERT_FOLLOWS if _package() == LITERT else version_number(text)
@@ -76,13 +82,14 @@ def _package() -> str:
 
 
 def interpreter_module() -> Any:
+    """The module that holds `Interpreter`, from the first of `PACKAGES` that is installed."""
     if _package() == "tensorflow":
         return import_module("tensorflow").lite
     return import_module(_package() + ".interpreter")
 
 
 def _scale_of(tensor: Details) -> float:
-    """0 unless the tensor holds quantized numbers."""
+    """The tensor's quantization scale, or 0 if it is not quantized."""
     return tensor["quantization"][0] if np.issubdtype(tensor["dtype"], np.integer) else 0
 
 

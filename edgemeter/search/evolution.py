@@ -21,6 +21,8 @@ Scored = tuple[Genome, float]
 
 @dataclass(frozen=True)
 class Strategy:
+    """The method, size and seed of a search."""
+
     method: str = "adaptive"
     population: int = 50
     generations: int = 20
@@ -31,13 +33,14 @@ class Strategy:
             raise UsageError(f"There is no method {self.method}. Choose from {', '.join(METHODS)}.")
 
     def elite_share(self, generation: int) -> float:
+        """How strongly mutation favours the elite's gene values: 0 in the warm-up, rising to 1."""
         if self.method != "adaptive" or generation <= WARM_UP_GENERATIONS:
             return 0
         return (generation - WARM_UP_GENERATIONS) / (self.generations - WARM_UP_GENERATIONS)
 
 
 def ranked(generations: Sequence[Sequence[Scored]]) -> list[Scored]:
-    """The best first. Of equals, the one that was found first."""
+    """All the scored genomes, the best first. Of equals, the one that was found first leads."""
     return sorted((each for scored in generations for each in scored), key=lambda each: -each[1])
 
 
@@ -48,12 +51,14 @@ def frequencies(space: Space, genomes: Sequence[Genome]) -> list[np.ndarray]:
 
 
 def mutation_chances(space: Space, elite: Sequence[Genome], share: float) -> list[np.ndarray]:
+    """For each gene, each value's chance: the elite's frequencies by `share`, the rest uniform."""
     return [share * each + (1 - share) / len(each) for each in frequencies(space, elite)]
 
 
 def mutate(
     parents: Sequence[Genome], chances: Sequence[np.ndarray], random: np.random.Generator
 ) -> Genome:
+    """A random parent, with some of its genes drawn again from `chances`."""
     parent, draws = parents[int(random.integers(len(parents)))], random.random((len(chances), 2))
     return tuple(
         int((draw >= each.cumsum()[:-1]).sum()) if whether < MUTATION_CHANCE else old
@@ -62,6 +67,7 @@ def mutate(
 
 
 def cross(parents: Sequence[Genome], random: np.random.Generator) -> Genome:
+    """Uniform crossover: each gene comes from either of two random parents."""
     pair = random.choice(parents, 2, replace=len(parents) < 2)
     genes = np.arange(pair.shape[1])
     return tuple(pair[random.integers(2, size=len(genes)), genes].tolist())
@@ -73,9 +79,10 @@ def evolve(
     admits: Callable[[Genome], bool],
     score: Callable[[list[Genome]], list[float]],
 ) -> Iterator[list[Scored]]:
-    """The random population, then each generation's new genomes. No network comes twice.
+    """Yield each generation's new genomes with their scores, starting from a random population.
 
-    A generation is smaller than asked for when its parents have few new children left.
+    No network comes twice, so a generation is smaller than asked for when its parents have few new
+    children left.
     """
     random, tried = np.random.default_rng(strategy.seed), set()
 

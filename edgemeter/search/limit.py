@@ -1,4 +1,4 @@
-"""A limit on time: predicted while the search runs, measured before a winner is named."""
+"""A search's latency limit: predicted while it runs, and measured before a winner is named."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -20,16 +20,22 @@ MAX_ROUNDS = 4
 
 @dataclass(frozen=True)
 class Timed:
+    """A candidate with its accuracy and measured latency."""
+
     genome: Genome
     accuracy: float
     time: Latency
 
     def costs(self) -> tuple[float, float]:
+        """Latency and negated accuracy: the two values that the Pareto front minimises."""
         return self.time.median_ms, -self.accuracy
 
 
 def draw_sample(space: Space, count: int, admits: Callable[[Genome], bool]) -> list[Genome]:
-    """The same for every seed, so that searches in one folder share their measurements."""
+    """`count` different random candidates, to time for the latency predictor.
+
+    They are the same for every seed, so that searches in one folder share their measurements.
+    """
     random, sample = np.random.default_rng([0, 1]), {}
     for _ in range(TRIES * count):
         if admits(genome := space.draw(random)):
@@ -57,7 +63,10 @@ def measure_finalists(
     options: LatencyOptions,
     measure: Callable[[list[Genome]], list[Latency]],
 ) -> list[Timed]:
-    """The most accurate, until one is within the limit; and some along the predicted front."""
+    """Time the most accurate candidates until one is within the limit, for `MAX_ROUNDS` at most.
+
+    Some along the predicted Pareto front are timed too.
+    """
     limit_ms, count = options.max_latency or math.inf, options.finalists
     front = pareto_front(ranking, lambda each: (predictor(each[0]), -each[1]))
     chosen, timed = front[:: max(1, -(-len(front) // options.front_points))], {}
@@ -73,6 +82,6 @@ def measure_finalists(
 
 
 def best_within(timed: Sequence[Timed], limit_ms: float) -> Timed | None:
-    """The whole 95% interval must be within the limit."""
+    """The most accurate candidate whose whole 95% interval is within the limit, or None."""
     within = [each for each in timed if each.time.high_ms <= limit_ms]
     return max(within, key=lambda each: (each.accuracy, -each.time.median_ms), default=None)

@@ -29,7 +29,7 @@ MAX_PARAMETERS_AT_ONCE = 50_000_000
 
 @dataclass(frozen=True)
 class Setting:
-    """Where and how candidates run."""
+    """The device, runtime and precision that candidates are timed in."""
 
     device: str
     runtime: str
@@ -66,13 +66,15 @@ def find_setting(options: LatencyOptions) -> Setting:
 
 @dataclass(frozen=True)
 class CandidateTimer:
+    """Exports a supernet's candidates and times them on the device."""
+
     supernet: Supernet
     setting: Setting
     inputs: np.ndarray  # (N, 3, H, W), to check files and calibrate int8 on
     progress: Progress
 
     def measure(self, genomes: Sequence[Genome]) -> Iterator[dict[str, Latency]]:
-        """The times by key, a group at a time."""
+        """Yield the candidates' latencies by genome key, for one group of them at a time."""
         largest = self.supernet.count_parameters(self.supernet.space.largest)
         at_once = max(1, MAX_PARAMETERS_AT_ONCE // largest)
         for start in range(0, len(genomes), at_once):

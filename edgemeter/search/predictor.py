@@ -1,4 +1,4 @@
-"""A candidate's time, as a sum of costs for each kind of work that it does."""
+"""Predicting a candidate's latency, as a sum of costs for each kind of work that it does."""
 
 from collections.abc import Sequence
 
@@ -11,8 +11,13 @@ CLOSE_ENOUGH = 0.1
 
 
 class Predictor:
+    """A linear model of latency. Calling it with a genome gives milliseconds."""
+
     def __init__(self, space: Space, genomes: Sequence[Genome], times_ms: Sequence[float]) -> None:
-        """Least squares on relative errors. No cost may be negative, which curbs overfitting."""
+        """Fit the costs to measured times, by least squares on relative errors.
+
+        No cost may be negative, which curbs overfitting.
+        """
         self._space = space
         shares = np.array([space.work(each) for each in genomes]) / np.array(times_ms)[:, None]
         scales = shares.max(axis=0).clip(min=1e-12)
@@ -22,6 +27,7 @@ class Predictor:
         return float(self._costs @ self._space.work(genome))
 
     def errors(self, genomes: Sequence[Genome], times_ms: Sequence[float]) -> list[float]:
+        """The relative error of the prediction for each measured time."""
         return [abs(self(x) / time - 1) for x, time in zip(genomes, times_ms, strict=True)]
 
 

@@ -1,4 +1,4 @@
-"""What a search found, as Markdown and pictures."""
+"""A search's report, as Markdown and pictures."""
 
 import math
 from collections.abc import Sequence
@@ -32,6 +32,8 @@ class SavedCandidate:
 
 @dataclass
 class Findings:
+    """The results of a search, for its report."""
+
     space: Space
     strategy: Strategy
     frames: int
@@ -60,6 +62,7 @@ def write_report(folder: Path, found: Findings) -> None:
 
 
 def summary(found: Findings) -> str:
+    """The report's text and its table of saved candidates, in Markdown."""
     strategy, scored = found.strategy, sum(map(len, found.generations))
     paragraphs = [
         f"The {strategy.method} search (seed {strategy.seed}) scored {scored} candidates on "

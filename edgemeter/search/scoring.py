@@ -16,6 +16,8 @@ PIXELS_AT_ONCE = 2**19  # on a CPU, where a batch should stay in the cache
 
 
 class CandidateScorer:
+    """Scores candidates by top-1 accuracy, with the supernet's weights."""
+
     def __init__(
         self,
         supernet: Supernet,
@@ -24,7 +26,7 @@ class CandidateScorer:
         context: DistributedContext,
         known: dict[str, float],
     ) -> None:
-        """`known` holds the scores so far, by key, and gets the new ones."""
+        """Prepare the batches. `known` holds the scores so far, by key, and gets the new ones."""
         self._supernet, self._context, self._known = supernet, context, known
         outputs = match_classes(class_folders(frames), metadata.task.classes, supernet.classes)
         height, width = metadata.input_shape[2:]
@@ -45,7 +47,10 @@ class CandidateScorer:
     def __call__(
         self, genomes: list[Genome], keep: Callable[[], None] = lambda: None
     ) -> list[float]:
-        """The processes take one new candidate each, then share the scores and call `keep`."""
+        """Each genome's top-1 accuracy, computed unless it is known.
+
+        The processes take one new candidate each, then share the scores and call `keep`.
+        """
         key, context = self._supernet.space.key, self._context
         new = list({key(x): x for x in genomes if key(x) not in self._known}.values())
         for start in range(0, len(new), context.size):

@@ -33,6 +33,8 @@ CALIBRATION_FRAMES = 32
 
 
 class Searcher:
+    """Evolves candidates, caches their scores and times in the ledger, and writes the winner."""
+
     def __init__(
         self,
         supernet: Supernet,
@@ -55,23 +57,27 @@ class Searcher:
         self._space, self._frames, self._saved_at = supernet.space, len(frames), time.monotonic()
 
     def by_accuracy(self, strategy: Strategy) -> str:
+        """Search for the most accurate candidate. Returns the report's summary."""
         found = Findings(self._space, strategy, self._frames)
-        self._evolve(found, self._has_room)
+        self._evolve(found, self._size_allowed)
         best = ranked(found.generations)[:FINALISTS]
         if not best:
             raise self._nothing_admitted()
         return self._finish(found, best[0][0], [genome for genome, _ in best[1:]])
 
     def by_latency(self, strategy: Strategy, setting: Setting) -> str:
+        """Search for the most accurate candidate within any latency limit. Returns the summary."""
         limit_ms, samples = setting.options.max_latency or math.inf, setting.options.samples
         found = Findings(
             self._space, strategy, self._frames, setting=str(setting), limit_ms=limit_ms
         )
-        sample = draw_sample(self._space, samples, self._has_room)
+        sample = draw_sample(self._space, samples, self._size_allowed)
         times = self._measure(setting, sample)
         predictor, found.predictor_errors = fit_predictor(self._space, sample, times)
         self._progress.note(describe_errors(found.predictor_errors))
-        self._evolve(found, lambda genome: predictor(genome) <= limit_ms and self._has_room(genome))
+        self._evolve(
+            found, lambda genome: predictor(genome) <= limit_ms and self._size_allowed(genome)
+        )
         finalists = measure_finalists(
             ranked(found.generations),
             predictor,
@@ -91,7 +97,7 @@ class Searcher:
             )
         return text
 
-    def _has_room(self, genome: Genome) -> bool:
+    def _size_allowed(self, genome: Genome) -> bool:
         return self._parameters[0] <= self._supernet.count_parameters(genome) <= self._parameters[1]
 
     def _evolve(self, found: Findings, admits: Callable[[Genome], bool]) -> None:
@@ -126,6 +132,7 @@ class Searcher:
             self._saved_at = time.monotonic()
 
     def _finish(self, found: Findings, winner: Genome | None, others: list[Genome]) -> str:
+        """Write the checkpoints and the report, and return its summary ("" in other processes)."""
         if not self._context.leads:
             return ""
         timed = {self._space.key(each.genome): each for each in found.timed}

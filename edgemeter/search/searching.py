@@ -35,7 +35,10 @@ def search_models(
     options: SearchOptions,
     progress: Progress = SILENT,
 ) -> str:
-    """Write winner.safetensors and report.md in `output`; return the report's summary."""
+    """Search a space for its best network on `data`, and return the report's summary.
+
+    Writes winner.safetensors and report.md in `output`.
+    """
     chosen, data, folder, latency = space_named(space), Path(data), Path(output), options.latency
     strategy = Strategy(options.method, options.population, options.generations, options.fit.seed)
     parameters = _parameter_limits(chosen, options.min_parameters, options.max_parameters)
@@ -71,7 +74,10 @@ def search_models(
 
 
 def _parameter_limits(space: Space, fewest: int | None, most: int | None) -> tuple[int, int]:
-    """Giving only the upper limit drops the usual lower one."""
+    """The fewest and the most parameters that a candidate may have.
+
+    Giving only the upper limit drops the usual lower one.
+    """
     low = fewest if fewest is not None else 0 if most else space.parameters[0]
     high = most or space.parameters[1]
     smallest = count_parameters(space.config((0,) * len(space.genes), classes=2))
@@ -95,7 +101,7 @@ def _largest(space: Space, options: TrainOptions, folder: Path) -> Student:
 
 
 def open_supernet(space: Space, path: Path) -> tuple[Supernet, CheckpointMetadata, str | None]:
-    """With its card and its file's checksum."""
+    """Load a trained supernet. Returns it with its metadata and its file's SHA-256."""
     loaded = load_model(path)
     config = loaded.architecture and loaded.architecture.config
     is_largest = config == space.config(space.largest, getattr(config, "classes", 2))

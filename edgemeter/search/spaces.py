@@ -17,6 +17,8 @@ BROAD = (0, 1)
 
 @dataclass(frozen=True, kw_only=True)
 class Space(ABC):
+    """A search space: the values that each gene of an architecture may take."""
+
     architecture: str  # the built-in one whose genes vary
     genes: dict[str, Values]  # each in rising order
     parameters: tuple[int, int]  # the fewest and the most that are admitted
@@ -27,6 +29,7 @@ class Space(ABC):
     recipe: str | None = None
 
     def draw(self, random: np.random.Generator) -> Genome:
+        """A genome drawn uniformly at random."""
         return tuple(random.integers([len(each) for each in self.genes.values()]).tolist())
 
     @property
@@ -34,12 +37,12 @@ class Space(ABC):
         return tuple(len(each) - 1 for each in self.genes.values())
 
     def values(self, genome: Genome) -> dict[str, float]:
-        """Of the genes that have an effect."""
+        """The genome's values by gene name, for the genes that have an effect."""
         pairs = zip(self.genes.items(), genome, strict=True)
         return {name: values[at] for (name, values), at in pairs}
 
     def key(self, genome: Genome) -> str:
-        """Equal for genomes that give the same network."""
+        """A short text for the genome, equal for genomes that give the same network."""
         active = self.values(genome)
         return "".join(
             str(at) if x in active else "-" for x, at in zip(self.genes, genome, strict=True)

@@ -1,4 +1,4 @@
-"""One set of weights that holds every candidate: the largest one's, in leading slices."""
+"""The supernet: one set of weights that every candidate of a search shares."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,6 +19,8 @@ _skeleton = lru_cache(maxsize=128)(skeleton_of)  # a generation is counted first
 
 
 class Supernet:
+    """A space's largest network, which runs any candidate on leading slices of its weights."""
+
     def __init__(self, space: Space, largest: nn.Module) -> None:
         assert isinstance(largest, Vit | Lvt)
         self.space, self.largest = space, largest
@@ -39,6 +41,7 @@ class Supernet:
         return sum(each.numel() for each in self._skeleton(genome).parameters())
 
     def slices(self, genome: Genome) -> dict[str, tuple[slice, ...]]:
+        """By parameter name, the part of the largest network's tensor that the candidate uses."""
         named = self._skeleton(genome).named_parameters()
         return {name: tuple(map(slice, tensor.shape)) for name, tensor in named}
 
@@ -51,7 +54,7 @@ class Supernet:
 
 
 class SupernetLearner(Learner):
-    """Each step draws one candidate uniformly, and changes only its part."""
+    """Trains a supernet: each step draws one candidate uniformly, and changes only its part."""
 
     def __init__(self, space: Space, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -65,7 +68,10 @@ class SupernetLearner(Learner):
 
     @contextmanager
     def updating(self) -> Iterator[None]:
-        """Weight decay and momentum would move the rest of a sliced tensor too."""
+        """Keep the optimizer's step to the current candidate's slices.
+
+        Weight decay and momentum would move the rest of a sliced tensor too.
+        """
         slices, tensors = self._supernet.slices(self._genome), dict(self.network.named_parameters())
         before = {name: tensors[name].detach().clone() for name in slices}
         yield
@@ -74,7 +80,7 @@ class SupernetLearner(Learner):
             tensors[name].data.copy_(before[name])
 
     def score(self, batches: Iterable[tuple[Tensor, list[Any]]]) -> dict[str, float]:
-        """Each batch goes to another candidate; the same ones in every epoch."""
+        """The task's metrics, with another candidate for each batch; the same in every epoch."""
         random = np.random.default_rng(0)
 
         def with_new_candidates() -> Iterator[tuple[Tensor, list[Any]]]:

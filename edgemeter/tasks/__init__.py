@@ -1,1 +1,1 @@
-"""What models are for. Each task has a folder, with its data readers, metrics and training."""
+"""The tasks: depth, classification and segmentation, each with data, metrics and training."""

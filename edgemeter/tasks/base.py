@@ -1,4 +1,4 @@
-"""What edgemeter needs to know of a task, as one record."""
+"""The `Task` record that each task fills in, and the types of its parts."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ PhotoReader = Callable[[], np.ndarray]
 
 
 class Scorer(Protocol):
+    """Accumulates a task's metrics, one frame at a time."""
+
     def add(self, prediction: np.ndarray, truth: Any) -> None:
         """Score one frame. `prediction` is the model's first output, in PyTorch's layout."""
 
@@ -77,4 +79,5 @@ class Task:
 
 
 def photos_of(frames: Sequence[Reader]) -> list[PhotoReader]:
+    """Readers that return only the photo of each frame."""
     return [partial(lambda read: read().photo, each) for each in frames]

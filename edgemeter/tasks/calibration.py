@@ -1,4 +1,4 @@
-"""Inputs to calibrate on: photos with no labels, or arrays. They are read one at a time."""
+"""Reading int8 calibration inputs, one at a time, from unlabelled photos or from arrays."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -21,7 +21,10 @@ ENOUGH_FRAMES = 32
 def open_calibration(
     path: Path, task: TaskSpec | None, examples: Sequence[np.ndarray]
 ) -> list[InputsReader]:
-    """`examples` are the model's example inputs, whose shapes and types the frames must have."""
+    """A reader for each calibration frame at `path`.
+
+    `examples` are the model's example inputs, whose shapes and types the frames must have.
+    """
     if (photos := training_photos(path)) is not None:
         data = _from_photos(photos, task, examples)
     else:

@@ -19,6 +19,8 @@ class Label:
 
 @dataclass(frozen=True)
 class Frame:
+    """One sample of a data set: a photo and its ground truth."""
+
     photo: np.ndarray  # (H, W, 3) uint8 RGB
     # Depth: (h, w) float32 in cm, 0 at a hole. Segmentation: (h, w) int32 classes, -1 for none.
     truth: np.ndarray | Label
@@ -29,6 +31,8 @@ Reader = Callable[[], Frame]
 
 @dataclass(frozen=True)
 class Dataset:
+    """A named sequence of frames, each read when it is asked for."""
+
     name: str
     readers: Sequence[Reader]
 

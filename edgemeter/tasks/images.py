@@ -23,6 +23,7 @@ MAX_FILES = 1_500_000  # ImageNet has 1.28 million
 
 
 def check_pixels(where: object, shape: Sequence[int]) -> None:
+    """Raise if a picture of this shape has more than `MAX_PIXELS`."""
     if math.prod(shape) > MAX_PIXELS:
         raise EdgemeterError(
             f"{where} has {'x'.join(map(str, shape))} pixels, and the limit is "
@@ -31,6 +32,7 @@ def check_pixels(where: object, shape: Sequence[int]) -> None:
 
 
 def unreadable(path: Path, error: Exception) -> EdgemeterError:
+    """The error to raise for a file that cannot be read, with the likely cause."""
     found = mistaken_for(path) if path.is_file() else "there is no such file."
     found = found or f"it is truncated, damaged or of another format ({error}). Replace it."
     return EdgemeterError(f"Cannot read {path}: {found}")
@@ -53,7 +55,7 @@ def open_image(path: Path) -> Iterator[Image.Image]:
 
 
 def open_array(path: Path) -> np.ndarray:
-    """An .npy file, of which only the parts that are used get read."""
+    """Memory-map an .npy file, so that only the parts that are used get read."""
     try:
         return np.lib.format.open_memmap(path, mode="r")
     except (OSError, ValueError) as error:
@@ -61,7 +63,7 @@ def open_array(path: Path) -> np.ndarray:
 
 
 def read_photo(path: Path) -> np.ndarray:
-    """(H, W, 3) uint8 RGB, upright."""
+    """The photo at `path` as (H, W, 3) uint8 RGB, turned upright by its EXIF tag."""
     with open_image(path) as image:
         upright = ImageOps.exif_transpose(image)
         if upright.mode.startswith("I"):  # 16-bit grey, which Pillow would clip to white
@@ -117,6 +119,7 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def check_count(where: Path, files: int) -> None:
+    """Raise if a data set has more than `MAX_FILES` files."""
     if files > MAX_FILES:
         raise EdgemeterError(
             f"{where} holds more than {MAX_FILES:,} files, which is the limit. Give a part of it."
@@ -133,7 +136,7 @@ def photos_in(folder: Path) -> list[Path]:
 
 
 def preprocess(photo: np.ndarray, task: TaskSpec, input_shape: Sequence[int]) -> np.ndarray:
-    """(h, w, 3) uint8 -> (1, 3, H, W) float32, resized and normalised."""
+    """A photo resized and normalised for the model: (h, w, 3) uint8 -> (1, 3, H, W) float32."""
     if len(input_shape) != 4 or tuple(input_shape[:2]) != (1, 3):
         raise EdgemeterError(
             f"Cannot feed photos to an input of shape {'x'.join(map(str, input_shape))}. "

@@ -1,4 +1,4 @@
-"""What training needs to know of each task: its targets, its loss, and the score that decides."""
+"""The base class of each task's training objective: its targets, loss and recipes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -35,7 +35,7 @@ class Objective(ABC):
 
     @abstractmethod
     def target(self, truth: Any, random: np.random.Generator) -> np.ndarray:
-        """From a frame's truth, which is already cropped and mirrored like its photo."""
+        """The training target for a frame's truth, already cropped and mirrored like its photo."""
 
     @abstractmethod
     def taught(self, output: Tensor, teachers_task: TaskSpec) -> Tensor:
@@ -43,11 +43,11 @@ class Objective(ABC):
 
     @abstractmethod
     def as_truth(self, target: np.ndarray) -> Any:
-        """One of `taught`'s targets as the scorer takes it."""
+        """One of `taught`'s targets, converted to the ground truth that the scorer takes."""
 
     @abstractmethod
     def loss(self, output: Tensor, target: Tensor) -> Tensor:
-        """The mean over the batch."""
+        """The loss, as a mean over the batch."""
 
 
 def check_same_classes(teachers: int, students: int) -> None:
@@ -59,7 +59,7 @@ def check_same_classes(teachers: int, students: int) -> None:
 
 
 def first_output(outputs: Any) -> Tensor:
-    """Of a tensor, a tuple or a dictionary of them."""
+    """The first tensor in a model's outputs: a tensor, or nested tuples or dictionaries."""
     while not torch.is_tensor(outputs):
         outputs = next(iter(outputs.values() if isinstance(outputs, dict) else outputs))
     return outputs

@@ -13,11 +13,15 @@ LONG_SIDE = 128  # pixels: about 15 kB a frame
 
 
 def previewed_frames(count: int) -> set[int]:
-    """ChannelStats over the data set, since neighbouring frames tend to show the same scene."""
+    """The indices of the frames to keep previews of, out of `count`.
+
+    They are spread over the data set, since neighbouring frames tend to show the same scene.
+    """
     return {count * step // FRAMES for step in range(FRAMES)}
 
 
 def decode(picture: str) -> np.ndarray:
+    """The pixels of a base64 JPEG or PNG."""
     try:
         with Image.open(io.BytesIO(b64decode(picture)), formats=["JPEG", "PNG"]) as image:
             return np.asarray(image)
@@ -28,6 +32,7 @@ def decode(picture: str) -> np.ndarray:
 
 
 def encode(image: Image.Image, kind: str) -> str:
+    """The image as base64 text, in the format `kind` ("JPEG" or "PNG")."""
     file = io.BytesIO()
     image.save(file, kind)
     return b64encode(file.getvalue()).decode()

@@ -1,4 +1,4 @@
-"""How each kind of model is trained, as rows of data."""
+"""Training recipes: the hyperparameters and augmentations that a model is trained with."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -6,7 +6,10 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Augmentations:
-    """Each is the chance that a frame gets it, unless its comment says otherwise."""
+    """The data augmentations of a recipe.
+
+    Each is the chance that a frame gets it, unless its comment says otherwise.
+    """
 
     mirror: float = 0.5
     crop: float = 0.0
@@ -23,6 +26,8 @@ class Augmentations:
 
 @dataclass(frozen=True)
 class Recipe:
+    """The hyperparameters of a training run."""
+
     epochs: int
     batch_size: int
     learning_rate: float  # of AdamW
@@ -40,6 +45,10 @@ class Recipe:
     hint_weight: float = 1.0  # of a teacher's inner features, against the task's loss
 
     def adjusted(self, epochs: int | None, batch_size: int | None, rate: float | None) -> "Recipe":
+        """A copy with the given values in place of its own.
+
+        With `rate_follows_batch` and no `rate`, the learning rate scales with the batch size.
+        """
         batch_size = batch_size or self.batch_size
         scale = batch_size / self.batch_size if self.rate_follows_batch else 1
         return replace(

@@ -1,4 +1,4 @@
-"""Random views of a frame. Photos come out as (H, W, 3) float32 RGB in 0..1."""
+"""Data augmentation of one frame. Photos come out as (H, W, 3) float32 RGB in 0..1."""
 
 import math
 from typing import Any
@@ -19,7 +19,7 @@ ERASED_AREA = (0.02, 1 / 3)
 def random_view(
     frame: Frame, size: tuple[int, int], wanted: Augmentations, random: Random
 ) -> tuple[np.ndarray, Any]:
-    """The photo at `size` (height, width), and its truth cropped and mirrored likewise."""
+    """An augmented photo at `size` (height, width), and its truth cropped and mirrored likewise."""
     image, truth = Image.fromarray(frame.photo), frame.truth
     box = np.array([0.0, 0, 1, 1])  # left, top, right and bottom, as shares
     if random.random() < wanted.crop:
@@ -61,12 +61,13 @@ def _recolour(photo: np.ndarray, wanted: Augmentations, random: Random) -> np.nd
 
 
 def mixup(photo: np.ndarray, other: np.ndarray, random: Random) -> tuple[np.ndarray, float]:
-    """The blend, and the share of it that is `other`."""
+    """A random blend of two photos, and the share of it that is `other`."""
     share = float(random.beta(MIXUP_ALPHA, MIXUP_ALPHA))
     return photo * (1 - share) + other * share, share
 
 
 def cutmix(photo: np.ndarray, other: np.ndarray, random: Random) -> tuple[np.ndarray, float]:
+    """The photo with a random patch of `other` pasted in, and that patch's share of the area."""
     patch, mixed = _random_patch(photo, random.random(), random), photo.copy()
     mixed[patch] = other[patch]
     return mixed, mixed[patch].size / mixed.size

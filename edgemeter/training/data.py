@@ -39,7 +39,7 @@ class DataSplit:
 
 
 def class_folders(frames: Sequence[Reader]) -> list[str]:
-    """Empty for frames of another task."""
+    """The names of the data's class folders; empty unless it is classification data."""
     truth = frames[0]().truth
     return list(truth.among) if isinstance(truth, Label) else []
 
@@ -86,7 +86,10 @@ def _without_label(read: Reader) -> Frame:
 
 
 class Views(Dataset[tuple[Tensor, Tensor]]):
-    """Augmented frames by (epoch, index). A view depends on that key and the seed alone."""
+    """The training set: augmented frames, indexed by (epoch, index).
+
+    A view depends on that key and the seed alone.
+    """
 
     def __init__(
         self,
@@ -129,7 +132,7 @@ class Views(Dataset[tuple[Tensor, Tensor]]):
 def plain_batches(
     frames: Sequence[Reader], task: TaskSpec, input_shape: Sequence[int], batch_size: int
 ) -> Iterable[tuple[Tensor, list[Any]]]:
-    """Photos as a benchmark crops them, but still in 0..1, and their truths."""
+    """Batches without augmentation: photos in 0..1, cropped as a benchmark does, and truths."""
     raw = task.model_copy(update={"mean": (0, 0, 0), "std": (1, 1, 1)})
     for start in range(0, len(frames), batch_size):
         batch = [read() for read in frames[start : start + batch_size]]
@@ -138,5 +141,6 @@ def plain_batches(
 
 
 def as_input(photos: Tensor, task: TaskSpec, network: nn.Module) -> Tensor:
+    """Photos in 0..1, normalised for the task and in the network's memory format."""
     mean, std = (photos.new_tensor(each)[:, None, None] for each in (task.mean, task.std))
     return ((photos - mean) / std).contiguous(memory_format=fastest_layout(network))

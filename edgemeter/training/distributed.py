@@ -19,6 +19,8 @@ _MAX_LOADERS = 8
 
 @dataclass(frozen=True)
 class DistributedContext:
+    """This process's device, and its rank among the `size` processes that train together."""
+
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -27,7 +29,7 @@ class DistributedContext:
 
     @property
     def leads(self) -> bool:
-        """Only the first process reads and writes the run's folder."""
+        """Whether this is the first process, which alone reads and writes the run's folder."""
         return self.rank == 0
 
     def autocast(self) -> torch.autocast:
@@ -50,6 +52,7 @@ class DistributedContext:
         return outcome[0]
 
     def gathered(self, own: _T) -> list[_T]:
+        """Every process's value of `own`, in order of rank."""
         everyone = [own] * self.size
         if self.size > 1:
             distributed.all_gather_object(everyone, own)
@@ -58,7 +61,10 @@ class DistributedContext:
 
 @contextmanager
 def distributed_context() -> Iterator[DistributedContext]:
-    """A GPU for each process where there are any; else the CPU, with gloo."""
+    """Set up this process's device and process group for the length of the block.
+
+    A GPU for each process where there are any; else the CPU, with gloo.
+    """
     size, rank = int(os.environ.get("WORLD_SIZE", 1)), int(os.environ.get("RANK", 0))
     local_size = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     context = DistributedContext(torch.device("cpu"), rank, size)

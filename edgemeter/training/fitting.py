@@ -1,4 +1,4 @@
-"""From a model and the user's options to a finished run."""
+"""Setting up a training run from a model and the user's options, and running it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -50,7 +50,10 @@ def fit(
     progress: Progress,
     make_learner: Callable[..., Learner] = Learner,
 ) -> Path:
-    """Whatever can be refused is refused before the first file is written."""
+    """Train `student` on `data` in `folder`, resuming if it can. Returns the best checkpoint.
+
+    Whatever can be refused is refused before the first file is written.
+    """
     task, seed = student.metadata.task, options.fit.seed
     kind: type[Objective] = resolve_name(task_named(task.name).objective)
     recipe = _recipe(kind, student, options)
@@ -128,7 +131,10 @@ def _prepare(
 def _with_usable_labels(
     student: Student, options: TrainOptions, split: DataSplit, progress: Progress
 ) -> DataSplit:
-    """A teacher's photos may lie in folders that are no classes."""
+    """The split, without its labels if the class folders do not match the model's classes.
+
+    Only distillation allows that: a teacher's photos may lie in folders that are no classes.
+    """
     for folders in filter(None, map(class_folders, (split.training, split.validation))):
         count = count_classes(student.output_shape())
         try:
@@ -151,7 +157,10 @@ def _with_usable_labels(
 def _settings(
     student: Student, data: Path, options: TrainOptions, recipe: Recipe, split: DataSplit
 ) -> dict[str, Any]:
-    """--epochs is not among them, so that a run can be made longer."""
+    """The settings that must be unchanged for a run to resume.
+
+    --epochs is not among them, so that a run can be made longer.
+    """
     metadata = student.metadata.model_dump_json(exclude_defaults=True, exclude={"factory"})
     return {
         "model": [

@@ -1,4 +1,4 @@
-"""A network with all that it learns from: one call gives a batch's loss."""
+"""The module that the training loop optimises: one call gives a batch's loss."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -18,6 +18,8 @@ from edgemeter.training.teacher import Hint, Teacher, can_pair, recording, share
 
 
 class Learner(nn.Module):
+    """A network with its objective and any teacher. Calling it gives a batch's loss."""
+
     def __init__(
         self,
         network: nn.Module,
@@ -41,7 +43,7 @@ class Learner(nn.Module):
 
     @torch.no_grad()
     def take_hints(self, teacher: Teacher, globs: Sequence[str], photos: Tensor) -> None:
-        """From the modules that both networks have."""
+        """Set up feature distillation at the modules that match `globs` in both networks."""
         paths = shared_modules(self.network, teacher.network, globs)
         with recording(self.network.eval(), paths) as own:
             self.predict(photos)
@@ -51,6 +53,7 @@ class Learner(nn.Module):
         self.hints.extend(Hint(own[path], taught[path]) for path in self._hinted)
 
     def train(self, mode: bool = True) -> "Learner":
+        """Set the mode, but keep frozen BatchNorm layers in eval mode."""
         super().train(mode)
         for layer in self.modules():
             if isinstance(layer, nn.modules.batchnorm._BatchNorm):
@@ -61,16 +64,18 @@ class Learner(nn.Module):
     # A supernet changes these three.
 
     def begin_step(self, random: np.random.Generator) -> None:
-        """`random` is the same in every process."""
+        """A hook called before each step. `random` is the same in every process."""
 
     def compute(self, inputs: Tensor) -> Tensor:
+        """The network's first output for inputs that are already normalised."""
         return first_output(self.network(inputs))
 
     def updating(self) -> AbstractContextManager[None]:
-        """Surrounds the optimizer's step."""
+        """A context manager that surrounds the optimizer's step."""
         return nullcontext()
 
     def predict(self, photos: Tensor) -> Tensor:
+        """The network's output, in float32, for photos in 0..1."""
         with self.context.autocast():
             return self.compute(as_input(photos, self.objective.task, self.network)).float()
 

@@ -29,6 +29,8 @@ _SHARED_STREAM = 2**31  # neither a rank nor a frame's index
 
 @dataclass
 class Loop:
+    """Trains epoch by epoch, validates, and saves the best weights and the state to resume from."""
+
     learner: Learner
     views: Views
     validate: Callable[[], dict[str, float]]
@@ -55,7 +57,8 @@ class Loop:
         )
 
     def restore(self, tensors: dict[str, Any]) -> None:
-        for name, owner in self._owners().items():
+        """Load the state dicts of a snapshot: network, hints, optimizer and gradient scaler."""
+        for name, owner in self._stateful().items():
             if tensors.get(name):  # a scaler has no state on the CPU
                 owner.load_state_dict(tensors[name])
 
@@ -154,6 +157,7 @@ class Loop:
         return learning_rate(self.recipe, step, steps, self._merits())
 
     def _merits(self) -> list[float]:
+        """Each finished epoch's validation score, signed so that higher is better."""
         scores = [each.validation[self.metric.name] for each in self.state.history]
         return [-math.inf if math.isnan(each) else self.metric.merit(each) for each in scores]
 
@@ -166,7 +170,7 @@ class Loop:
             {"params": [each for each in learned if each.ndim < min_axes], "weight_decay": 0},
         ]
 
-    def _owners(self) -> dict[str, Any]:
+    def _stateful(self) -> dict[str, Any]:
         return {
             "network": self.learner.network,
             "hints": self.learner.hints,
@@ -176,5 +180,5 @@ class Loop:
 
     def _save(self) -> None:
         if self.context.leads:
-            tensors = {name: owner.state_dict() for name, owner in self._owners().items()}
+            tensors = {name: owner.state_dict() for name, owner in self._stateful().items()}
             Snapshot(self.state, tensors).save(self.folder)

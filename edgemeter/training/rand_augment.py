@@ -46,7 +46,7 @@ _OPERATIONS: list[Operation] = [
 
 
 def rand_augment(image: Image.Image, magnitude: float, random: np.random.Generator) -> Image.Image:
-    """`magnitude` is in 0..1."""
+    """The image after up to two random operations. `magnitude` is in 0..1."""
     for index in random.integers(len(_OPERATIONS), size=OPERATIONS_TRIED):
         if random.random() < 0.5:
             strength = min(1, max(0, random.normal(magnitude, MAGNITUDE_SPREAD)))

@@ -19,6 +19,8 @@ STATE = "state.pt"
 
 @dataclass(frozen=True)
 class Snapshot:
+    """All that a run needs to resume."""
+
     state: TrainingState
     tensors: dict[str, Any]  # state dictionaries, by their owners
 
@@ -29,6 +31,7 @@ class Snapshot:
 
 
 def earlier_snapshot(folder: Path, settings: dict[str, Any]) -> Snapshot | None:
+    """The snapshot in `folder`, or None. Raises if its run had other settings."""
     if folder.exists() and not folder.is_dir():
         raise EdgemeterError(f"Cannot write into {folder}: it is a file. Name a folder.")
     if not (path := folder / STATE).exists():
@@ -51,6 +54,7 @@ def earlier_snapshot(folder: Path, settings: dict[str, Any]) -> Snapshot | None:
 
 
 def write_history(folder: Path, history: list[Epoch], score: str) -> None:
+    """Write history.csv, and curves.png with the validation metric named `score`."""
     rows = [
         {"epoch": number, **epoch.model_dump(exclude={"validation"}), **epoch.validation}
         for number, epoch in enumerate(history, start=1)

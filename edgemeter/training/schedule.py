@@ -1,4 +1,4 @@
-"""The learning rate and the end of a run, as functions of its history."""
+"""The learning rate schedule and early stopping, as functions of a run's history."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,10 @@ PLATEAU_FACTOR = 0.1
 
 
 def learning_rate(recipe: Recipe, step: int, steps: int, merits: Sequence[float]) -> float:
-    """`merits` are the finished epochs' validation scores, signed so that higher is better."""
+    """The rate at `step` of `steps`: a linear warm-up, with cosine decay or drops on a plateau.
+
+    `merits` are the finished epochs' validation scores, signed so that higher is better.
+    """
     rate = recipe.learning_rate * min(1, (step + 1) / max(1, recipe.warm_up * steps))
     if recipe.schedule == "cosine":
         return rate * (1 + math.cos(math.pi * step / steps)) / 2
@@ -18,6 +21,7 @@ def learning_rate(recipe: Recipe, step: int, steps: int, merits: Sequence[float]
 
 
 def has_stalled(recipe: Recipe, merits: Sequence[float]) -> bool:
+    """Whether to stop early: a plateau schedule has gone twice its patience without progress."""
     return (
         recipe.schedule == "plateau" and max(_staleness(merits), default=0) >= 2 * recipe.patience
     )

@@ -26,6 +26,8 @@ from edgemeter.training.teacher import Teacher
 
 @dataclass
 class Student:
+    """The network to train, with the metadata that its checkpoints will carry."""
+
     network: nn.Module
     metadata: CheckpointMetadata
     loaded: LoadedModel
@@ -73,10 +75,14 @@ class Student:
             ) from error
 
     def as_teacher(self) -> Teacher:
+        """A copy of the network as it is now, to distil from after pruning."""
         return Teacher(copy.deepcopy(self.network), self.metadata.task, self.metadata.input_shape)
 
     def name_classes(self, names: list[str], seed: int) -> None:
-        """An untrained built-in gets one output for each. Trained outputs keep their names."""
+        """Give the model's outputs these class names.
+
+        An untrained built-in gets one output for each. Trained outputs keep their names.
+        """
         architecture = self.loaded.architecture
         if architecture and isinstance(architecture.config, Genes) and not self.loaded.info.trained:
             config = architecture.config.model_copy(update={"classes": len(names)})
@@ -119,7 +125,10 @@ class Student:
 
 
 def teacher_of(loaded: LoadedModel, student: CheckpointMetadata) -> Teacher:
-    """A teacher that names no task or input shares its student's."""
+    """The loaded model as a teacher, checked against the student's task.
+
+    A teacher that names no task or input shares its student's.
+    """
     task = loaded.task or student.task
     if not loaded.info.trained:
         raise UsageError(f"The teacher {loaded.info.name} is untrained. Give a checkpoint.")

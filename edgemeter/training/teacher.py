@@ -19,13 +19,15 @@ _RIDGE = 1e-3
 
 @dataclass(frozen=True)
 class Teacher:
+    """A trained network whose outputs the student learns to match."""
+
     network: nn.Module
     task: TaskSpec
     input_shape: tuple[int, ...]
 
     @torch.no_grad()
     def __call__(self, photos: Tensor) -> Tensor:
-        """`photos` are in 0..1, at the student's size."""
+        """The teacher's first output for `photos`, which are in 0..1 and at the student's size."""
         if photos.shape[2:] != (size := self.input_shape[2:]):
             photos = functional.interpolate(photos, size, mode="bilinear", antialias=True)
         return first_output(self.network(as_input(photos, self.task, self.network))).float()
@@ -33,7 +35,7 @@ class Teacher:
 
 @contextmanager
 def recording(network: nn.Module, paths: Sequence[str]) -> Iterator[dict[str, Tensor]]:
-    """Fills a dictionary with those modules' outputs."""
+    """Yield a dictionary that gets the outputs of the modules at `paths` as the network runs."""
     features: dict[str, Tensor] = {}
 
     def keep(path: str, module: nn.Module, inputs: object, outputs: object) -> None:
@@ -47,12 +49,14 @@ def recording(network: nn.Module, paths: Sequence[str]) -> Iterator[dict[str, Te
 
 
 def shared_modules(student: nn.Module, teacher: nn.Module, globs: Sequence[str]) -> list[str]:
+    """The module paths that match `globs` and exist in both networks."""
     teachers = dict(teacher.named_modules())
     paths = [path for path, _ in student.named_modules() if path in teachers]
     return [path for path in paths if any(fnmatchcase(path, glob) for glob in globs)]
 
 
 def can_pair(student: Tensor, teacher: Tensor) -> bool:
+    """Whether two features can be compared: both are maps, or they differ only in channels."""
     return student.ndim == teacher.ndim == 4 or student.shape[:-1] == teacher.shape[:-1]
 
 
@@ -71,7 +75,7 @@ class Hint(nn.Linear):
     scale: Tensor
 
     def __init__(self, student: Tensor, teacher: Tensor) -> None:
-        """Starts as the least-squares fit on these features."""
+        """Start the layer as the least-squares fit on these features."""
         student, teacher = _paired(student, teacher)
         super().__init__(student.shape[-1], teacher.shape[-1])
         x, y = student.flatten(0, -2).double(), teacher.flatten(0, -2).double()
@@ -86,6 +90,6 @@ class Hint(nn.Linear):
         self.bias.data = (y.mean(0) - weight @ x.mean(0)).float()
 
     def unexplained(self, student: Tensor, teacher: Tensor) -> Tensor:
-        """About the share of the teacher's variance that is missed."""
+        """The hint's loss: about the share of the teacher's variance that the student misses."""
         student, teacher = _paired(student, teacher)
         return functional.mse_loss(self(student / self.scale[0]), teacher / self.scale[1])

@@ -20,6 +20,7 @@ OPTIONS = {"meta-meter-xxs": "--epochs 7", "meter-xxs": FROM_META, "pyra-meter-x
 
 
 def remake(folder: Path) -> None:
+    """Train the demo's models in `folder`, and replace the shipped weights with them."""
     write_rooms(folder / "rooms", "train", TRAINING_ROOMS)
     for name, options in OPTIONS.items():
         command = f"-m edgemeter train {name} {SHARED} {options} -o {name}"
@@ -28,7 +29,7 @@ def remake(folder: Path) -> None:
 
 
 def halve(source: Path, destination: Path) -> None:
-    """Kernels go to float16. Norms stay, as a variance may not fit."""
+    """Copy a checkpoint with its kernels in float16. Norms stay, as a variance may not fit."""
     with safetensors.safe_open(source, "pt") as file:
         metadata = file.metadata()
     tensors = safetensors.torch.load_file(source)

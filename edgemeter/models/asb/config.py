@@ -1,4 +1,8 @@
-"""A network as data. The genes come first; the other fields are the same across a search space."""
+"""The configs of the ViT and LVT networks, and those of the published models.
+
+In each, the genes (what a search varies) come first; the other fields are the same across a search
+space.
+"""
 
 from typing import Annotated, Literal, Self
 
@@ -11,10 +15,14 @@ Classes = Annotated[int, Field(ge=2, le=100_000)]
 
 
 class Genes(BaseModel):
+    """The base of every config that a search can vary: frozen, with no unknown fields."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class VitBlock(Genes):
+    """The genes of one ViT block. With `broad`, it takes part in broad attention."""
+
     heads: Count
     mlp_ratio: Ratio
     broad: bool
@@ -40,6 +48,7 @@ class VitConfig(Genes):
         return self
 
     def size_problem(self, height: int, width: int) -> str | None:
+        """Why the network cannot take this input size, or None if it can."""
         fits = height == width == self.image
         return None if fits else "its position embedding is learned for one size"
 
@@ -48,6 +57,8 @@ class VitConfig(Genes):
 
 
 class LvtStage(Genes):
+    """The genes of one LVT stage. With `broad`, it takes part in broad attention."""
+
     width: Width
     blocks: Count
     heads: Count
@@ -62,6 +73,7 @@ class LvtConfig(Genes):
     classes: Classes = 1000
 
     def size_problem(self, height: int, width: int) -> str | None:
+        """Why the network cannot take this input size, or None if it can."""
         return None if min(height, width) >= 32 else "the last stage needs sides of 32 or more"
 
     def nearest_size(self, height: int, width: int) -> tuple[int, int]:
@@ -69,7 +81,10 @@ class LvtConfig(Genes):
 
 
 def _vit(heads: str, narrow_mlps: tuple[int, ...], broad: str, **rest: object) -> VitConfig:
-    """One digit for each block. `narrow_mlps` counts blocks from 1."""
+    """A ViT config of width 192.
+
+    `heads` and `broad` have one digit for each block. `narrow_mlps` counts blocks from 1.
+    """
     blocks = [
         {"heads": count, "mlp_ratio": 3.5 if number in narrow_mlps else 4, "broad": joined}
         for number, (count, joined) in enumerate(zip(heads, broad, strict=True), start=1)

@@ -1,4 +1,4 @@
-"""What reads the pyramid's four (B, C, H, W) maps."""
+"""LVT's output heads, which turn its four (B, C, H, W) feature maps into logits."""
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,8 @@ DECODER_WIDTH = 256
 
 
 class PlainHead(nn.Module):
+    """A linear classifier on the mean of the last map's tokens."""
+
     def __init__(self, config: LvtConfig) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(config.stages[-1].width)
@@ -23,7 +25,7 @@ class PlainHead(nn.Module):
 
 
 class ClassAttentionHead(nn.Module):
-    """A class token gathers from the last map, whose own tokens vote too."""
+    """A classifier whose class token attends to the last map, whose own tokens vote too."""
 
     def __init__(self, config: LvtConfig) -> None:
         super().__init__()

@@ -15,6 +15,8 @@ KEY_REDUCTIONS = (None, 4, 2, 1)  # by stage; the first has no keys
 
 
 class MapBlock(nn.Module):
+    """A pre-norm transformer block on a (B, H, W, C) feature map."""
+
     def __init__(self, config: LvtConfig, stage: int) -> None:
         super().__init__()
         genes, reduction = config.stages[stage], KEY_REDUCTIONS[stage]
@@ -35,6 +37,8 @@ class MapBlock(nn.Module):
 
 
 class Stage(nn.Module):
+    """One level of the pyramid: a strided convolution, then transformer blocks."""
+
     def __init__(self, config: LvtConfig, index: int) -> None:
         super().__init__()
         genes = config.stages[index]
@@ -44,7 +48,10 @@ class Stage(nn.Module):
         self.blocks = nn.ModuleList(MapBlock(config, index) for _ in range(genes.blocks))
 
     def forward(self, x: Tensor, drop_rates: list[float]) -> tuple[Tensor, Qkv]:
-        """Maps come and go as (B, C, H, W), like any other model's."""
+        """The stage's output, and its last block's q, k and v.
+
+        Maps come and go as (B, C, H, W), like any other model's.
+        """
         x = self.embedding_norm(self.embedding(x).permute(0, 2, 3, 1))
         for block, rate in zip(self.blocks, drop_rates, strict=True):
             x, parts = block(x, rate)

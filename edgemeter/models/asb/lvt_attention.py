@@ -39,9 +39,10 @@ class ConvolutionalAttention(nn.Module):
 
 
 def _fold(at: tuple[Tensor, ...]) -> Tensor:
-    """Nine (B, h, w, C) maps, one for each position of the windows, onto (B, 2h, 2w, C).
+    """Add overlapping 3x3 windows back into one (B, 2h, 2w, C) map.
 
-    A window's first row and column lie on the last ones of the windows before it.
+    `at` has nine (B, h, w, C) maps, one for each position in a window. A window's first row and
+    column lie on the last ones of the windows before it.
     """
 
     def from_right(x: Tensor) -> Tensor:

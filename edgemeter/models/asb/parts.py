@@ -1,7 +1,7 @@
-"""What both backbones use. Tokens are (B, N, C), and maps are (B, H, W, C).
+"""Layers and functions that ViT and LVT share. Tokens are (B, N, C), and maps are (B, H, W, C).
 
-Every tensor is laid out so that its leading slice is the same tensor of a smaller network:
-q, k and v are separate layers, and heads own consecutive channels.
+Every tensor is laid out so that its leading slice is the same tensor of a smaller network: q, k and
+v are separate layers, and heads own consecutive channels.
 """
 
 import math
@@ -23,14 +23,18 @@ class Qkv(NamedTuple):
 
 
 class Backbone(nn.Module):
+    """The base class of ViT and LVT, which holds their stochastic depth (drop path) rate."""
+
     drop_path = 0.0  # the last block's chance to be skipped in training; a recipe sets it
 
     def drop_rates(self, blocks: int) -> list[float]:
+        """Each block's drop path rate, rising linearly from 0. All are 0 in eval mode."""
         last = self.drop_path if self.training else 0.0
         return [last * index / max(1, blocks - 1) for index in range(blocks)]
 
 
 def dropped(branch: Tensor, rate: float) -> Tensor:
+    """Drop path: zero the branch for each sample with chance `rate`, and rescale the rest."""
     if not rate:
         return branch
     kept = branch.new_empty(len(branch), *[1] * (branch.ndim - 1)).bernoulli_(1 - rate)
@@ -38,20 +42,22 @@ def dropped(branch: Tensor, rate: float) -> Tensor:
 
 
 def by_heads(tokens: Tensor, heads: int) -> Tensor:
-    """(B, N, heads·d) -> (B, heads, N, d)"""
+    """Split tokens into attention heads: (B, N, heads·d) -> (B, heads, N, d)."""
     return tokens.unflatten(-1, (heads, -1)).transpose(1, 2)
 
 
 def attend(parts: Qkv, heads: int) -> Tensor:
+    """Multi-head scaled dot-product attention, as (B, queries, heads·d)."""
     q, k, v = (by_heads(each, heads) for each in parts)
     weights = (q @ k.mT * q.shape[-1] ** -0.5).softmax(-1)
     return (weights @ v).transpose(1, 2).flatten(2)
 
 
 def broad_attention(joined: Sequence[Qkv], heads: int, head_width: int, width: int) -> Tensor:
-    """(B, queries, width): the term that is added to the backbone's output.
+    """Attention over several blocks' q, k and v together, as (B, queries, width).
 
-    The product of concatenated q and k is the sum of their products, so they are never copied.
+    It is added to the backbone's output. The product of concatenated q and k is the sum of their
+    products, so they are never copied.
     """
     products = [by_heads(each.q, heads) @ by_heads(each.k, heads).mT for each in joined]
     weights = (sum(products[1:], products[0]) * head_width**-0.5).softmax(-1)
@@ -71,10 +77,13 @@ def pool_features(x: Tensor, width: int) -> Tensor:
 
 
 def on_map(conv: nn.Module, x: Tensor) -> Tensor:
+    """Apply a convolution to a (B, H, W, C) map."""
     return conv(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
 class Attention(nn.Module):
+    """Multi-head attention that also returns its q, k and v, for broad attention."""
+
     def __init__(self, width: int, heads: int, head_width: int, bias: bool = False) -> None:
         super().__init__()
         self.heads = heads
@@ -120,7 +129,10 @@ class Block(nn.Module):
 
 
 def initialise(network: nn.Module) -> None:
-    """Linear layers and tokens: truncated normal. Dense convolutions: normal by fan-out."""
+    """Initialise a network's weights in place.
+
+    Linear layers and tokens: truncated normal. Dense convolutions: normal by fan-out.
+    """
     for name, tensor in network.named_parameters():
         layer = network.get_submodule(name.rpartition(".")[0])
         dense = isinstance(layer, nn.Conv2d) and layer.groups == 1

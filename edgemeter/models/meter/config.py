@@ -1,4 +1,4 @@
-"""The nine METER networks as rows of data, and the input sizes that they accept."""
+"""The configs of the nine METER networks, and the input sizes that they accept."""
 
 import itertools
 import math
@@ -40,6 +40,8 @@ class MeterConfig:
         return None
 
     def nearest_size(self, height: int, width: int) -> tuple[int, int]:
+        """A (height, width) near this one that the network can take, in multiples of 64."""
+
         def sides_near(side: int) -> range:
             middle = side // _ALWAYS_EVEN
             return range(

@@ -11,6 +11,7 @@ from edgemeter.models.meter.transformer import Transformer, fold, unfold
 
 
 def conv_pair(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    """A dense 3x3 convolution, then a 1x1."""
     return nn.Sequential(
         OrderedDict(
             spatial=nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False),
@@ -20,15 +21,18 @@ def conv_pair(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
 
 
 def normed(conv: nn.Module, width: int, relu: bool = True) -> nn.Sequential:
+    """`conv`, then BatchNorm and an optional ReLU."""
     activation = nn.ReLU() if relu else nn.Identity()
     return nn.Sequential(OrderedDict(conv=conv, norm=nn.BatchNorm2d(width), activation=activation))
 
 
 def local(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    """A 3x3 and a 1x1 convolution, then BatchNorm and ReLU."""
     return normed(conv_pair(inputs, outputs, stride), outputs)
 
 
 def point(inputs: int, outputs: int, relu: bool = True) -> nn.Sequential:
+    """A pointwise (1x1) convolution, then BatchNorm and an optional ReLU."""
     return normed(nn.Conv2d(inputs, outputs, 1, bias=False), outputs, relu)
 
 
@@ -49,6 +53,8 @@ class InvertedResidual(nn.Module):
 
 
 class MeterBlock(nn.Module):
+    """A MobileViT-style block: convolutions, a transformer, and fusion with the input."""
+
     def __init__(self, config: MeterConfig, index: int) -> None:
         super().__init__()
         width, token_width = config.channels[3 + index], config.token_widths[index]
@@ -70,7 +76,10 @@ class MeterBlock(nn.Module):
 
 
 class Encoder(nn.Module):
-    """`mv2` and `mvit` are the authors' names for the MobileNetV2 and the METER blocks."""
+    """METER's encoder, which returns its deepest feature map and three skip connections.
+
+    `mv2` and `mvit` are the authors' names for the MobileNetV2 and the METER blocks.
+    """
 
     def __init__(self, config: MeterConfig) -> None:
         super().__init__()
@@ -93,6 +102,8 @@ class Encoder(nn.Module):
 
 
 class UpBlock(nn.Module):
+    """A decoder step: upsample by 2, then fuse with a skip connection."""
+
     def __init__(self, inputs: int, skip: int, outputs: int) -> None:
         super().__init__()
         self.upsample = nn.ConvTranspose2d(

@@ -45,6 +45,7 @@ _BY_MIXER = {
 
 
 def released_key(key: str, mixer: Mixer) -> str:
+    """The released checkpoints' name for our state dict's `key`."""
     for pattern, replacement in _COMMON + _BY_MIXER[mixer]:
         key = re.sub(pattern, replacement, key)
     return key

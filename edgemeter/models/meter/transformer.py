@@ -28,6 +28,8 @@ class Attention(nn.Module):
 
 
 class Pooling(nn.Module):
+    """PoolFormer's token mixer: a 3x3 average, less the input."""
+
     def forward(self, features: Tensor) -> Tensor:
         return functional.avg_pool2d(features, 3, stride=1, padding=1) - features
 
@@ -91,13 +93,17 @@ class Transformer(nn.Module):
 
 
 def unfold(features: Tensor) -> Tensor:
-    """(B, D, H, W) -> (B, 4, H·W/4, D), a group for each pixel of a 2x2 patch."""
+    """Turn a feature map into tokens: (B, D, H, W) -> (B, 4, H·W/4, D).
+
+    There is a group for each pixel of a 2x2 patch.
+    """
     batch, width, rows, columns = features.shape
     patches = features.reshape(batch, width, rows // 2, 2, columns // 2, 2)
     return patches.permute(0, 3, 5, 2, 4, 1).reshape(batch, GROUPS, -1, width)
 
 
 def fold(tokens: Tensor, rows: int, columns: int) -> Tensor:
+    """Turn tokens back into a (B, D, rows, columns) feature map: the inverse of `unfold`."""
     batch, width = tokens.shape[0], tokens.shape[-1]
     patches = tokens.reshape(batch, 2, 2, rows // 2, columns // 2, width)
     return patches.permute(0, 5, 3, 1, 4, 2).reshape(batch, width, rows, columns)

@@ -1,4 +1,4 @@
-"""The file that says which class each of a model's outputs is."""
+"""Reading the --classes file, which says which class each of a model's outputs is."""
 
 import re
 from collections import Counter

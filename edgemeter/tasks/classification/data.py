@@ -27,7 +27,10 @@ def find_photos(path: Path) -> list[PhotoReader] | None:
 
 
 def find_class_frames(folder: Path) -> list[Reader]:
-    """The classes take turns, so that the first few frames are not all of one class."""
+    """A reader for each photo in the class folders under `folder`.
+
+    The classes take turns, so that the first few frames are not all of one class.
+    """
     if not folder.is_dir():
         found = "it is a file" if folder.exists() else "there is no such folder"
         raise EdgemeterError(f"Cannot read data from {folder}: {found}. {LAYOUT}")

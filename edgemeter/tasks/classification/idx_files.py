@@ -18,7 +18,10 @@ _PREFIXES = {"train": "train", "test": "t10k"}
 
 
 def find_idx_frames(folder: Path, split: Split) -> list[Reader] | None:
-    """None if the folder holds no such files. The classes are named by their numbers."""
+    """A reader for each frame of the split, or None if the folder holds no IDX files.
+
+    The classes are named by their numbers.
+    """
     names = (_NAME.fullmatch(each.name) for each in sorted(folder.glob("*")) if each.is_file())
     files = {(x[1].lower(), x[2].lower()): folder / x[0] for x in names if x}
     if not files:

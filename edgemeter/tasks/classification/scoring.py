@@ -1,4 +1,4 @@
-"""Classification: a folder of photos for each class, scored by top-1 and top-5."""
+"""Scoring classification by top-1 and top-5 accuracy."""
 
 import math
 from collections import defaultdict
@@ -12,6 +12,7 @@ from edgemeter.tasks.dataset import Label
 
 
 def count_classes(shape: Sequence[int]) -> int:
+    """The number of classes in an output of this shape. Raises unless it is one vector."""
     if sum(length > 1 for length in shape) != 1:
         raise EdgemeterError(
             f"Cannot score classes: the model's first output has shape {tuple(shape)}, not "
@@ -41,7 +42,7 @@ class ClassScorer:
 def match_classes(
     folders: Sequence[str], classes: Sequence[str] | None, count: int
 ) -> dict[str, int]:
-    """The output of each class folder, for a model with `count` outputs named `classes`."""
+    """Each class folder's output index, for a model with `count` outputs named `classes`."""
     if classes is None:
         if len(folders) != count:
             raise EdgemeterError(
@@ -53,10 +54,10 @@ def match_classes(
     exact, loose = defaultdict(list), defaultdict(list)
     for output, name in enumerate(classes):
         exact[name].append(output)
-        loose[_loosely(name)].append(output)
+        loose[_normalised(name)].append(output)
     outputs = {}
     for folder in folders:
-        found = exact[folder] or loose[_loosely(folder)]
+        found = exact[folder] or loose[_normalised(folder)]
         if len(found) != 1:
             raise EdgemeterError(
                 f"The class folder {folder} is {f'{len(found)} times' if found else 'not'} in "
@@ -67,5 +68,5 @@ def match_classes(
     return outputs
 
 
-def _loosely(name: str) -> str:
+def _normalised(name: str) -> str:
     return " ".join(name.casefold().replace("_", " ").split())

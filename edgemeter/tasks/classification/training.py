@@ -29,6 +29,8 @@ RECIPES = {
 
 
 class ClassObjective(Objective):
+    """Cross-entropy against smoothed labels, or against a teacher's probabilities."""
+
     RECIPES = RECIPES
 
     def __init__(self, task: TaskSpec, recipe: Recipe, output_shape: tuple[int, ...]) -> None:

@@ -24,13 +24,14 @@ def beside(path: Path, name: str) -> Path | None:
 
 
 def npy_partner(path: Path) -> Path | None:
-    """NAME_depth.npy for NAME_rgb.npy, and the reverse."""
+    """The other file of a pair, or None: NAME_depth.npy for NAME_rgb.npy, and the reverse."""
     stem, _, role = path.name.lower().rpartition("_")
     other = {"rgb.npy": "depth.npy", "depth.npy": "rgb.npy"}.get(role)
     return beside(path, f"{stem}_{other}") if other else None
 
 
 def npy_frames(path: Path) -> list[StoredDepth]:
+    """The frames in a pair of NAME_rgb.npy and NAME_depth.npy, given either file."""
     if not (partner := npy_partner(path)):
         raise EdgemeterError(
             f"{path} has no partner. Put NAME_rgb.npy and NAME_depth.npy in one folder."
@@ -84,6 +85,8 @@ def _hdf5(path: Path, name: str, axes: int) -> Iterator[Any]:
 
 
 def h5_frame(path: Path) -> StoredDepth:
+    """The one frame in a FastDepth .h5 file."""
+
     def photo() -> np.ndarray:
         with _hdf5(path, "rgb", 3) as array:
             check_pixels(path, sorted(array.shape)[1:])
@@ -98,7 +101,10 @@ def h5_frame(path: Path) -> StoredDepth:
 
 
 def mat_frames(path: Path, split: Split) -> tuple[list[StoredDepth], str]:
-    """The frames of that split if splits.mat lies beside the file, and which those are."""
+    """The frames in NYU's .mat file, and a phrase that says which they are.
+
+    They are those of `split` if splits.mat lies beside the file, and otherwise all.
+    """
 
     def read(name: str, axes: int, index: int) -> np.ndarray:
         with _hdf5(path, name, axes) as array:

@@ -1,4 +1,4 @@
-"""Depth data as it is distributed: which layout a path holds, and in what unit."""
+"""Reading depth data: finding which layout a path holds, and converting its unit to cm."""
 
 import math
 from functools import partial
@@ -38,7 +38,7 @@ def find_frames(path: Path, split: Split, options: DataOptions) -> tuple[list[Re
 
 
 def find_photos(path: Path) -> list[PhotoReader] | None:
-    """For calibration: the photos of any layout, with or without depth."""
+    """The training photos in any depth layout, with or without depth maps, for calibration."""
     if not path.is_dir():
         known = path.suffix.lower() in (*LIST_SUFFIXES, *arrays.HDF5_SUFFIXES, ".mat")
         return [each.photo for each in _in_file(path, "train")[0]] if known else None

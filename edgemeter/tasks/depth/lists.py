@@ -1,4 +1,4 @@
-"""A list of frames, with a photo and its depth map on each row: DenseDepth's CSV, BTS's text."""
+"""Reading lists with a photo and its depth map on each row: DenseDepth's CSV, BTS's text."""
 
 import csv
 from pathlib import Path
@@ -15,6 +15,7 @@ _ADVICE = "Each row must name a photo and its depth map."
 
 
 def listed_pairs(path: Path) -> list[tuple[Path, Path]]:
+    """The (photo, depth map) paths on each row of a list file. Raises if one is missing."""
     lines = _read_lines(path)
     # Rows without a picture are titles, headers and comments.
     rows = [
@@ -74,5 +75,8 @@ def _under(root: Path, name: str) -> Path:
 
 
 def _depth_likeness(name: str) -> tuple[bool, int]:
-    """Sorts the photo first. Where the names do not tell, the columns' order stands."""
+    """A sort key that puts a photo before its depth map.
+
+    Where the names do not tell, the columns' order stands.
+    """
     return name.lower().endswith(DEPTH_SUFFIXES), sum(x in DEPTH_WORDS for x in words_of(name))

@@ -14,6 +14,7 @@ def depth_loss(predicted: Tensor, truth: Tensor) -> Tensor:
 
 
 def depth_loss_terms(predicted: Tensor, truth: Tensor) -> dict[str, Tensor]:
+    """The loss's four weighted terms by name: depth, gradients, normals and structure."""
     predicted = predicted * (truth > 0)  # a hole is 0 on both sides, and teaches nothing
     slopes, true_slopes = sobel(predicted), sobel(truth)
     cosine = functional.cosine_similarity(_normals(slopes), _normals(true_slopes), dim=1)
@@ -26,7 +27,10 @@ def depth_loss_terms(predicted: Tensor, truth: Tensor) -> dict[str, Tensor]:
 
 
 def sobel(depth: Tensor) -> Tensor:
-    """(B, 2, H, W): along x, then along y. The border is padded with zeros."""
+    """A depth map's Sobel gradients, as (B, 2, H, W): along x, then along y.
+
+    The border is padded with zeros.
+    """
     along_x = depth.new_tensor([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]])
     return functional.conv2d(depth, torch.stack([along_x, along_x.T])[:, None], padding=1)
 
@@ -36,6 +40,7 @@ def _normals(slopes: Tensor) -> Tensor:
 
 
 def ssim(a: Tensor, b: Tensor) -> Tensor:
+    """The mean structural similarity (SSIM) of two batches of depth maps."""
     down, across = (_windows(length).to(a) for length in a.shape[2:])
     mean_a, mean_b, aa, bb, ab = down @ torch.stack([a, b, a * a, b * b, a * b]) @ across.T
     c1, c2 = (0.01 * SSIM_RANGE_CM) ** 2, (0.03 * SSIM_RANGE_CM) ** 2
@@ -45,7 +50,7 @@ def ssim(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _windows(length: int) -> Tensor:
-    """(positions, length): the Gaussian window at each place where it fits whole."""
+    """A (positions, length) matrix of the Gaussian window at each place where it fits whole."""
     size = min(SSIM_WINDOW, length)
     offsets = torch.arange(length) - torch.arange(length - size + 1)[:, None] - (size - 1) / 2
     weights = torch.exp(-(offsets.double() ** 2) / (2 * SSIM_SIGMA**2)) * (offsets.abs() < size / 2)

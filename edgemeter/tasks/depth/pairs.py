@@ -33,18 +33,21 @@ class StoredDepth:
 
 
 def words_of(text: str) -> list[str]:
+    """The runs of letters and the runs of digits in `text`, in lower case."""
     return re.findall(r"[^\W\d_]+|\d+", text.casefold())
 
 
 @dataclass(frozen=True)
 class _Name:
+    """A file's path, parsed into the frame that it belongs to and its role words ("rgb", "gt")."""
+
     path: Path
     frame: tuple[str, ...]  # the same for a photo and its depth map
     roles: frozenset[str]
 
     @property
     def kind(self) -> object:
-        """Shared by the files of a series, and not by a stray picture beside them."""
+        """A key that the files of a series share, and a stray picture beside them does not."""
         return self.roles or re.sub(r"\d+", "0", self.path.stem.casefold())
 
 
@@ -61,6 +64,7 @@ def _name(path: Path, folder: Path) -> _Name:
 
 
 def _split(folder: Path, files: list[Path]) -> tuple[list[_Name], list[_Name]]:
+    """The files sorted into photos and depth maps."""
     names = [_name(x, folder) for x in files if x.suffix.lower() in (*PHOTO_SUFFIXES, ".npy")]
     maps = [each for each in names if each.path.suffix.lower() in DEPTH_SUFFIXES]
     depths = [each for each in maps if each.roles & DEPTH_WORDS]
@@ -72,10 +76,12 @@ def _split(folder: Path, files: list[Path]) -> tuple[list[_Name], list[_Name]]:
 
 
 def photos_among(folder: Path, files: list[Path]) -> list[Path]:
+    """The files that are photos, and not depth maps."""
     return [each.path for each in _split(folder, files)[0]]
 
 
 def pairs_among(folder: Path, files: list[Path]) -> list[StoredDepth]:
+    """The frames made by pairing photos with depth maps. Raises if one of a series has no pair."""
     sides = _split(folder, files)
     common = set.intersection(*({each.frame for each in side} for side in sides))
     photos, depths = (_by_frame(side, common) for side in sides)
@@ -102,6 +108,7 @@ def _by_frame(names: Iterable[_Name], wanted: set[tuple[str, ...]]) -> dict[tupl
 
 
 def stored_pair(photo: Path, depth: Path) -> StoredDepth:
+    """The frame in these two files, with its unit if their names follow a known layout."""
     known = _MILLIMETRES.fullmatch(f"{photo.name}/{depth.name}")
     readers = partial(read_photo, photo), partial(_read_map, depth)
     return StoredDepth(str(depth), *readers, usual=(1000, "16-bit") if known else None)

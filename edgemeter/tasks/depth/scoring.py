@@ -45,7 +45,10 @@ class DepthScorer:
 
 
 def resize_depth(depth: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Average the known pixels only. A pixel with none of them in reach stays a hole (0)."""
+    """Resize a depth map, averaging its known pixels only.
+
+    A pixel with none of them in reach stays a hole (0).
+    """
     known = depth > 0
     total = resize(np.where(known, depth, 0), height, width)
     weight = resize(known, height, width)

@@ -35,6 +35,8 @@ RECIPES = {
 
 
 class DepthObjective(Objective):
+    """METER's loss against depth maps in cm, at the size of the model's output."""
+
     RECIPES = RECIPES
 
     def __init__(self, task: TaskSpec, recipe: Recipe, output_shape: tuple[int, ...]) -> None:

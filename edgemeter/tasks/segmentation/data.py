@@ -22,7 +22,10 @@ _FOLDERS = {"test": ("validation", "val"), "train": ("training", "train")}
 
 
 def find_frames(path: Path, split: Split, options: DataOptions) -> tuple[list[Reader], str]:
-    """`path` is the data set's folder, or one of its folders of photos."""
+    """The frames, and the name of the split's folder if one was chosen.
+
+    `path` is the data set's folder, or one of its folders of photos.
+    """
     if not path.is_dir():
         found = "it is a file" if path.exists() else "there is no such folder"
         raise EdgemeterError(f"Cannot read data from {path}: {found}. {LAYOUT}")

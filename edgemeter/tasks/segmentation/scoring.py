@@ -1,4 +1,4 @@
-"""Segmentation: ADE20K's layout, scored by mean intersection over union."""
+"""Scoring segmentation by mean intersection over union (mIoU)."""
 
 import numpy as np
 from PIL import Image
@@ -32,7 +32,7 @@ def check_labels(labels: np.ndarray, classes: int) -> None:
 
 
 class SegmentationScorer:
-    """Pixels are counted over the whole data set, at each label map's own size."""
+    """Computes mIoU, counting pixels over the whole data set at each label map's own size."""
 
     def __init__(self, task: TaskSpec) -> None:
         self._counts = np.zeros((3, 0), np.int64)  # for each class: right, predicted and true
@@ -56,7 +56,10 @@ class SegmentationScorer:
 
 
 def _best_classes(logits: np.ndarray, height: int, width: int) -> np.ndarray:
-    """One class at a time: ADE20K's 150 maps at a photo's size would take gigabytes."""
+    """Each pixel's highest-scoring class, with the logits resized to (height, width).
+
+    One class at a time: ADE20K's 150 maps at a photo's size would take gigabytes.
+    """
     best, chosen = (
         np.full((height, width), -np.inf, np.float32),
         np.zeros((height, width), np.int32),

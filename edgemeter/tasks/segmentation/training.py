@@ -14,6 +14,8 @@ RECIPES = {"segmentation": Recipe(125, 16, 1e-4, 0.01, PHOTO_VIEWS, warm_up=0.01
 
 
 class SegmentationObjective(Objective):
+    """Cross-entropy at each pixel, against label maps or a teacher's probabilities."""
+
     RECIPES = RECIPES
 
     def __init__(self, task: TaskSpec, recipe: Recipe, output_shape: tuple[int, ...]) -> None:

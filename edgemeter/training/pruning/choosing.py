@@ -1,4 +1,4 @@
-"""Which channels go: again and again, those that save most time for the least lasting harm."""
+"""Choosing the channels to prune: greedily, those that save most time for least lasting harm."""
 
 import copy
 import math
@@ -21,6 +21,8 @@ STEP_SHARE = 1 / 8  # of a group's width, rounded up to whole tiles
 
 @dataclass(frozen=True)
 class _Trial:
+    """A network's outputs on some frames, its MACs and cost per frame, and its parameter count."""
+
     outputs: Tensor
     macs: int
     cost: int
@@ -31,24 +33,27 @@ class _Trial:
 def pruned_tensors(
     network: nn.Module, inputs: Tensor, ratio: float, progress: Progress
 ) -> dict[str, Tensor]:
-    """Tensors for `network` that do without `ratio` of its estimated time."""
+    """Narrower tensors for `network`, which cut its estimated time by the share `ratio`."""
     progress.step("Pruning")
     groups = find_groups(network, inputs[:1])
     narrower = Narrower(network, groups, inputs)
     lone, pruned = copy.deepcopy(network), copy.deepcopy(network)
     judged = inputs[:: max(1, len(inputs) // JUDGED_FRAMES)]
     whole_widths = [group.width for group in groups]
-    widths, whole = list(whole_widths), _try(network, judged)
+    widths, whole = list(whole_widths), _evaluate(network, judged)
     latest = [whole] * len(groups)
 
     def next_price(index: int) -> float:
-        """With every other group whole, as the harm of earlier cuts would drown this one's."""
+        """The price of narrowing one group by another step; infinite if it cannot be.
+
+        Every other group is whole, as the harm of earlier cuts would drown this one's.
+        """
         if widths[index] <= MULTIPLE:
             return math.inf
         alone = [*whole_widths[:index], _next_width(widths[index]), *whole_widths[index + 1 :]]
         take_tensors(lone, narrower.tensors(alone, groups[index]))
         try:
-            before, latest[index] = latest[index], _try(lone, judged)
+            before, latest[index] = latest[index], _evaluate(lone, judged)
             return _price(whole, before, latest[index])
         except (RuntimeError, ValueError, AssertionError):
             return math.inf  # the model's own code fixes this width, as attention does
@@ -66,7 +71,7 @@ def pruned_tensors(
         index = prices.index(min(prices))
         widths[index] = _next_width(widths[index])
         take_tensors(pruned, narrower.tensors(widths, groups[index]))
-        current, prices[index] = _try(pruned, judged[:1]), next_price(index)
+        current, prices[index] = _evaluate(pruned, judged[:1]), next_price(index)
     progress.note(
         f"Pruned {sum(whole_widths) - sum(widths)} channels, {gone:.0%} of the work: from "
         f"{whole.macs / 1e6:.1f} to {current.macs / 1e6:.1f} MMAC in its layers."
@@ -91,7 +96,7 @@ def _next_width(width: int) -> int:
     return max(MULTIPLE, (width - step) // TILE * TILE)
 
 
-def _try(network: nn.Module, inputs: Tensor) -> _Trial:
+def _evaluate(network: nn.Module, inputs: Tensor) -> _Trial:
     with counting(network) as works:
         outputs = torch.cat([first_output(network(batch)) for batch in inputs.split(BATCH)])
     macs, cost = sum(each.macs for each in works), sum(each.cost for each in works)

@@ -1,4 +1,4 @@
-"""The work in a network's layers, and a rough time for it once exported."""
+"""Counting the MACs of a network's layers, and estimating their time once exported."""
 
 import math
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ MACS_PER_DEPTHWISE_VALUE = 110
 
 @dataclass(frozen=True)
 class LayerCost:
-    """Of one call of a layer."""
+    """The size and estimated cost of one call of a layer."""
 
     positions: int
     fan_in: int  # the MACs for each output
@@ -34,7 +34,7 @@ class LayerCost:
 
     @property
     def cost(self) -> int:
-        """In MACs. Where two layers merge, only what this one adds to the first."""
+        """The estimated time, in MACs. Where two layers merge, only what this one adds."""
         writing = MACS_PER_DEPTHWISE_VALUE if self.depthwise else MACS_PER_VALUE
         alone = self.positions * math.ceil(self.outputs / TILE) * TILE * (self.fan_in + writing)
         if self.after:
@@ -46,7 +46,7 @@ class LayerCost:
 
 @contextmanager
 def counting(network: nn.Module) -> Iterator[list[LayerCost]]:
-    """Fills a list as the network runs."""
+    """Yield a list that gets a `LayerCost` for each convolution or linear layer that runs."""
     costs: list[LayerCost] = []
     last: tuple[Tensor | None, int] = None, 0  # with its version, which a ReLU in place changes
 

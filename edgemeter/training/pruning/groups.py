@@ -1,4 +1,4 @@
-"""Channels that must go together, as Torch-Pruning traces them."""
+"""Finding the groups of channels that must be pruned together, with Torch-Pruning."""
 
 import warnings
 from dataclasses import dataclass
@@ -16,7 +16,10 @@ _PER_CHANNEL = (nn.BatchNorm1d, nn.BatchNorm2d, nn.LayerNorm, nn.GroupNorm)
 
 @dataclass(frozen=True)
 class Group:
-    """Each dictionary says, by a layer's path, where the group's channels lie in that layer."""
+    """Channels that several layers share, and that must be pruned from all of them at once.
+
+    Each dictionary says, by a layer's path, where the group's channels lie in that layer.
+    """
 
     width: int
     writers: dict[str, Tensor]  # among its outputs; norms and depthwise layers too
@@ -24,7 +27,10 @@ class Group:
 
 
 def find_groups(network: nn.Module, example: Tensor) -> list[Group]:
-    """Leaves out the outputs, and what passes through a layer that cannot be narrowed."""
+    """The network's groups of channels that can be pruned.
+
+    Leaves out the outputs, and what passes through a layer that cannot be narrowed.
+    """
     paths = {layer: path for path, layer in network.named_modules()}
     with torch.enable_grad(), warnings.catch_warnings(action="ignore"):
         graph = torch_pruning.DependencyGraph().build_dependency(network, example, verbose=False)

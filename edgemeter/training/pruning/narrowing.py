@@ -1,4 +1,4 @@
-"""Removing channels so that little is lost: their readers learn to infer them from the rest."""
+"""Removing channels, and refitting the layers that read them to infer them from the rest."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,6 +15,8 @@ BATCH = 8
 
 
 class Narrower:
+    """Makes a network's tensors for any group widths, removing the least needed channels first."""
+
     def __init__(self, network: nn.Module, groups: Sequence[Group], inputs: Tensor) -> None:
         self._layers, self._groups = dict(network.named_modules()), groups
         self._tensors = {path: layer.state_dict() for path, layer in self._layers.items()}
@@ -44,7 +46,10 @@ class Narrower:
         return tensors
 
     def _least_needed_first(self, group: Group) -> Tensor:
-        """Optimal Brain Surgeon's order: by the error that is left in the readers' outputs."""
+        """The group's channels, in the order in which to remove them.
+
+        Optimal Brain Surgeon's order: by the error that is left in the readers' outputs.
+        """
         readers = []
         for path, places in group.readers.items():
             weight, moments = self._tensors[path]["weight"].double(), self._moments[path]
@@ -67,7 +72,7 @@ class Narrower:
 
 
 def _without_inputs(weight: Tensor, moments: Tensor, lost: list[int]) -> Tensor:
-    """`weight` is (outputs, inputs, ...). Each lost input becomes its least-squares estimate."""
+    """`weight` (outputs, inputs, ...) with each lost input replaced by a least-squares estimate."""
     kept = _others(len(moments), lost)
     estimate = torch.linalg.solve(moments[kept][:, kept], moments[kept])  # (kept, inputs)
     return torch.einsum("oi...,ki->ok...", weight.double(), estimate).float().contiguous()
