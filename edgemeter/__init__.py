@@ -1,4 +1,4 @@
-"""Take a PyTorch model to a small board and come back with a table."""
+"""Export PyTorch models to ONNX and TFLite, time them on small boards, and report the results."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

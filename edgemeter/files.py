@@ -1,4 +1,4 @@
-"""Files and folders that appear whole or not at all."""
+"""Atomic writes of files and folders, which appear whole or not at all, and file hashes."""
 
 import hashlib
 import io
@@ -20,6 +20,7 @@ def sha256_of(path: Path) -> str:
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
+    """Write a file atomically, creating its folder if need be."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = _hidden_sibling(path)
     try:
@@ -30,6 +31,7 @@ def write_whole(path: Path, content: str | bytes) -> None:
 
 
 def write_figure(path: Path, figure: "Figure") -> None:
+    """Write a matplotlib figure atomically, as a PNG file."""
     picture = io.BytesIO()
     figure.savefig(picture, format="png")
     write_whole(path, picture.getvalue())

@@ -1,4 +1,4 @@
-"""Tells whether a step's inputs are the ones it had before, so that it need not be done again."""
+"""Hashes of a step's inputs, so that a step whose inputs are unchanged can be skipped."""
 
 import hashlib
 import json
@@ -9,7 +9,10 @@ from pydantic import BaseModel
 
 
 def fingerprint(*inputs: object) -> str:
-    """A path stands for the names, sizes and dates of the files under it."""
+    """A SHA-256 hash of JSON values, pydantic models, arrays and paths.
+
+    A path stands for the names, sizes and dates of the files under it.
+    """
     return hashlib.sha256(json.dumps(inputs, default=_plain).encode()).hexdigest()
 
 

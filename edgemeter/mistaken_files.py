@@ -1,4 +1,4 @@
-"""What a failed download leaves in place of the file that was wanted."""
+"""Recognises what a failed download leaves: an empty file, a Git LFS pointer or a web page."""
 
 from pathlib import Path
 

@@ -1,8 +1,11 @@
-"""How long steps tell their caller what they are doing."""
+"""The interface through which long steps report their progress."""
 
 
 class Progress:
-    """Receives news of a running job. This one drops it; the command line's shows it."""
+    """A receiver of progress messages from a running job.
+
+    This base class drops them; the command line's subclasses show them.
+    """
 
     def step(self, label: str, done: int = 0, total: int = 0) -> None:
         """Say what is happening now. `total` is 0 when the step's length is unknown."""

@@ -1,4 +1,4 @@
-"""Questions that only the user can answer. Secrets stay in this process's memory."""
+"""Asks the user for passwords and about new host keys. Secrets stay in this process's memory."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,7 +8,10 @@ ATTEMPTS = 3
 
 
 class Prompter:
-    """This one has nobody to ask; the command line's asks on the terminal."""
+    """The interface for asking the user a question.
+
+    This base class gives no answers; the command line's subclass asks on the terminal.
+    """
 
     def secret(self, question: str) -> str | None:
         """A password or passphrase, or None if the user gives none."""
@@ -27,6 +30,7 @@ _one_at_a_time = RLock()
 
 @contextmanager
 def prompting(prompter: Prompter) -> Iterator[None]:
+    """Send this process's questions to `prompter` until the block ends."""
     _prompters.append(prompter)
     try:
         yield
@@ -35,12 +39,16 @@ def prompting(prompter: Prompter) -> Iterator[None]:
 
 
 def user_trusts(device: str, fingerprint: str) -> bool:
+    """Ask the user whether to trust a device's new host key."""
     with _one_at_a_time:
         return _prompters[-1].trusts(device, fingerprint)
 
 
 def try_secrets(question: str, works: Callable[[str], bool]) -> bool:
-    """Offer `works` the answer that worked before, and then the user's, until one does."""
+    """Find a password or passphrase that `works` accepts, and return whether one was found.
+
+    The answer that worked before is tried first. Then the user is asked, up to ATTEMPTS times.
+    """
     remembered = _accepted.get(question)
     if remembered is not None and works(remembered):
         return True

@@ -1,4 +1,4 @@
-"""Silences a library that talks about its own internals."""
+"""Silences a library's logging, warnings and stderr."""
 
 import contextlib
 import io
@@ -9,7 +9,10 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    """The exporter warns about its own internals, and prints whole graphs when it fails."""
+    """Suppress logging, warnings and stderr inside the block.
+
+    PyTorch's exporter warns about its own internals, and prints whole graphs when it fails.
+    """
     before = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:

@@ -26,6 +26,8 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Estimate:
+    """A median time with its 95% confidence interval and its number of samples."""
+
     median_ms: float
     interval_ms: Interval | None  # None under 6 rounds: no 95% interval exists
     samples: int
@@ -33,24 +35,29 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Ratio:
+    """One time divided by another, with its 95% confidence interval."""
+
     value: float
     interval: Interval | None
     paired: bool  # the two took turns, so drift cancels
 
     @property
     def no_difference(self) -> bool:
-        """True too without an interval, since then none can be shown."""
+        """Whether the interval includes 1, so that no difference is shown.
+
+        True too without an interval, since then none can be shown.
+        """
         return self.interval is None or self.interval[0] <= 1 <= self.interval[1]
 
 
 def time_of(timing: Timing) -> Estimate:
-    """What a report shows of a timing."""
+    """A timing's median and 95% interval, as reports show them."""
     return estimate(timing.rounds_ms, timing.processes)
 
 
 def estimate(rounds_ms: Sequence[Sequence[float]], processes: Sequence[int] = ()) -> Estimate:
     """The median of the rounds' medians. `processes` tells which one ran each round."""
-    median, interval = _median_between(_medians(rounds_ms), processes)
+    median, interval = _median_with_interval(_medians(rounds_ms), processes)
     return Estimate(median, interval, sum(map(len, rounds_ms)))
 
 
@@ -58,7 +65,7 @@ def ratio(a: Timing, b: Timing) -> Ratio:
     """a's time divided by b's: round by round if they took turns, else from their medians."""
     if a.run and a.run == b.run and len(a.rounds_ms) == len(b.rounds_ms):
         logs = np.log(_medians(a.rounds_ms)) - np.log(_medians(b.rounds_ms))
-        middle, ends = _median_between(logs.tolist(), a.processes)
+        middle, ends = _median_with_interval(logs.tolist(), a.processes)
         return Ratio(math.exp(middle), ends and (math.exp(ends[0]), math.exp(ends[1])), True)
     top, bottom = time_of(a), time_of(b)
     value = top.median_ms / bottom.median_ms
@@ -72,7 +79,10 @@ def ratio(a: Timing, b: Timing) -> Ratio:
 
 
 def percentile(timing: Timing, q: float) -> float | None:
-    """In ms, for `q` in per cent, as 90 or 99. None where too few samples would lie beyond it."""
+    """The `q`th percentile of a timing's samples in ms, for a `q` such as 90 or 99.
+
+    None where too few samples would lie beyond it.
+    """
     samples = np.concatenate(timing.rounds_ms)
     enough = len(samples) * (100 - q) / 100 >= SAMPLES_IN_TAIL
     return float(np.percentile(samples, q)) if enough else None
@@ -90,10 +100,13 @@ def _medians(groups: Sequence[Sequence[float]]) -> list[float]:
     return [float(np.median(each)) for each in groups]
 
 
-def _median_between(
+def _median_with_interval(
     rounds: Sequence[float], processes: Sequence[int]
 ) -> tuple[float, Interval | None]:
-    """The sign test's interval over the processes or, where they are too few, over the rounds."""
+    """The median of the rounds, and its 95% interval if there is one.
+
+    The interval is the sign test's, over the processes or, where they are too few, over the rounds.
+    """
     median, units = float(np.median(rounds)), sorted(rounds)
     if len(set(processes)) >= MIN_FOR_INTERVAL:
         by_process = defaultdict(list)

@@ -1,4 +1,4 @@
-"""What the host must know of a runtime. The defaults suit one that runs a file on the CPU."""
+"""`Backend`, the host's interface to a runtime, and the records that it uses."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ from edgemeter.schemas.results import DeviceFacts
 
 @dataclass(frozen=True)
 class Release:
-    """A runtime from one version on, and the limits that files for it keep to."""
+    """A range of a runtime's versions, from `version` on, and the limits on files for it."""
 
     runtime: str
     version: tuple[int, ...]
@@ -37,7 +37,7 @@ class Runnable:
 
     @property
     def inputs(self) -> Sequence[TensorSpec]:
-        """Empty where the sample is in the file's own form already."""
+        """The specs of the file's inputs; empty if the sample needs no conversion."""
         return self.file.inputs if self.file else ()
 
     @property
@@ -57,7 +57,11 @@ class Diagnosis:
 
 
 class Backend:
-    """One runtime, as the host sees it. It imports heavy libraries only when it needs them."""
+    """The host's side of one runtime: which files it takes, and how a device loads them.
+
+    The defaults suit a runtime that runs a file on the CPU. A backend imports heavy libraries only
+    when it needs them.
+    """
 
     name: str  # as --runtime takes it
     title: str  # as a sentence names it
@@ -77,14 +81,20 @@ class Backend:
         return not options.formats or self.format in options.formats
 
     def require(self, options: ExportOptions) -> None:
-        """Refuse, before any work, options that would leave it nothing though it was named."""
+        """Raise if the user named this runtime, but these options would give it no file.
+
+        It is called before any work is done.
+        """
 
     def tools(self, options: ExportOptions) -> list[str]:
-        """The command of any outside program that it runs. Refuses a wrong one."""
+        """The command line of the external program that it needs, or an empty list.
+
+        Raises if the options name a wrong one.
+        """
         return []
 
     def finish_bundle(self, bundle: Bundle, options: ExportOptions, progress: Progress) -> None:
-        """Add what is made from the files of a bundle for a target that has this runtime."""
+        """Add this runtime's derived files, such as compiled ones, to a bundle just written."""
 
     def check_notes(self, file: Any) -> list[str]:
         """Lines for `edgemeter check` about an ExternalFile."""
@@ -106,6 +116,7 @@ class Backend:
         return found
 
     def takes(self, file: ModelFile, bundle: Bundle) -> bool:
+        """Whether it should run this file, which is in its format."""
         # A CPU would only convert our fp16 files back. Anybody else's file is timed as it is.
         return file.precision != Precision.FP16 or bundle.manifest.target == UNKNOWN_TARGET
 
@@ -136,14 +147,18 @@ class Backend:
         raise NotImplementedError
 
     def load(self, agent: Agent, runnable: Runnable) -> Loaded:
+        """Upload a model to the device, and open it in the agent."""
         return agent.load(self.runner, agent.upload(runnable.path), runnable.label)
 
     def prepare(self, agent: Agent, runnable: Runnable) -> str:
-        """The path on the device of the file that it really runs."""
+        """Upload a model, and return the path on the device of the file that really runs."""
         return agent.upload(runnable.path)
 
     def parity_warning(self, file: ModelFile, error: float) -> str | None:
-        """Completes "... is off from PyTorch by", if a quantized file's error is suspect."""
+        """The end of a warning, if a quantized file's error on the device is suspect.
+
+        It completes "... is off from PyTorch by".
+        """
         return None
 
     # Explaining

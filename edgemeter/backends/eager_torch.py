@@ -1,4 +1,4 @@
-"""The PyTorch module itself, on this machine: the reference that exported files are set against."""
+"""The backend for eager PyTorch on this machine: the reference for the exported files."""
 
 import pickle
 from collections.abc import Mapping, Sequence
@@ -14,6 +14,8 @@ from edgemeter.schemas.results import DeviceFacts
 
 
 class EagerTorch(Backend):
+    """The backend that runs the PyTorch module itself, and needs no exported file."""
+
     name, title = "torch", "PyTorch"
     runner = "eager_torch:TorchRunner"
     format = None
@@ -25,7 +27,10 @@ class EagerTorch(Backend):
     def runnables(
         self, bundle: Bundle, files: Sequence[ModelFile], modules: Mapping[str, Any], scratch: Path
     ) -> dict[str, Runnable]:
-        """Only the whole model, as hooks inside it time its blocks."""
+        """The whole model, pickled into `scratch`.
+
+        Its blocks need no files, as forward hooks inside it time them.
+        """
         from edgemeter.backends.torch_modules import save_bundle_module
 
         path, label = scratch / f"{uuid4().hex}.pickle", f"{bundle.manifest.model.name} in torch"

@@ -1,4 +1,4 @@
-"""Google's Edge TPU, which runs int8 TFLite files once its compiler has mapped them."""
+"""The backend for Google's Edge TPU, which runs int8 TFLite files after its compiler."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -94,7 +94,10 @@ elif [ -e "$root/dev/apex_0" ]; then say apex forbidden; fi
         return super().runnables(bundle, files, modules, scratch)
 
     def empty(self, bundles: Sequence[Bundle], scratch: Path) -> Runnable | None:
-        """Only the compiler can make one, so it comes from a bundle."""
+        """The compiled model that does nothing, from the first bundle that has one.
+
+        Only the compiler can make one.
+        """
         from edgemeter.export.edgetpu.empty_call import EMPTY_FILE, EMPTY_SHAPE
 
         paths = filter(Path.is_file, (each.folder / EMPTY_FILE for each in bundles))
@@ -102,7 +105,10 @@ elif [ -e "$root/dev/apex_0" ]; then say apex forbidden; fi
         return next((Runnable(label, _require_compiled(x), zeros) for x in paths), None)
 
     def parity_warning(self, file: ModelFile, error: float) -> str | None:
-        """The compiler is known to get some models wrong."""
+        """The end of a warning, if the error is much larger than before compiling.
+
+        The compiler is known to get some models wrong.
+        """
         if not error > 2 * file.parity + ROUNDING_ALLOWANCE:
             return None
         return (
@@ -135,7 +141,10 @@ def compile_bundle(
     progress: Progress = SILENT,
     **patience: int,
 ) -> None:
-    """Compile a bundle's int8 files, or store estimates. `patience` is as for `Compiler`."""
+    """Compile a bundle's int8 files for the Edge TPU, or store estimates of what would map.
+
+    `patience` holds keywords for `Compiler`, such as `timeout_seconds`.
+    """
     from edgemeter.export.edgetpu.compiler import Compiler, find_compiler
     from edgemeter.export.edgetpu.compiling import finish_for_edgetpu, int8_sources
 
@@ -147,6 +156,7 @@ def compile_bundle(
 
 
 def cannot_compile(bundle: Bundle, found: str) -> EdgemeterError:
+    """The error for a bundle that cannot be compiled. `found` completes "it ..."."""
     return EdgemeterError(
         f"Cannot compile {bundle.folder} for the Edge TPU: it {found}. "
         "Export the model with --target coral --precision int8 --calibration DATA."

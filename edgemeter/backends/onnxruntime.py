@@ -1,4 +1,4 @@
-"""onnxruntime, on the CPU."""
+"""The backend for onnxruntime, on the CPU."""
 
 import shlex
 
@@ -37,7 +37,10 @@ class OnnxRuntime(Backend):
 
 
 def download_command(shell: dict[str, str]) -> str:
-    """pip picks the newest onnxruntime for the board's Python, and what it depends on."""
+    """The pip command that downloads onnxruntime's wheels for a board.
+
+    pip picks the newest onnxruntime for the board's Python, and what it depends on.
+    """
     glibc = version_number(shell.get("glibc", ""))
     tags = ["2014", *(f"_2_{minor}" for minor in MANYLINUX_GLIBCS if glibc >= (2, minor))]
     words = ["pip", "download", "onnxruntime", "-d", "wheels", "--only-binary=:all:"]

@@ -1,4 +1,4 @@
-"""The runtimes, by the names that `--runtime` takes."""
+"""The backends, by the names that `--runtime` takes."""
 
 from edgemeter.backends.base import Backend
 from edgemeter.backends.eager_torch import EagerTorch

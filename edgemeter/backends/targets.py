@@ -17,7 +17,10 @@ from edgemeter.schemas.results import DeviceFacts
 
 @dataclass(frozen=True)
 class Target:
-    """What a bundle is written for. Of runtimes that read one format, the first sets its limits."""
+    """A named set of runtime versions that a bundle is exported for.
+
+    Of runtimes that read one format, the first sets its limits.
+    """
 
     name: str
     releases: tuple[Release, ...]
@@ -35,29 +38,32 @@ class Target:
 
     @property
     def limits(self) -> dict[Format, Any]:
+        """The limits that files of each format must keep to."""
         return {x.limits.FORMAT: x.limits for x in reversed((*self.releases, *self.extras))}
 
     @property
     def formats(self) -> list[Format]:
-        """Those that may be asked for."""
+        """The formats that may be asked for."""
         return [each for each in Format if any(x.format == each for x in self.backends)]
 
     @property
     def usual_formats(self) -> list[Format]:
-        """Those written by default. Only the first must succeed."""
+        """The formats written by default. Only the first must succeed."""
         return list(dict.fromkeys(each.limits.FORMAT for each in self.releases))
 
     @property
     def precisions(self) -> list[Precision]:
-        """Those that may be asked for."""
+        """The precisions that may be asked for."""
         run = {precision for each in self.backends for precision in each.precisions}
         return [each for each in Precision if each in run and each not in self.refusals]
 
     @property
     def usual_precisions(self) -> list[Precision]:
+        """The precisions written by default: those that are not quantized."""
         return [each for each in self.precisions if not each.is_quantized]
 
     def recognises(self, facts: DeviceFacts) -> bool:
+        """Whether a device's runtimes match this target's `signs`. True if it has no signs."""
         found = ((facts.versions.get(runtime), start) for runtime, start in self.signs.items())
         return not self.signs or any(x and x.number[: len(start)] == start for x, start in found)
 

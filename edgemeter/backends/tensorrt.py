@@ -1,4 +1,4 @@
-"""NVIDIA's TensorRT, which builds an engine from an ONNX file on the board's own GPU."""
+"""The backend for NVIDIA's TensorRT, which builds an engine from ONNX on the board's GPU."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -44,6 +44,7 @@ _OPERATORS_8_2 = """
 
 
 def _parser_refuses(node: Any, constants: set[str], opset: int) -> str | None:
+    """Why TensorRT 8.2's parser rejects this form of an ONNX node, or None if it accepts it."""
     texts = {each.name: each.s for each in node.attribute}
     match node.op_type:
         case "ConvTranspose" if not constants.issuperset(node.input[1:]):
@@ -93,7 +94,10 @@ class TensorRt(Backend):
         return file.precision in self.precisions
 
     def files(self, bundle: Bundle, facts: DeviceFacts) -> dict[Precision, list[ModelFile]]:
-        """Before version 11 fp16 is a builder's flag, and the parser is safest on float32."""
+        """The bundle's ONNX files by precision; before version 11, fp16 uses the fp32 files.
+
+        There fp16 is a builder's flag, and the parser is safest on float32.
+        """
         found = super().files(bundle, facts)
         if facts.versions[NAME].number < FIRST_STRONGLY_TYPED and Precision.FP16 in found:
             twins = {each.part: each for each in found.get(Precision.FP32, ())}
@@ -115,8 +119,11 @@ class TensorRt(Backend):
         return f"{bundles[0].manifest.model.name} does not run in {NAME} on {facts.name}. {why}"
 
     def prepare(self, agent: Agent, runnable: Runnable) -> str:
-        """Build the engine. That is kept apart from loading it, which is timed."""
-        recipe, path = _recipe(runnable), agent.upload(runnable.path)
+        """Build the engine on the device, and return its path there.
+
+        Building is kept apart from loading, which is timed.
+        """
+        recipe, path = _build_options(runnable), agent.upload(runnable.path)
         purpose = f"build an {recipe['precision']} engine from {runnable.path}"
         try:
             return agent.prepare(self.runner, path, purpose, BUILD_SECONDS, **recipe)
@@ -129,7 +136,9 @@ class TensorRt(Backend):
             agent.upload(runnable.path),
             [x.name for x in (*runnable.inputs, *runnable.outputs)],
         )
-        return agent.load(self.runner, path, runnable.label, order=order, **_recipe(runnable))
+        return agent.load(
+            self.runner, path, runnable.label, order=order, **_build_options(runnable)
+        )
 
     def accelerator(self, shell: Mapping[str, str]) -> str | None:
         return "Jetson GPU" if "l4t" in shell else None
@@ -157,8 +166,8 @@ class TensorRt(Backend):
         )
 
 
-def _recipe(runnable: Runnable) -> dict[str, Any]:
-    """What decides an engine, beside its file."""
+def _build_options(runnable: Runnable) -> dict[str, Any]:
+    """The options that an engine is built with: its precision, and the nodes kept in float32."""
     file = runnable.file
     return {
         "precision": file.precision if file else Precision.FP32,
@@ -167,7 +176,10 @@ def _recipe(runnable: Runnable) -> dict[str, Any]:
 
 
 def with_modules_named(message: str, model: Path) -> str:
-    """Our nodes are named "<module>/<operator>", and PyTorch's own "/<module>/<operator>"."""
+    """TensorRT's error message, with each "node #N" replaced by its operator and module.
+
+    Our nodes are named "<module>/<operator>", and PyTorch's own "/<module>/<operator>".
+    """
     import onnx
 
     nodes = onnx.load(model, format="protobuf", load_external_data=False).graph.node

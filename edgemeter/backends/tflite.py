@@ -1,4 +1,4 @@
-"""TFLite, and its successor LiteRT, on the CPU."""
+"""The backend for TFLite and its successor LiteRT, on the CPU."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""Hands PyTorch modules to the local agent. Imported only when the torch runtime is asked for."""
+"""Pickles PyTorch modules for the local agent. Imported only when the torch runtime is used."""
 
 import pickle
 import sys
@@ -19,6 +19,10 @@ from edgemeter.schemas.bundle import WHOLE_MODEL, Bundle, ModelInfo
 
 
 def save_bundle_module(bundle: Bundle, given: Mapping[str, nn.Module | None], path: Path) -> None:
+    """Pickle a bundle's PyTorch module to `path`, with the names of its blocks.
+
+    The module is taken from `given`, by the model's name, or else loaded again from its source.
+    """
     info = bundle.manifest.model
     module = given.get(info.name)
     if module is None:
@@ -28,12 +32,14 @@ def save_bundle_module(bundle: Bundle, given: Mapping[str, nn.Module | None], pa
     travelling: object
     if isinstance(module, torch.export.UnflattenedModule) and info.source:
         # A traced program cannot be pickled, so the other side reads its file.
-        travelling = _Later(torch.export.unflatten, _Later(programs.load_program, info.source))
+        travelling = _DeferredCall(
+            torch.export.unflatten, _DeferredCall(programs.load_program, info.source)
+        )
     else:
         travelling = calling.host_module(module)
-    call = _Later(calling.FlatCall, travelling, info.keywords, info.settings)
+    call = _DeferredCall(calling.FlatCall, travelling, info.keywords, info.settings)
     try:
-        _save(call, blocks, path, [calling, programs, *_unreachable_homes(module)])
+        _save(call, blocks, path, [calling, programs, *_unimportable_packages(module)])
     except (pickle.PickleError, TypeError, RuntimeError) as error:
         raise EdgemeterError(
             f"{info.name} cannot be handed to the measuring process: {error}. "
@@ -66,8 +72,8 @@ def _load_again(info: ModelInfo) -> nn.Module:
     return module
 
 
-class _Later:
-    """Unpickles as the result of a call."""
+class _DeferredCall:
+    """An object that unpickles as the result of a function call."""
 
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
         self._call = function, arguments
@@ -77,7 +83,7 @@ class _Later:
 
 
 def _save(module: object, blocks: dict[str, str], path: Path, whole: Sequence[ModuleType]) -> None:
-    """Write the file that `TorchRunner` opens. The code of `whole` travels in it."""
+    """Write the pickle that `TorchRunner` opens, with the code of the modules in `whole`."""
     for home in whole:
         cloudpickle.register_pickle_by_value(home)
     try:
@@ -89,7 +95,7 @@ def _save(module: object, blocks: dict[str, str], path: Path, whole: Sequence[Mo
             cloudpickle.unregister_pickle_by_value(home)
 
 
-def _unreachable_homes(module: nn.Module) -> list[ModuleType]:
+def _unimportable_packages(module: nn.Module) -> list[ModuleType]:
     """The packages of the module's classes that were loaded by their path."""
     homes = {type(each).__module__.partition(".")[0] for each in module.modules()}
     return [sys.modules[name] for name in homes & sys.modules.keys() if not _importable(name)]

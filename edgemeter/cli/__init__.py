@@ -24,7 +24,10 @@ def main(**internal: object) -> None:
 
 
 def _follows_ctrl_c(error: BaseException | None) -> bool:
-    """Interrupted halfway through one of its late imports, torch fails with some other error."""
+    """Whether an error was raised while a KeyboardInterrupt was being handled.
+
+    Interrupted halfway through one of its late imports, torch fails with some other error.
+    """
     while error is not None and not isinstance(error, KeyboardInterrupt):
         error = error.__context__
     return error is not None

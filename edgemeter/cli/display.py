@@ -22,11 +22,12 @@ LINES_PER_STEP = 4
 
 
 def is_first_process() -> bool:
-    """Of those that torchrun started, only one speaks."""
+    """Whether this is the only process, or rank 0 under torchrun: the one that prints."""
     return os.environ.get("RANK", "0") == "0"
 
 
 def file_line(folder: Path, file: "ModelFile", from_onnx: bool = False) -> str:
+    """One line about an exported file: its path, its size, and its error, loss or mapping."""
     facts = [f"{file.size_bytes / 1000:,.0f} kB"]
     if file.format == Format.EDGETPU and (mapping := file.edge_tpu):
         facts.append(f"{mapping.mapped} of {mapping.operators} operators on the Edge TPU")
@@ -40,6 +41,8 @@ def file_line(folder: Path, file: "ModelFile", from_onnx: bool = False) -> str:
 
 
 class LineProgress(Progress):
+    """Progress as plain lines, a few for each step, for a log."""
+
     def __init__(self, console: Console) -> None:
         self._console = console
         self._shown: tuple[str, int] | None = None
@@ -58,6 +61,8 @@ class LineProgress(Progress):
 
 
 class BarProgress(LineProgress):
+    """Progress as a live bar, for a terminal."""
+
     def __init__(self, bar: rich.progress.Progress) -> None:
         super().__init__(bar.console)
         self._bar = bar
@@ -73,7 +78,10 @@ class BarProgress(LineProgress):
 
 
 class TerminalPrompter(Prompter):
-    """Asks only where stdin is a terminal, so that a script never waits for an answer."""
+    """Asks the user for secrets and about host keys on the terminal.
+
+    It asks only where stdin is a terminal, so that a script never waits for an answer.
+    """
 
     def __init__(self, host_key: str | None, bar: rich.progress.Progress | None = None) -> None:
         self._host_key = host_key
@@ -106,7 +114,10 @@ class TerminalPrompter(Prompter):
 
 @contextmanager
 def shown_progress(host_key: str | None = None) -> Iterator[Progress]:
-    """Also puts questions to the user, who may have vouched for a `host_key` beforehand."""
+    """Yield a Progress that shows on stderr, and put the block's questions to the user.
+
+    `host_key` is a fingerprint that the user has accepted beforehand.
+    """
     console = Console(stderr=True, highlight=False)
     if not console.is_interactive or not is_first_process():
         with prompting(TerminalPrompter(host_key)):

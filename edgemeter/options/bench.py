@@ -74,7 +74,7 @@ class MeasureOptions(Options):
 
 @dataclass(frozen=True)
 class BenchOptions(MeasureOptions):
-    """All that decides a benchmark whose results are kept, beside its models."""
+    """The options of `bench`: those of measuring, and of the results that it stores."""
 
     lock_clocks: bool = switch("Hold the highest clocks. Needs sudo.")
     fresh: bool = switch("Redo what an earlier run finished.")

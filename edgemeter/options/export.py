@@ -81,7 +81,7 @@ class CompileOptions(Options):
 
 @dataclass(frozen=True)
 class ExportOptions(Options):
-    """All that decides a bundle, beside its model."""
+    """The options of exporting: everything that decides a bundle, other than its model."""
 
     PANEL = "Export"
 

@@ -47,7 +47,10 @@ def internal(default: Any) -> Any:
 
 
 class Options:
-    """The base of every group. It turns text into paths, and a lone name into a list of one."""
+    """The base class of every group of options.
+
+    It turns text into paths, and a single name into a list of one.
+    """
 
     PANEL: ClassVar[str | None] = None  # the heading of its flags in --help
 
@@ -61,6 +64,7 @@ class Options:
 
 
 def is_group(kind: Any) -> bool:
+    """Whether a type annotation is a group of options."""
     return inspect.isclass(kind) and issubclass(kind, Options)
 
 
@@ -109,5 +113,6 @@ def with_keywords(**defaults: Any) -> Callable[[Callable[..., Outcome]], Callabl
 
 
 def keyword(name: str, default: Any, annotation: Any) -> inspect.Parameter:
+    """A keyword-only parameter, for building a signature."""
     kind = inspect.Parameter.KEYWORD_ONLY
     return inspect.Parameter(name, kind, default=default, annotation=annotation)

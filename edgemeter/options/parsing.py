@@ -11,11 +11,15 @@ _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6}
 
 
 def names(flag: str, texts: Sequence[str]) -> list[str] | None:
-    """Lower-case names. `--runtime a,b` and `--runtime a --runtime B` are the same."""
+    """Lower-case names without repeats, or None if there are none.
+
+    `--runtime a,b` and `--runtime a --runtime B` are the same.
+    """
     return list(dict.fromkeys(re.findall(r"[^,;\s]+", ",".join(texts).lower()))) or None
 
 
 def lower(flag: str, text: str) -> str | None:
+    """The text stripped and in lower case, or None if it is empty."""
     return text.strip().lower() or None
 
 
@@ -24,11 +28,13 @@ def shapes(flag: str, texts: Sequence[str]) -> list[tuple[int, ...]]:
 
 
 def share_or_path(flag: str, text: str) -> float | str:
+    """A fraction if the text is a number that names no file, and otherwise the text as a path."""
     is_share = re.fullmatch(r"[\d.,\s]+%?", text) and not Path(text).exists()
     return share(flag, text) if is_share else text
 
 
 def shape(flag: str, text: str) -> tuple[int, ...]:
+    """A tensor's shape, from text such as 1x3x192x256."""
     lengths = re.split(r"\s*[xX×,]\s*|\s+", text.strip("()[] "))
     if not all(length.isdecimal() and int(length) > 0 for length in lengths):
         raise UsageError(f"{flag} {text} is not a shape. Write it as 1x3x192x256.")
@@ -36,6 +42,7 @@ def shape(flag: str, text: str) -> tuple[int, ...]:
 
 
 def channels(flag: str, text: str) -> tuple[float, float, float]:
+    """A value for each of red, green and blue, from one number or three."""
     wrong = UsageError(f"{flag} {text} is not one number or three. Write it as 0.5,0.5,0.5.")
     try:
         values = [float(word) for word in re.split(r"[,;\s]+", text.strip("()[] "))]
@@ -48,6 +55,7 @@ def channels(flag: str, text: str) -> tuple[float, float, float]:
 
 
 def share(flag: str, text: str) -> float:
+    """A fraction from 0 to 1, from text such as 0.05 or 5%."""
     found = re.fullmatch(r"\s*((?:\d+[.,]?\d*|[.,]\d+)(?:e-?\d+)?)\s*(%?)\s*", text.lower())
     value = float(found[1].replace(",", ".")) / (100 if found[2] else 1) if found else math.inf
     if value > 1:
@@ -56,6 +64,7 @@ def share(flag: str, text: str) -> float:
 
 
 def count(flag: str, text: str) -> int:
+    """A whole number, from text such as 6500000 or 6.5M."""
     plain = re.sub(r"[,_](?=\d{3}\b)", "", text.strip().lower())  # thousands, but not 6,5M
     if not (found := re.fullmatch(r"(\d{1,12}(?:[.,]\d+)?(?:e\d)?)\s*([km]?)", plain)):
         raise UsageError(f"{flag} {text} is not a count. Write it as 6500000 or 6.5M.")

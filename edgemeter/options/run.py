@@ -10,7 +10,7 @@ from edgemeter.options.report import ReportOptions
 
 @dataclass(frozen=True)
 class RunOptions(Options):
-    """All that decides a run, beside its models."""
+    """The options of `run`, grouped by step: loading, exporting, measuring and reporting."""
 
     loading: LoadOptions = LoadOptions()
     exporting: ExportOptions = ExportOptions()

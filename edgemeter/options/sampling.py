@@ -11,7 +11,7 @@ _MAX_ROUNDS_IN_A_BUDGET = 1000
 
 @dataclass(frozen=True)
 class Burst:
-    """Inferences back to back: for `seconds`, but within these counts."""
+    """The length of a series of back-to-back inferences: `seconds`, but within these counts."""
 
     min_runs: int
     max_runs: int
@@ -57,7 +57,7 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Timeouts:
-    """The host's patience with a device, in seconds."""
+    """How long the host waits for a device, in seconds."""
 
     request: float = 180.0  # unless a request names its own
     silence: float = 30.0  # without a heartbeat, after which the link counts as lost

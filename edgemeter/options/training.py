@@ -12,7 +12,7 @@ from edgemeter.options.parsing import count, lower, shape, share, share_or_path
 
 @dataclass(frozen=True)
 class FitOptions(Options):
-    """The length and pace of a training run."""
+    """The training loop's settings, such as epochs, batch size and learning rate."""
 
     PANEL = "Training"
 
@@ -26,7 +26,7 @@ class FitOptions(Options):
 
 @dataclass(frozen=True)
 class TrainOptions(Options):
-    """All that decides a training run, beside its model and data."""
+    """The options of `train`: everything that decides a run, other than its model and data."""
 
     PANEL = "Training"
 
@@ -50,6 +50,7 @@ class TrainOptions(Options):
 
     @property
     def distils(self) -> bool:
+        """Whether the model learns from a teacher's outputs, as it also does after pruning."""
         return bool(self.teacher or self.prune)
 
 
@@ -72,7 +73,7 @@ class LatencyOptions(Options):
 
 @dataclass(frozen=True)
 class SearchOptions(Options):
-    """All that decides a search, beside its space and data."""
+    """The options of `search`: everything that decides it, other than its space and data."""
 
     PANEL = "Search"
 

@@ -21,6 +21,8 @@ UNKNOWN_TARGET = "unknown"  # of a file that another tool wrote
 
 
 class ModelInfo(Record):
+    """A model's name, origin and size, and how to load and call it again."""
+
     name: str  # unique in a report; any text
     # Built-in architectures only. Reports compare families within a size.
     family: str | None = None
@@ -40,12 +42,15 @@ class ModelInfo(Record):
 
     @property
     def from_onnx(self) -> bool:
-        """Then its files are checked against that file, since there is no PyTorch model."""
+        """Whether the model's source is an ONNX file.
+
+        Then its files are checked against that file, since there is no PyTorch model.
+        """
         return (self.source or "").lower().endswith(".onnx")
 
 
 class TensorSpec(Record):
-    """An input or output as one file has it."""
+    """The name, shape, type and layout of one input or output of a model file."""
 
     name: str
     shape: tuple[int, ...]
@@ -63,7 +68,7 @@ class Part(Record):
 
 
 class QuantizationLoss(Record):
-    """A quantized file against the float model, on frames that calibration did not use."""
+    """What a quantized file loses against the float model, on frames not used to calibrate."""
 
     loss: float  # a fraction
     measure: str
@@ -73,6 +78,8 @@ class QuantizationLoss(Record):
 
 
 class ModelFile(Record):
+    """A manifest's entry for one exported file: one part, in one format and precision."""
+
     path: str  # relative to the bundle
     part: str
     format: Format
@@ -89,6 +96,8 @@ class ModelFile(Record):
 
 
 class Manifest(StoredRecord):
+    """A bundle's table of contents: its model, target, parts and files."""
+
     KIND: ClassVar[str] = "bundle manifest"
 
     model: ModelInfo
@@ -103,6 +112,8 @@ class Manifest(StoredRecord):
 
 @dataclass(frozen=True)
 class Sample:
+    """Example inputs and their reference outputs, stored as an .npz file."""
+
     inputs: list[np.ndarray]
     outputs: list[np.ndarray]
 
@@ -122,11 +133,14 @@ class Sample:
 
 @dataclass(frozen=True)
 class Bundle:
+    """A folder of exported files, with its manifest."""
+
     folder: Path
     manifest: Manifest
 
     @classmethod
     def open(cls, folder: Path) -> Self:
+        """Read a bundle's manifest, and check each file against its hash."""
         if not (folder / MANIFEST).is_file():
             found = f"it has no {MANIFEST}" if folder.exists() else "there is no such folder"
             raise EdgemeterError(
@@ -141,6 +155,7 @@ class Bundle:
         return cls(folder, manifest)
 
     def sample(self, part: str) -> Sample:
+        """The example inputs and reference outputs of the whole model or one block."""
         paths = {each.name: each.sample for each in self.manifest.parts}
         try:
             return Sample.load(self.folder / paths[part])

@@ -9,7 +9,10 @@ from edgemeter.schemas.task import TaskSpec
 
 
 class ArchitectureSpec(StoredRecord):
-    """What a file leaves out is as in the built-in architecture."""
+    """A built-in architecture's name and the changes to its config, as in a genome file.
+
+    What a file leaves out is as in the built-in architecture.
+    """
 
     KIND = "genome"
     ADVICE = 'Write it as {"architecture": "asb-vit", "genes": {"width": 216}}.'
@@ -22,6 +25,8 @@ class ArchitectureSpec(StoredRecord):
 
 
 class CheckpointMetadata(ArchitectureSpec):
+    """What a trained checkpoint stores beside its weights: its network, task and scores."""
+
     KIND = "checkpoint"
     ADVICE = StoredRecord.ADVICE
     model_config = ConfigDict(extra="ignore")

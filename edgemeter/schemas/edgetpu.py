@@ -29,6 +29,8 @@ class Finding(Record):
 
 
 class EdgeTpuMapping(Record):
+    """Which of a file's operators run on the Edge TPU, from the compiler or as an estimate."""
+
     compiler: str | None = None  # its version; None for an estimate
     operators: int
     mapped: int  # an estimate counts each operator alone, whatever comes before it
@@ -40,12 +42,15 @@ class EdgeTpuMapping(Record):
     failure: str | None = None  # why the compiler left this an estimate
 
     def having(self, verdict: Verdict) -> list[Finding]:
+        """The findings with this verdict."""
         return [each for each in self.findings if each.verdict == verdict]
 
     def summary(self) -> str:
+        """A few sentences on how many operators are mapped, and which is the first to block."""
         return self._compiled() if self.compiler else self._estimated()
 
     def details(self) -> list[str]:
+        """One sentence for each finding."""
         return [f"{each}: {each.verdict}; {each.reason}." for each in self.findings]
 
     def _estimated(self) -> str:
@@ -73,4 +78,5 @@ class EdgeTpuMapping(Record):
 
 
 def kibibytes(size: int) -> str:
+    """A size in bytes as text in whole KiB, without the unit."""
     return f"{size / 1024:,.0f}"

@@ -1,10 +1,10 @@
-"""The fixed sets of words that stored files use."""
+"""The enumerations that stored files use: precision, format and timing method."""
 
 from enum import StrEnum
 
 
 class Precision(StrEnum):
-    """The numbers that a file computes with."""
+    """The number type that a file computes with."""
 
     FP32 = "fp32"
     FP16 = "fp16"

@@ -11,12 +11,14 @@ from edgemeter.files import write_whole
 
 
 class Record(BaseModel):
+    """The base of every pydantic model that is stored as JSON."""
+
     # A broken model's error is NaN or infinite, and must survive the trip through JSON.
     model_config = ConfigDict(ser_json_inf_nan="strings")
 
 
 class StoredRecord(Record):
-    """A record that is a file of its own."""
+    """A record that is saved as a JSON file of its own, with a format version."""
 
     KIND: ClassVar[str]
     ADVICE: ClassVar[str] = "Write it again with edgemeter."
@@ -33,7 +35,10 @@ class StoredRecord(Record):
 
     @classmethod
     def parse(cls, text: str | bytes, path: Path) -> Self:
-        """`path` is where the text was found."""
+        """The record in a JSON text. Refuses a damaged one, and one of a newer format.
+
+        `path` is where the text was found, for error messages.
+        """
         try:
             fields = json.loads(text)
         except ValueError as error:

@@ -40,7 +40,10 @@ class DeviceFacts(Record):
 
 
 class BoardState(Record):
-    """Read just after one turn. None is what the board does not tell."""
+    """A board's clocks, temperature and power, read just after one turn of timing.
+
+    A field is None where the board does not report it.
+    """
 
     cpu_mhz: float | None = None
     cpu_max_mhz: float | None = None
@@ -54,6 +57,8 @@ class BoardState(Record):
 
 
 class Conditions(Record):
+    """What is recorded beside a timing: load time, memory, the board's state and energy."""
+
     load_ms: float | None = None
     peak_mb: float | None = None  # resident memory added by loading and the first inference
     cooling_seconds: float = 0
@@ -63,6 +68,8 @@ class Conditions(Record):
 
 
 class Timing(Record):
+    """The raw latency samples of the whole model or one block, and how they were taken."""
+
     part: str  # "total", "T1", "T2", ...
     module: str = ""
     method: Method
@@ -78,6 +85,8 @@ class Timing(Record):
 
 
 class Accuracy(Record):
+    """A model's scores on a data set, from predictions made on the device."""
+
     data: str  # the data set's name
     frames: int
     metrics: dict[str, float]  # keyed by the CSV report's column names

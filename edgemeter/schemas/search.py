@@ -1,4 +1,4 @@
-"""All that a search has scored and timed. Given these, repeating the search costs nothing."""
+"""A search's cache of scores and times, with which repeating the search costs nothing."""
 
 from pathlib import Path
 from typing import Any, Self
@@ -11,12 +11,16 @@ LEDGER = "search.json"
 
 
 class Latency(Record):
+    """A candidate's median time and its 95% interval."""
+
     median_ms: float
     low_ms: float  # of the 95% interval
     high_ms: float
 
 
 class Ledger(StoredRecord):
+    """The scores and times of every candidate that a search has evaluated."""
+
     KIND = "search"
 
     settings: dict[str, Any]  # all that the scores depend on
@@ -26,6 +30,7 @@ class Ledger(StoredRecord):
 
     @classmethod
     def open(cls, folder: Path, settings: dict[str, Any], fresh: bool) -> Self:
+        """The folder's ledger with what still holds under `settings`, or else an empty one."""
         if fresh or not (folder / LEDGER).exists():
             return cls(settings=settings)
         earlier = cls.load(folder / LEDGER)

@@ -11,6 +11,8 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 class TaskSpec(Record):
+    """A model's task, with the preprocessing of its input and the meaning of its output."""
+
     name: str
     # Applied to RGB in 0..1, after resizing to the model's input.
     mean: tuple[float, float, float] = IMAGENET_MEAN
@@ -22,6 +24,7 @@ class TaskSpec(Record):
     classes: list[str] | None = None  # the class folder of each output
 
     def describe(self) -> str:
+        """The task and its preprocessing in words, for notes and reports."""
         mean, std = (", ".join(f"{value:g}" for value in each) for each in (self.mean, self.std))
         unit = f" in {self.output_unit}" if self.output_unit else ""
         text = f"{self.name}{unit}, from RGB in 0..1 normalised by mean {mean} and std {std}"

@@ -8,6 +8,8 @@ from edgemeter.schemas.record import Record, StoredRecord
 
 
 class Epoch(Record):
+    """The loss, duration and validation scores of one finished epoch."""
+
     loss: float
     learning_rate: float  # at its last step
     seconds: float
@@ -15,7 +17,7 @@ class Epoch(Record):
 
 
 class TrainingState(StoredRecord):
-    """How far a run has come."""
+    """A training run's settings, its finished epochs, and its progress in the current one."""
 
     KIND = "training state"
 

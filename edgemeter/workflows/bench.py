@@ -46,15 +46,17 @@ def bench(
     modules: Mapping[str, Any] | None = None,
     progress: Progress = SILENT,
 ) -> list[Result]:
-    """Write one file to the folder `results` for each model, device, runtime and precision.
+    """Time bundles on each device, score them if there is `data`, and return the results.
+
+    The folder `results` gets one file for each model, device, runtime and precision.
 
     `bundles` may include .onnx and .tflite files, whose dynamic inputs `input_shapes` fixes.
     `runtimes` defaults to those that a bundle has files for and the device has, and "torch" on the
     local machine for the models in `modules`, by name. When "torch" is named, the other modules are
     loaded from their bundles' sources.
 
-    What the folder already holds is not measured again, unless `fresh`. If a measurement fails,
-    the others are finished and stored before the error is raised.
+    What the folder already holds is not measured again, unless `fresh`. If a measurement fails, the
+    others are finished and stored before the error is raised.
     """
     return measure(bundles, Path(results), options, progress, modules, external.input_shapes)
 
@@ -68,7 +70,10 @@ def measure(
     input_shapes: Sequence[tuple[int, ...]] = (),
     devices: Sequence[Device] = (),
 ) -> list[Result]:
-    """As `bench`, with its options built. `devices` may be connected already."""
+    """Measure bundles and store the results, as `bench` does, from a built group of options.
+
+    `devices` may give devices that are connected already.
+    """
     specs, modules = resolve_devices(options.devices, options.access), modules or {}
     required_runtimes(specs, options.runtimes)
     with TemporaryDirectory(prefix="edgemeter-") as scratch:

@@ -19,7 +19,7 @@ from edgemeter.schemas.enums import Format, Precision
 def choose_files(target: Target, options: ExportOptions) -> tuple[list[Format], list[Precision]]:
     """The formats and precisions to write. Refuses options that contradict each other."""
     asked = options.formats or target.usual_formats
-    formats = list(map(Format, _among("format", asked, target.formats, target)))
+    formats = list(map(Format, _require_offered("format", asked, target.formats, target)))
     precisions = _choose_precisions(target, options.precisions, formats)
     _check_calibration(target, formats, precisions, options.int8.calibration)
     # A compiled format is made afterwards, from the files that its backend's limits are for.
@@ -60,9 +60,10 @@ def options_for(
     return replace(options, target=target.name, formats=formats, precisions=precisions, int8=int8)
 
 
-def _among(
+def _require_offered(
     kind: str, asked: Sequence[str], offered: Sequence[str], target: Target
 ) -> Sequence[str]:
+    """Return `asked`, or raise if it is empty or holds a value that the target does not offer."""
     for each in asked or ["(none)"]:
         if each not in offered:
             advice = (
@@ -84,7 +85,7 @@ def _choose_precisions(
 
     if asked is None:
         return list(filter(is_read, target.usual_precisions))
-    chosen = list(map(Precision, _among("precision", asked, target.precisions, target)))
+    chosen = list(map(Precision, _require_offered("precision", asked, target.precisions, target)))
     for each in itertools.filterfalse(is_read, chosen):
         reader = readers(each)[0]
         raise UsageError(

@@ -52,7 +52,7 @@ def export_model(
 
 
 def load(model: Model | LoadedModel, options: LoadOptions, progress: Progress) -> LoadedModel:
-    """A model from whatever the user gave for one."""
+    """A LoadedModel from a built-in name, a path or a PyTorch module."""
     if isinstance(model, nn.Module):
         return LoadedModel(ModelInfo(name=type(model).__name__), model)
     return (
@@ -70,13 +70,14 @@ def check_options(options: ExportOptions) -> None:
 
 
 class Exporter:
-    """Writes bundles of one model. Those that feed it the same inputs share one trace."""
+    """Writes bundles of one model. Exports with the same inputs share one trace."""
 
     def __init__(self, model: LoadedModel, progress: Progress = SILENT) -> None:
         self._model, self._progress = model, progress
         self._traces: dict[str, tuple[Captured, ModelInfo]] = {}
 
     def export(self, folder: Path, options: ExportOptions) -> Bundle:
+        """Write a verified bundle into `folder`, for the target in `options`."""
         target, progress = target_named(options.target or HOST.name), self._progress
         formats, precisions = choose_files(target, options)
         check_destination(folder)
@@ -158,7 +159,7 @@ def _capture(
     shapes: Sequence[tuple[int, ...]],
     realistic: Callable[[list[np.ndarray]], list[np.ndarray]],
 ) -> tuple[Captured, ModelInfo]:
-    """The graph, and `info` with what the capture has shown."""
+    """Capture the model's graph. Returns it, and `info` with the parameter count and call."""
     if model.module is None:
         file = OnnxSource(Path(str(info.source)))
         examples = examples or Examples.seeded(file.input_shapes(shapes), file.input_types())
@@ -186,7 +187,10 @@ def _capture(
 def _with_real_inputs(
     calibration: Path | None, task: TaskSpec | None, examples: list[np.ndarray]
 ) -> list[np.ndarray]:
-    """A quantized file's error on noise says nothing, so the bundle's sample is a real frame."""
+    """The first calibration frame in place of `examples`, if there is calibration data.
+
+    A quantized file's error on noise says nothing, so the bundle's sample is a real frame.
+    """
     return open_calibration(calibration, task, examples)[0]() if calibration else examples
 
 

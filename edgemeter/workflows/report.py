@@ -1,4 +1,4 @@
-"""From stored results to a report, in the format that the output's name asks for."""
+"""`report`: turns stored results into a report, in the format of the output's extension."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -38,7 +38,10 @@ def report(
 def write_reports(
     results: Sequence[Result], outputs: Sequence[Path], baseline: str | None = None
 ) -> list[str]:
-    """Each output's text. A Markdown file's pictures go beside it, and start with its name."""
+    """Write a report to each output, in the format of its extension, and return their texts.
+
+    A Markdown file's pictures go beside it, and start with its name.
+    """
     for output in outputs:
         if output.suffix.lower() not in FORMATS:
             raise UsageError(

@@ -60,6 +60,7 @@ def export_inputs(model: LoadedModel, options: ExportOptions) -> str | None:
 
 
 def is_current(bundle: Path, inputs: str | None) -> bool:
+    """Whether a bundle is intact, and was exported from inputs with this fingerprint."""
     with suppress(OSError, EdgemeterError):
         samples = [bundle / part.sample for part in Bundle.open(bundle).manifest.parts]
         stamped = (bundle / STAMP).read_text() == _stamp(bundle, inputs)
@@ -79,7 +80,7 @@ def _onnx_files(model: LoadedModel) -> list[Path]:
 
 
 def _module(module: nn.Module) -> list[object]:
-    """Its weights, its layers' settings, and the files that define its classes."""
+    """What identifies a module: its weights, its layers' settings and its classes' files."""
     tensors = [*module.named_parameters(), *module.named_buffers()]
     weights = [
         fingerprint(name, x.shape, x.detach().cpu().reshape(-1).view(torch.uint8).numpy())

@@ -41,12 +41,14 @@ def run(
     options: RunOptions,
     progress: Progress = SILENT,
 ) -> str:
-    """Write bundles/, results/, report.md, .html and .csv in `output`; return the Markdown.
+    """Export models, measure them on each device, and return the report as Markdown.
 
-    Each device gets the target that suits its runtimes, unless `target` names one for all.
-    The options of `export_model` apply to every model. Bundles and results that `output` already
-    holds are kept, unless `fresh`. If a measurement fails, the report is written before the error
-    is raised.
+    `output` gets bundles/, results/, report.md, report.html and report.csv.
+
+    Each device gets the target that suits its runtimes, unless `target` names one for all. The
+    options of `export_model` apply to every model. Bundles and results that `output` already holds
+    are kept, unless `fresh`. If a measurement fails, the report is written before the error is
+    raised.
     """
     given = [models] if isinstance(models, Model) else models
     return render_markdown(run_models(given, Path(output), options, progress))
@@ -55,7 +57,10 @@ def run(
 def run_models(
     models: Sequence[Model], output: Path, options: RunOptions, progress: Progress
 ) -> Document:
-    """As `run`, with its options built. Whatever can be refused is, before a file is written."""
+    """Export, measure and report as `run` does, from built options, and return the report.
+
+    The models, data and devices are checked before any file is written.
+    """
     exporting, measuring, baseline = (
         options.exporting,
         options.measuring,
@@ -145,7 +150,10 @@ def _load_all(
 
 
 def distinct_names(models: Sequence[ModelInfo]) -> list[str]:
-    """Training runs tend to share a file name, so a/best.pt and b/best.pt keep their folders."""
+    """A unique name for each model, made with its folder or a number where names repeat.
+
+    Training runs tend to share a file name, so a/best.pt and b/best.pt keep their folders.
+    """
     uses = Counter(model.name for model in models)
     names = []
     for model in models:
@@ -155,7 +163,7 @@ def distinct_names(models: Sequence[ModelInfo]) -> list[str]:
 
 
 def _numbered(names: Sequence[str]) -> list[str]:
-    """Repeats become name-2, name-3 and so on."""
+    """The names made unique: repeats become name-2, name-3 and so on."""
     given: list[str] = []
     for name in names:
         spares = (f"{name}-{number}" for number in itertools.count(2))

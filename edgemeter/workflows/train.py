@@ -1,4 +1,4 @@
-"""`train`, of the public API."""
+"""`train`: trains, distils or prunes a model."""
 
 from pathlib import Path
 
@@ -20,7 +20,10 @@ def train(
     options: TrainOptions,
     progress: Progress = SILENT,
 ) -> Path:
-    """Train in the folder `output`, or go on with the run there. Returns the best checkpoint."""
+    """Train a model in the folder `output`, and return the path of the best checkpoint.
+
+    A run that is already there is resumed.
+    """
     with distributed_context() as context:
         progress = progress if context.leads else SILENT
         student = Student.of(load_model(model, arch=options.arch, progress=progress), options)

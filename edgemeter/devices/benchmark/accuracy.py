@@ -46,7 +46,10 @@ def open_datasets(
 
 
 def check_scorable(bundle: Bundle, datasets: Mapping[str, Dataset]) -> None:
-    """Refuse before the timing what scoring would refuse after it, such as unknown classes."""
+    """Raise if a bundle's model cannot be scored on its data, as with unknown classes.
+
+    Scoring would raise the same error, but only after the timing.
+    """
     task = bundle.manifest.task
     if task and bundle.manifest.model.trained and task.name in datasets:
         scorer_for(task).add(bundle.sample(WHOLE_MODEL).outputs[0], datasets[task.name][0].truth)
@@ -54,6 +57,8 @@ def check_scorable(bundle: Bundle, datasets: Mapping[str, Dataset]) -> None:
 
 @dataclass
 class _Batch:
+    """A batch of inputs, sent to an agent once for all the models that take it."""
+
     inputs: list[np.ndarray]
     held_by: Agent | None = None
 
@@ -67,12 +72,12 @@ class _Batch:
 def score(
     session: Session, models: Mapping[Measurement, TaskSpec], dataset: Dataset
 ) -> dict[Measurement, Accuracy]:
-    """The accuracy of each whole model that did not fail on the way."""
+    """Score whole models on a data set, and return the accuracy of each that did not fail."""
     scorers = {each: scorer_for(spec) for each, spec in models.items()}
     previews: dict[Measurement, list[Preview]] = defaultdict(list)
     by_input = defaultdict(list)
     for each, spec in models.items():
-        by_input[_feeding(each.runnable, spec)].append(each)
+        by_input[_input_key(each.runnable, spec)].append(each)
     count, previewed = len(dataset), previewed_frames(len(dataset))
     for start in range(0, count, BATCH_FRAMES):
         if all(each.failure for each in models):
@@ -103,7 +108,7 @@ def score(
     }
 
 
-def _feeding(runnable: Runnable, spec: TaskSpec) -> Hashable:
+def _input_key(runnable: Runnable, spec: TaskSpec) -> Hashable:
     """A key that is equal for models that take the same arrays."""
     preprocessing = spec.model_dump_json(exclude={"output_unit", "classes"})
     channels_last = any(each.layout == "nhwc" for each in runnable.inputs)

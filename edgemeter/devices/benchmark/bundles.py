@@ -1,4 +1,4 @@
-"""Opens what is to be measured. A file that another tool wrote becomes a bundle too."""
+"""Opens the bundles to be measured. A file that another tool wrote becomes a bundle too."""
 
 import math
 from collections import Counter
@@ -33,10 +33,13 @@ Shape = tuple[int, ...]
 def bundle_of(
     path: Path, name: str, input_shapes: Sequence[Shape], scratch: Path, progress: Progress
 ) -> Bundle:
+    """A temporary bundle for an .onnx or .tflite file from another tool, with random inputs."""
     external = open_external(path)
     shapes = _shapes(external, input_shapes, progress)
     random = np.random.default_rng(0)
-    inputs = [_seeded(path, *each, random) for each in zip(external.inputs, shapes, strict=True)]
+    inputs = [
+        _random_input(path, *each, random) for each in zip(external.inputs, shapes, strict=True)
+    ]
     folder = Path(mkdtemp(dir=scratch))
     Sample(inputs, []).save(folder / "sample.npz")
     whole = external.standalone(folder)
@@ -86,7 +89,9 @@ def _fits(shape: Shape, wanted: Input) -> bool:
     return len(shape) == len(wanted.shape) and all(own in (None, length) for own, length in pairs)
 
 
-def _seeded(path: Path, wanted: Input, shape: Shape, random: np.random.Generator) -> np.ndarray:
+def _random_input(
+    path: Path, wanted: Input, shape: Shape, random: np.random.Generator
+) -> np.ndarray:
     if math.prod(shape) > MAX_INPUT_VALUES:
         raise EdgemeterError(
             f"The input {wanted.name} of {path} would hold {math.prod(shape):,} values, and the "
@@ -106,7 +111,10 @@ def _seeded(path: Path, wanted: Input, shape: Shape, random: np.random.Generator
 def open_bundles(
     paths: Sequence[Path], input_shapes: Sequence[Shape], scratch: Path, progress: Progress
 ) -> list[list[Bundle]]:
-    """The bundles of each model, which differ in their targets. A lone file is a model."""
+    """Open the bundles and group them by model, with one for each target.
+
+    An .onnx or .tflite file counts as a model of its own.
+    """
     if not paths:
         raise UsageError("There is nothing to measure. Give a bundle from `edgemeter export`.")
     paths = list(dict.fromkeys(map(Path, paths)))

@@ -14,15 +14,16 @@ Step = tuple[str, int, int]
 def run_concurrently(
     works: Sequence[Callable[[Event, Progress], Outcome]], progress: Progress
 ) -> list[Outcome]:
-    """Ctrl-C sets the event, and is raised once every work has cleaned up.
+    """Call each function in a thread of its own, and return their results in order.
 
-    One work's error is raised only after the others have finished.
+    Each gets a stop event and a Progress. Ctrl-C sets the event, and is raised once every function
+    has cleaned up. One function's error is raised only after the others have finished.
     """
     stop, lock = Event(), Lock()
     steps: dict[Progress, Step] = {}
 
     def follow(work: Callable[[Event, Progress], Outcome]) -> Outcome:
-        share = _Share(progress, steps, lock)
+        share = _ThreadProgress(progress, steps, lock)
         try:
             return work(stop, share)
         finally:
@@ -38,7 +39,9 @@ def run_concurrently(
     return [future.result() for future in futures]
 
 
-class _Share(Progress):
+class _ThreadProgress(Progress):
+    """One thread's progress, merged with that of the others into a single line."""
+
     def __init__(self, whole: Progress, steps: dict[Progress, Step], lock: Lock) -> None:
         self._whole, self._steps, self._lock = whole, steps, lock
 

@@ -23,7 +23,10 @@ from edgemeter.schemas.bundle import WHOLE_MODEL
 
 
 class DeviceRun:
-    """The jobs of one device. Making it does the host's part, so faults show before any timing."""
+    """Runs the jobs of one device: loads, times and scores their models.
+
+    The constructor does the host's part, so that faults show before any timing.
+    """
 
     def __init__(self, device: Device, jobs: Sequence[Job], benchmark: Benchmark) -> None:
         self.spec, self._benchmark, self._options = device.spec, benchmark, benchmark.options
@@ -39,7 +42,10 @@ class DeviceRun:
         self.kept = sum(not (each.needs_timing or each.to_score) for each in self._pending)
 
     def try_clocks(self, progress: Progress) -> None:
-        """Ask for sudo's password now, while devices still come one at a time."""
+        """Lock and release the clocks once, if --lock-clocks was given.
+
+        This asks for sudo's password now, while devices still come one at a time.
+        """
         if self._options.lock_clocks and (self._parts or self._empty):
             with self._session(Event(), progress) as session:
                 try:
@@ -50,7 +56,7 @@ class DeviceRun:
                     pass
 
     def measure(self, stop: Event, progress: Progress) -> None:
-        """Complete `results`, storing each as soon as it has grown."""
+        """Load, time and score the models, saving each of `results` whenever it changes."""
         with self._session(stop, progress) as session:
             self._load(session)
             self._time(session)

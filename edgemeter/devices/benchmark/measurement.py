@@ -31,7 +31,10 @@ class Measurement:
     _loaded: tuple[Agent, Loaded] | None = None
 
     def loaded_in(self, agent: Agent) -> Loaded:
-        """Load it unless this agent has it, and run it on its sample, which stays for timing."""
+        """The model as loaded in this agent, loading it first if need be.
+
+        A newly loaded model is run on its sample, whose inputs stay in place for timing.
+        """
         if self._loaded and self._loaded[0] is agent:
             return self._loaded[1]
         runnable, model = self.runnable, self.backend.load(agent, self.runnable)
@@ -45,7 +48,10 @@ class Measurement:
         return model
 
     def parity_warning(self) -> str | None:
-        """Completes "... is off from PyTorch by", if its error on the device is suspect."""
+        """The end of a warning, if the model's error on the device is suspect.
+
+        It completes "... is off from PyTorch by".
+        """
         error, file = self.parity or 0, self.runnable.file
         if file and file.precision.is_quantized:
             return self.backend.parity_warning(file, error)

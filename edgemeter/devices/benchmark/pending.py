@@ -21,7 +21,7 @@ from edgemeter.tasks.dataset import Dataset
 
 @dataclass(frozen=True)
 class Benchmark:
-    """What the devices of one benchmark share."""
+    """The options, folders, modules and data that all devices of one benchmark share."""
 
     options: BenchOptions
     results: Path
@@ -73,6 +73,7 @@ class PendingResult:
         self._save()
 
     def keep_accuracy(self, accuracy: Accuracy | None) -> None:
+        """Store the model's accuracy, or the cause of its failure."""
         if accuracy:
             accuracy.fingerprint = self._benchmark.data_fingerprint
             self.result.accuracy = accuracy

@@ -27,7 +27,10 @@ class Job:
 def plan_jobs(
     models: list[list[Bundle]], device: Device, in_torch: Collection[str], progress: Progress
 ) -> list[Job]:
-    """The jobs for each model's bundles. Those named `in_torch` also run as PyTorch modules."""
+    """The jobs that a device runs: one for each model, runtime and precision.
+
+    Models named in `in_torch` also run as PyTorch modules.
+    """
     jobs, facts, named = [], device.facts, bool(device.required)
     for bundles in models:
         manifest = bundles[0].manifest

@@ -18,22 +18,33 @@ SETTLED = 0.05  # between the last two thirds of a warm-up
 
 
 def has_settled(samples: Sequence[float]) -> bool:
+    """Whether a warm-up is over: the medians of its last two thirds are within SETTLED."""
     third = max(len(samples) // 3, 1)
     before, last = median(samples[-2 * third : -third] or samples), median(samples[-third:])
     return abs(last - before) <= SETTLED * last
 
 
 class Rounds:
-    """Samples outlast the agent that took them, so any round may run in a fresh process."""
+    """Times models on one device in interleaved rounds, with warm-ups and pauses to cool.
+
+    Samples outlast the agent that took them, so any round may run in a fresh process.
+    """
 
     def __init__(self, session: Session, sampling: Sampling, one_process: bool = False) -> None:
-        """With `one_process` the board's lock, which ends with a process, is never let go."""
+        """Set up the timing. With `one_process`, the agent is not restarted between rounds.
+
+        The board's lock, which ends with a process, is then never let go.
+        """
         self._session, self._sampling, self._one_process = session, sampling, one_process
         self._cooling_left = sampling.cooling_seconds
         self._hot = True  # unknown, so the first turn looks
 
     def time(self, measurements: Sequence[Measurement], watched: Sequence[Measurement]) -> None:
-        """Fill in each one's samples, or its failure. Extra rounds serve the `watched` ones."""
+        """Time the measurements, and fill in each one's samples or its failure.
+
+        Extra rounds follow until the intervals of the `watched` ones are tight, or a limit is
+        reached.
+        """
         session, sampling, count = self._session, self._sampling, len(measurements)
         run, end, rounds = uuid4().hex, monotonic() + sampling.budget_seconds, sampling.rounds
         for number in range(max(rounds, sampling.max_rounds)):
@@ -50,7 +61,7 @@ class Rounds:
                 session.attempt(each, partial(self._turn, each))
 
     def meter(self, measurements: Sequence[Measurement]) -> None:
-        """Fill in the power of those that were timed on a board with readable rails."""
+        """Measure the power and energy of each timed model, if the board has readable rails."""
         session = self._session
         for index, each in enumerate(measurements):
             if any(state.watts is not None for state in each.conditions.states):

@@ -1,4 +1,4 @@
-"""One device's agent for a whole benchmark: it holds the board, and is replaced when it dies."""
+"""Keeps an agent running on one device for a whole benchmark, and replaces it when it dies."""
 
 import getpass
 import socket
@@ -21,11 +21,14 @@ Outcome = TypeVar("Outcome")
 
 
 class DeviceLost(Exception):
-    """No agent can be had, so whatever is still to do on the device fails."""
+    """No agent can be started or get the lock, so all remaining work on the device fails."""
 
 
 class Session:
-    """Hands out an agent that holds the board's lock. A fault costs only what was running."""
+    """Provides an agent that holds the board's lock, and restarts it after a fault.
+
+    A fault costs only what was running.
+    """
 
     def __init__(
         self, spec: DeviceSpec, runtimes: Sequence[str], stop: Event, progress: Progress
@@ -40,7 +43,10 @@ class Session:
     def attempt(
         self, measurement: Measurement, action: Callable[[Agent, Loaded], Outcome]
     ) -> Outcome | None:
-        """Act on a measurement's model, loading it if need be. None once it has failed."""
+        """Call `action` on a measurement's model, loading it if need be, and return the result.
+
+        A fault is recorded as the measurement's failure. From then on, this returns None.
+        """
         if self._lost and not measurement.failure:
             measurement.failure = str(self._lost)
         if measurement.failure:
@@ -67,6 +73,7 @@ class Session:
         self._stack.close()
 
     def pause(self, seconds: float) -> None:
+        """Sleep for `seconds`, or raise Stopped as soon as the benchmark is interrupted."""
         if self._stop.wait(seconds):
             raise Stopped
 

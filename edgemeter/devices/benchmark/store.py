@@ -1,4 +1,4 @@
-"""A results folder, and what in it need not be measured again."""
+"""Names and finds the files in a results folder, and saves engines."""
 
 import hashlib
 import json
@@ -14,14 +14,17 @@ from edgemeter.schemas.results import Result
 
 
 def file_name(result: Result) -> str:
-    """Readable and safe on any file system. The hash tells apart names that clean up alike."""
+    """The name of a result's file, which is readable and safe on any file system.
+
+    The hash tells apart names that clean up alike.
+    """
     key = [result.model.name, result.device.name, result.runtime, result.precision]
     words = [re.sub(r"[^a-z0-9]+", "-", each.lower())[:40].strip("-") or "x" for each in key]
     return ".".join([*words, hashlib.sha256(json.dumps(key).encode()).hexdigest()[:10], "json"])
 
 
 def stored_like(result: Result, folder: Path) -> Result | None:
-    """An earlier result for the same files on the same device."""
+    """The folder's earlier result for the same files on the same device, or None."""
     with suppress(OSError, EdgemeterError):  # absent or damaged, and so to be measured
         earlier = Result.load(folder / file_name(result))
         if earlier.fingerprint == result.fingerprint:
@@ -30,6 +33,7 @@ def stored_like(result: Result, folder: Path) -> Result | None:
 
 
 def make_folder(results: Path) -> None:
+    """Create the results folder, and check that it is writable."""
     try:
         results.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=results).close()
@@ -54,5 +58,5 @@ def save_engine(content: bytes, result: Result, folder: Path) -> Path:
 
 
 def _safe(name: str) -> str:
-    """One file name, and a different one for every name."""
+    """A name escaped for use as one file name. Different names stay different."""
     return re.sub(r"^\.", "%2E", quote(name, safe="@"))

@@ -1,4 +1,4 @@
-"""Arrays between PyTorch's form, which samples and tasks use, and the form that a file has."""
+"""Converts arrays between PyTorch's layout, which samples and tasks use, and a model file's."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,10 @@ from edgemeter.schemas.bundle import TensorSpec
 
 
 def for_file(arrays: Sequence[np.ndarray], specs: Sequence[TensorSpec]) -> list[np.ndarray]:
-    """Without `specs`, as for eager torch, nothing changes. The runtime quantizes floats."""
+    """Inputs in PyTorch's layout, converted to the layout and integer types of a file.
+
+    Without `specs`, as for eager torch, nothing changes. The runtime quantizes floats.
+    """
     converted = list(arrays)
     for index, (array, spec) in enumerate(zip(arrays, specs, strict=False)):
         if spec.layout == "nhwc":
@@ -19,6 +22,7 @@ def for_file(arrays: Sequence[np.ndarray], specs: Sequence[TensorSpec]) -> list[
 
 
 def from_file(arrays: Sequence[np.ndarray], specs: Sequence[TensorSpec]) -> list[np.ndarray]:
+    """A file's outputs, converted to PyTorch's layout."""
     converted = list(arrays)
     for index, (array, spec) in enumerate(zip(arrays, specs, strict=False)):
         if spec.layout == "nhwc":

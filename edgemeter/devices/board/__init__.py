@@ -1,1 +1,1 @@
-"""What a device is and has, and the little that edgemeter sets up there."""
+"""Connects to a device, finds out what it has, and sets up its wheels and clocks."""

@@ -1,4 +1,4 @@
-"""--lock-clocks: the one place where edgemeter changes a board's settings."""
+"""Locks a board's clocks for --lock-clocks: the one place that changes a board's settings."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -76,7 +76,9 @@ def locked_clocks(spec: DeviceSpec) -> Iterator[None]:
         process = _lock(spec, stack)
         finished = Event()
         heart = Thread(
-            target=_beat, args=(process, finished, spec.timeouts.clocks_heartbeat), daemon=True
+            target=_send_heartbeats,
+            args=(process, finished, spec.timeouts.clocks_heartbeat),
+            daemon=True,
         )
         heart.start()
         try:
@@ -116,7 +118,7 @@ def _lock(spec: DeviceSpec, stack: ExitStack) -> Process:
     return process
 
 
-def _beat(process: Process, finished: Event, seconds: float) -> None:
+def _send_heartbeats(process: Process, finished: Event, seconds: float) -> None:
     while not finished.wait(seconds):
         _tell(process, "alive")
 

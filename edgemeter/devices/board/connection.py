@@ -1,4 +1,4 @@
-"""From the user's options to devices that are ready to measure on."""
+"""Connects to the devices that the user named, and checks that they have their runtimes."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -62,9 +62,10 @@ def connect(
     wheels: Path | None = None,
     progress: Progress = SILENT,
 ) -> list[Device]:
-    """Check every device, one at a time, since logging in may ask the user questions.
+    """Connect to each device, check its runtimes, and return it with its facts.
 
-    The `wheels` go to each board or, when there is no board, to the local Python.
+    Devices go one at a time, since logging in may ask the user questions. The `wheels` go to each
+    board or, when there is no board, to the local Python.
     """
     required, files = required_runtimes(specs, runtimes), find_wheels(wheels) if wheels else []
     boards, devices = [each for each in specs if not each.is_local] or specs, []

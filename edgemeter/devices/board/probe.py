@@ -9,7 +9,10 @@ from edgemeter.schemas.results import DeviceFacts
 
 
 def read_facts(agent: Agent, required: Sequence[str] = ()) -> DeviceFacts:
-    """Fails if a `required` runtime is missing. Some are slow to load, so no spare is tried."""
+    """A device's facts and runtimes. Raises if it lacks a `required` runtime, or has none.
+
+    Some runtimes are slow to import, so once one for exported files is required, no other is tried.
+    """
     names = list(required) if set(required) & set(FILE_BACKENDS) else [*FILE_BACKENDS, *required]
     facts = agent.probe({name: BACKENDS[name].runner for name in names})
     for runtime in required:

@@ -1,4 +1,4 @@
-"""What a device says to a plain shell, which works whatever its Python is like."""
+"""Collects a device's facts with a shell script, which works even without a usable Python."""
 
 from edgemeter.backends.registry import BACKENDS
 from edgemeter.devices.link.inventory import DeviceSpec
@@ -37,7 +37,7 @@ echo {MARK}end
 
 
 def shell_facts(spec: DeviceSpec) -> dict[str, str]:
-    """By the script's keys. What the device does not say is left out."""
+    """Run the script on a device, and return its answers by key, without the empty ones."""
     facts = {}
     with shell_process(spec, SCRIPT, spec.interpreter) as process:
         while (line := next_marked_line(process, ANSWER_SECONDS)) != "end":

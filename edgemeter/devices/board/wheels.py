@@ -1,4 +1,4 @@
-"""`--runtime-wheels`: a runtime for a board that has none, kept in the agent's cache alone."""
+"""Unpacks `--runtime-wheels` for a board that lacks a runtime, in the agent's cache only."""
 
 import zipfile
 from collections import Counter
@@ -16,6 +16,7 @@ WHEELS_ADVICE = "`edgemeter doctor DEVICE` prints the command that downloads the
 
 
 def find_wheels(folder: Path) -> list[Path]:
+    """The wheels in a folder. Raises if there is none, or if one is misnamed or damaged."""
     wheels = sorted(Path(folder).glob("*.whl"))
     if not wheels:
         raise UsageError(f"There is no .whl file in {folder} (--runtime-wheels). {WHEELS_ADVICE}")
@@ -32,7 +33,10 @@ def find_wheels(folder: Path) -> list[Path]:
 def python_with_wheels(
     agent: Agent, command: str | None, wheels: list[Path], progress: Progress
 ) -> str | None:
-    """The path on the device of the Python `command` with the wheels. None if they do not fit."""
+    """Send the wheels that fit a device, and return the path there of a Python that has them.
+
+    That Python is a launcher of `command`. None if no runtime's wheel fits the device.
+    """
     facts = agent.probe({})
     python, machine = facts.python, facts.machine
     fitting = [each for each in wheels if fits(each.name, python, machine)]
@@ -55,7 +59,10 @@ def python_with_wheels(
 
 
 def fits(wheel: str, python: str, machine: str) -> bool:
-    """By interpreter and machine. A glibc that is too old shows when the runtime is imported."""
+    """Whether a wheel's tags match a Python version and a machine type.
+
+    A glibc that is too old shows only when the runtime is imported.
+    """
     version = tuple(map(int, python.split(".")[:2]))
     interpreter = "cp{}{}".format(*version)
     tags: frozenset[Tag] = parse_wheel_filename(wheel)[3]

@@ -26,7 +26,7 @@ CHUNK_BYTES = 4 << 20
 
 @dataclass(frozen=True)
 class Loaded:
-    """A model that is open in the agent."""
+    """A handle to a model that is open in the agent."""
 
     handle: int
     label: str  # for messages
@@ -34,7 +34,7 @@ class Loaded:
 
 @dataclass(frozen=True)
 class Turn:
-    """One burst of timed inferences."""
+    """The times of one burst of inferences, and the board's state after it."""
 
     ms: list[float]
     blocks_ms: dict[str, list[float]]  # where the runtime can see inside the model
@@ -52,6 +52,7 @@ class Agent(Channel):
         return DeviceFacts(name=self.device, runtimes=labels, **reply.pop("system"), **reply)
 
     def state(self) -> BoardState:
+        """The board's clocks, temperature and power now."""
         return BoardState(**self.request("state", "read its state").fields)
 
     def claim(self, user: str, predecessor: int | None) -> str | None:
@@ -82,7 +83,10 @@ class Agent(Channel):
         return bytes(content)
 
     def wheels(self, python: str | None, digests: list[str], paths: list[str]) -> str | None:
-        """A launcher of `python` with these wheels, if they are unpacked or `paths` has them."""
+        """The path on the device of a launcher that runs `python` with these wheels.
+
+        None unless they are unpacked already, or `paths` has them.
+        """
         reply = self.request(
             "wheels", "unpack the wheels", digests=digests, paths=paths, python=python
         )
@@ -96,19 +100,24 @@ class Agent(Channel):
         return reply.fields["path"]
 
     def load(self, runner: str, path: str, label: str, **options: Any) -> Loaded:
+        """Open the model at `path` on the device, in a runtime."""
         reply = self.request("open", f"load {label}", runner=runner, path=path, **options)
         return Loaded(reply.fields["handle"], label)
 
     def infer(self, model: Loaded, inputs: Sequence[np.ndarray]) -> tuple[list[np.ndarray], float]:
-        """The outputs, and the time in ms. These inputs stay in place for `time`."""
+        """Run one inference, and return its outputs and its time in ms.
+
+        These inputs stay in place for `time`.
+        """
         reply = self.request("infer", f"run {model.label}", inputs, handle=model.handle)
         return reply.arrays, reply.fields["ms"]
 
     def footprint(self, model: Loaded) -> Conditions:
-        """The time and memory that the model loaded last has taken."""
+        """The load time and peak memory of the model that was loaded last."""
         return Conditions(**self.request("footprint", f"weigh {model.label}").fields)
 
     def time(self, model: Loaded, burst: Burst) -> Turn:
+        """Time one burst of inferences, on the inputs last given to `infer`."""
         reply = self.request(
             "time", f"time {model.label}", handle=model.handle, **vars(burst)
         ).fields
@@ -122,6 +131,7 @@ class Agent(Channel):
         return reply.fields["watts"], reply.fields["millijoules"]
 
     def hold_frames(self, frames: Sequence[np.ndarray]) -> None:
+        """Send a batch of inputs, which the agent keeps for `predict`."""
         self.request("hold_frames", "take a batch of frames", frames)
 
     def predict(self, model: Loaded) -> list[np.ndarray]:

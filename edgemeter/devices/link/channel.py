@@ -17,11 +17,11 @@ POLL_SECONDS = 0.1
 
 
 class Stopped(BaseException):
-    """Ctrl-C, as a device's own thread sees it."""
+    """Raised in a device's thread after the user presses Ctrl-C."""
 
 
 class Channel:
-    """Sends requests to an agent and waits for its replies, for as long as its heart beats."""
+    """Sends requests to an agent, and waits for each reply while its heartbeat continues."""
 
     def __init__(self, spec: DeviceSpec, process: Process) -> None:
         self.device, self._timeouts = spec.name, spec.timeouts
@@ -31,7 +31,7 @@ class Channel:
         self._process = process
 
     def greet(self, zipapp: bytes) -> None:
-        """Hand the bootstrap the agent's code if it wants it, and wait for the agent."""
+        """Do the start-up handshake: send the agent's code if it is wanted, and get its pid."""
         stdin, stdout = self._process.stdin, self._process.stdout
 
         def exchange() -> protocol.Message:
@@ -52,7 +52,10 @@ class Channel:
         deadline_seconds: float | None = None,
         **fields: Any,
     ) -> protocol.Message:
-        """Call the server's `do_<do>`. `purpose` completes "could not ..." in an error."""
+        """Call the agent's method `do_<do>`, and return its reply or raise DeviceFault.
+
+        `purpose` completes "could not ..." in an error.
+        """
         request = {
             "do": do,
             "deadline_seconds": deadline_seconds or self._timeouts.request,
@@ -76,7 +79,10 @@ class Channel:
         return reply
 
     def _while_alive(self, exchange: Callable[[], protocol.Message]) -> protocol.Message:
-        """The device enforces deadlines, so the host need only listen for the heartbeat."""
+        """Run an exchange and return its reply. Raises ConnectionError if the agent is lost.
+
+        The device enforces deadlines, so the host need only listen for the heartbeat.
+        """
         reply: Future[protocol.Message] = Future()
 
         def converse() -> None:

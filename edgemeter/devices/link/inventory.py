@@ -1,4 +1,4 @@
-"""From the names given to --device, and devices.toml, to how each device is reached."""
+"""Works out how each device is reached, from the names given to --device and devices.toml."""
 
 import json
 import re
@@ -22,6 +22,8 @@ EXAMPLE = 'Write a line [NAME] for each device, and under it address = "user@hos
 
 @dataclass(frozen=True)
 class DeviceSpec:
+    """How to reach one device: its address, Python, SSH config and timeouts."""
+
     name: str  # as reports show it
     address: str  # "local", or what ssh takes
     python: str | None = None

@@ -15,7 +15,10 @@ EXIT_WAIT_SECONDS = 2.0
 
 
 class Process:
-    """Drains stderr all the time, since a program whose stderr is full stops answering."""
+    """A running program's stdin and stdout, with the end of its stderr and its heartbeat.
+
+    A thread drains stderr all the time, since a program whose stderr is full stops answering.
+    """
 
     def __init__(
         self,
@@ -54,6 +57,7 @@ class Process:
 
 @contextmanager
 def local_process(command: Sequence[str]) -> Iterator[Process]:
+    """A program running on this machine, which ends with the block."""
     pipe = subprocess.PIPE
     try:
         # In a session of its own, or Ctrl-C would reach it first and look like a crash.

@@ -26,7 +26,10 @@ def shell_process(spec: DeviceSpec, script: str, *words: str) -> AbstractContext
 
 
 def next_marked_line(process: Process, seconds: float) -> str | None:
-    """What follows the next mark. None if the script ends, or says nothing in that time."""
+    """The text after MARK on the script's next line that has one.
+
+    None if the script ends, or prints no such line within `seconds`.
+    """
     found: list[str] = []
 
     def read() -> None:

@@ -19,6 +19,7 @@ PACKET_BYTES = 1 << 15
 
 @contextmanager
 def ssh_process(name: str, config_file: Path | None, command: Sequence[str]) -> Iterator[Process]:
+    """A program running on a device over SSH, whose connection ends with the block."""
     login = resolve_login(name, config_file)
     with logged_in(login) as transport:
         try:
@@ -43,7 +44,10 @@ def ssh_process(name: str, config_file: Path | None, command: Sequence[str]) -> 
 
 
 def shell_command(command: Sequence[str]) -> str:
-    """Every word stays text, except that the program's leading ~/ is the device's home."""
+    """A command quoted as one line for the device's shell.
+
+    Every word stays text, except that the program's leading ~/ is the device's home.
+    """
     if command[0].startswith("~/"):
         return "exec ~/" + shlex.join([command[0][2:], *command[1:]])
     return "exec " + shlex.join(command)

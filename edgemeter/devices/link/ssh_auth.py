@@ -1,4 +1,4 @@
-"""Proves who the user is: with keys that need no question first, and a password last."""
+"""SSH authentication: keys that need no passphrase are tried first, and a password last."""
 
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -19,7 +19,10 @@ _worked: dict[str, str] = {}
 
 
 def authenticate(transport: paramiko.Transport, login: Login) -> None:
-    """Raises paramiko's errors if the link fails, and ours if the board refuses."""
+    """Log in on an open connection, with the user's keys or a password.
+
+    Raises paramiko's errors if the link fails, and ours if the board refuses.
+    """
     try:
         transport.auth_none(login.user)
         return
@@ -27,7 +30,7 @@ def authenticate(transport: paramiko.Transport, login: Login) -> None:
         methods = set(refusal.allowed_types)
     account = f"{login.user}@{login.host_key_name}"
     with closing(paramiko.Agent()) as agent:
-        ways = _key_ways(transport, login, agent) if "publickey" in methods else {}
+        ways = _key_attempts(transport, login, agent) if "publickey" in methods else {}
         if methods & PASSWORD_METHODS and login.may_ask:
             send = partial(_send_password, transport, login.user)
             ways["a password"] = partial(try_secrets, f"Password for {account}", send)
@@ -45,9 +48,10 @@ def authenticate(transport: paramiko.Transport, login: Login) -> None:
     )
 
 
-def _key_ways(
+def _key_attempts(
     transport: paramiko.Transport, login: Login, agent: paramiko.Agent
 ) -> dict[str, Callable[[], bool]]:
+    """A login attempt for each usable key, by its description, in the order to try them."""
     offer = partial(_offer, transport, login.user)
     plain: dict[str, Callable[[], bool]] = {}
     locked: dict[str, Callable[[], bool]] = {}
@@ -79,7 +83,10 @@ def _public_keys(files: list[Path]) -> list[str]:
 
 
 def _load(file: Path, passphrase: str | None) -> paramiko.PKey | None:
-    """None if the passphrase is wrong, or the file is no key that paramiko knows."""
+    """The private key in a file.
+
+    None if the passphrase is wrong, or the file is no key that paramiko knows.
+    """
     for kind in KEY_TYPES:
         try:
             return kind.from_private_key_file(str(file), passphrase)

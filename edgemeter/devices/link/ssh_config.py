@@ -1,4 +1,4 @@
-"""From a device's name and the user's SSH config to where and how to log in."""
+"""Works out where and how to log in, from a device's name and the user's SSH config."""
 
 import getpass
 import glob
@@ -25,6 +25,8 @@ MDT_KEY = "~/.config/mdt/keys/mdt.key"  # a Coral takes only the key that its to
 
 @dataclass(frozen=True)
 class Login:
+    """The settings of one SSH connection: address, user, keys, known hosts and any jump host."""
+
     name: str
     host: str
     port: int
@@ -41,7 +43,10 @@ class Login:
 
 
 def resolve_login(name: str, config_file: Path | None) -> Login:
-    """What the name says outranks the config, as with `ssh`."""
+    """The SSH settings for an alias or a [user@]host[:port].
+
+    A user or port in the name outranks the config, as with `ssh`.
+    """
     path = config_file or Path.home() / ".ssh" / "config"
     try:
         lines = _lines(path, []) if config_file or path.exists() else []
@@ -53,7 +58,10 @@ def resolve_login(name: str, config_file: Path | None) -> Login:
 
 
 def _with_jumps(name: str, hops: list[str], config: str, jumps_left: int) -> Login:
-    """`hops` lead to this host, in place of those that the config names for it."""
+    """The login for a host, with its chain of jump hosts.
+
+    `hops` lead to this host, in place of those that the config names for it.
+    """
     login, configured = _login(name, config)
     if not (hops := hops or configured):
         return login
@@ -106,7 +114,10 @@ def _login(name: str, config: str) -> tuple[Login, list[str]]:
 
 
 def _paths(value: str) -> list[Path]:
-    """paramiko strips a value's outer quotes, so one path with spaces looks like several."""
+    """The paths in a config value that may list several.
+
+    paramiko strips a value's outer quotes, so one path with spaces looks like several.
+    """
     words = re.split(r'"?\s+"?(?=[~/])', value)
     return [Path(each.strip('"')).expanduser() for each in words]
 

@@ -1,4 +1,4 @@
-"""Whether the machine that answered is the board that the user means."""
+"""Verifies a board's SSH host key against known_hosts, and records new keys."""
 
 from contextlib import suppress
 
@@ -16,6 +16,8 @@ _accepted: dict[tuple[str, str], paramiko.PKey] = {}
 
 
 class KnownKeys:
+    """The host keys that are on record for one login's host."""
+
     def __init__(self, login: Login) -> None:
         self._login = login
         self._record = (str(login.known_hosts[0]), login.host_key_name)
@@ -38,7 +40,10 @@ class KnownKeys:
         return name.lower() in hosts.lower().split(",")
 
     def prefer(self, transport: paramiko.Transport) -> None:
-        """A server has several keys; ask for a kind that is on record."""
+        """Make the connection ask first for a type of host key that is on record.
+
+        A server has keys of several types.
+        """
         kinds = {key.get_name() for key in self._keys}
         if "ssh-rsa" in kinds:
             kinds |= {"rsa-sha2-512", "rsa-sha2-256"}
@@ -46,6 +51,7 @@ class KnownKeys:
         options.key_types = sorted(options.key_types, key=lambda kind: kind not in kinds)
 
     def check(self, key: paramiko.PKey) -> None:
+        """Raise unless the server's key is on record, or is new and accepted. Saves a new one."""
         login, file = self._login, self._login.known_hosts[0]
         subject = f"The host key of {login.name}"
         if key.get_base64() in self._revoked:

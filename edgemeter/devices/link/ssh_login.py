@@ -23,6 +23,7 @@ logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 @contextmanager
 def logged_in(login: Login) -> Iterator[paramiko.Transport]:
+    """An authenticated SSH connection with a verified host key, which ends with the block."""
     with ExitStack() as stack:
         known = KnownKeys(login)
         try:

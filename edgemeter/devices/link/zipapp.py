@@ -10,6 +10,7 @@ PACKAGE = "edgemeter_agent"
 
 @cache
 def agent_zipapp() -> bytes:
+    """The packages `device_agents` and `runtimes`, as a zip archive that Python can run."""
     sources = {
         "__main__.py": f"from {PACKAGE}.device_agents.main import main\n\nmain()\n".encode(),
         f"{PACKAGE}/__init__.py": b"",
@@ -26,4 +27,5 @@ def agent_zipapp() -> bytes:
 
 
 def bootstrap_source() -> str:
+    """The source of the script that starts the agent on a device, for `python -c`."""
     return (files("edgemeter") / "device_agents" / "bootstrap.py").read_text("utf-8")

@@ -18,6 +18,8 @@ PARITY_LIMIT = 0.01  # of the output's range, for a float file without a score
 
 @dataclass(frozen=True)
 class Choice:
+    """The fastest result that keeps the accuracy on one device and data set, and its rivals."""
+
     device: str
     data: str | None  # what it was scored on
     chosen: Result | None  # None where no file keeps the accuracy
@@ -27,21 +29,24 @@ class Choice:
 
 
 def deciding_metric(result: Result) -> str | None:
+    """The name of the metric that ranks a result, its task's first, or None if it has none."""
     return next((name for name in DECIDING_METRICS if name in metrics_of(result)), None)
 
 
 def badness(result: Result) -> float:
-    """The deciding score, signed so that lower is better."""
+    """A result's deciding score, signed so that lower is better; infinite without one."""
     name = deciding_metric(result)
     value = -METRICS[name].merit(metrics_of(result)[name]) if name else math.inf
     return value if math.isfinite(value) else math.inf
 
 
 def total_ms(result: Result) -> float:
+    """The whole model's median time, or infinity if it was not timed."""
     return median_ms(result, WHOLE_MODEL) or math.inf
 
 
 def choices(results: Sequence[Result]) -> list[Choice]:
+    """The choice of file for each device and data set."""
     found = []
     for device in devices_in(results):
         timed = [x for x in results if x.device.name == device and rounds_of(x, WHOLE_MODEL)]

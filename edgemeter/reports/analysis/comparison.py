@@ -16,6 +16,8 @@ DEFAULT_BASELINE = "METER"
 
 @dataclass(frozen=True)
 class Pair:
+    """A result, and the baseline's result on the same device, runtime and precision."""
+
     result: Result
     baseline: Result
 
@@ -26,12 +28,15 @@ Groups = dict[tuple[str, str, str], list[Pair]]
 
 @dataclass(frozen=True)
 class Comparison:
+    """The baseline, and the results that are paired with it."""
+
     baseline: str  # a model's name, or a family's
     by_family: bool
     groups: Groups
 
 
 def compare(results: Sequence[Result], baseline: str | None = None) -> Comparison:
+    """Choose the baseline, and pair each other result with the baseline's."""
     models = {result.model.name: result.model for result in results}
     name, by_family = choose_baseline(list(models.values()), baseline)
     groups = _against_family(results, name) if by_family else _against_model(results, name)
@@ -39,9 +44,9 @@ def compare(results: Sequence[Result], baseline: str | None = None) -> Compariso
 
 
 def choose_baseline(models: Sequence[ModelInfo], wanted: str | None) -> tuple[str, bool]:
-    """A model's or a family's name, and whether it is a family's.
+    """The name of the baseline model or family, and whether it is a family's.
 
-    Unless one is `wanted`: METER size by size, as in the study, or else the first model.
+    Unless one is `wanted`, it is the METER family, compared size by size, or else the first model.
     """
     names = [model.name for model in models]
     families = _comparable_families(models)

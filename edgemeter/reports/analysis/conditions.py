@@ -10,6 +10,7 @@ from edgemeter.statistics import time_of
 
 
 def describe_conditions(results: Sequence[Result]) -> list[str]:
+    """Lines on the devices, sampling, blocks, data and dates behind the results."""
     timings = [timing for result in results for timing in result.timings]
     samples = _span(time_of(timing).samples for timing in timings)
     rounds = _span(len(timing.rounds_ms) for timing in timings)
@@ -31,7 +32,10 @@ def describe_conditions(results: Sequence[Result]) -> list[str]:
 
 
 def _blocks(results: Sequence[Result]) -> list[str]:
-    """A model with many blocks has them named in its own table."""
+    """Lines that say which module each block is.
+
+    A model with many blocks has them named in its own table.
+    """
     models = defaultdict(list)
     for result in results:
         blocks = [f"{each.part} is {each.module}" for each in result.timings if each.module]

@@ -1,4 +1,4 @@
-"""Results from folders and files, named and ordered for one report."""
+"""Loads results from folders and files, and names and orders them for one report."""
 
 import itertools
 from collections import defaultdict
@@ -12,6 +12,7 @@ from edgemeter.schemas.results import Result
 
 
 def load_results(paths: Sequence[Path]) -> list[Result]:
+    """The results in these files and folders, named and ordered by `arrange`."""
     if not paths:
         raise UsageError("No results were given. Name a folder that `edgemeter bench` wrote.")
     files = {file.resolve(): file for path in paths for file in _result_files(path)}
@@ -39,10 +40,10 @@ def _load(file: Path) -> Result:
 
 
 def arrange(results: Sequence[Result]) -> list[Result]:
-    """Copies in the order of a report's rows, with one result a model, device and variant.
+    """Copies of the results in a report's row order, one for each model, device and variant.
 
-    Nothing is merged or dropped: another model under a name that is taken, another machine, or
-    a repeated measurement gets a numbered name.
+    Nothing is merged or dropped: another model under a name that is taken, another machine, or a
+    repeated measurement gets a numbered name.
     """
     results = [
         each.model_copy(
@@ -67,6 +68,7 @@ def arrange(results: Sequence[Result]) -> list[Result]:
 
 
 def variant_of(result: Result) -> str:
+    """A result's runtime and precision, as "onnxruntime fp32"."""
     return f"{result.runtime} {result.precision}"
 
 
@@ -95,7 +97,7 @@ def _names(
 
 
 def _row_order(result: Result) -> tuple[bool, str, str, str, str, str]:
-    # Within a size, METER sorts before Meta-METER and Pyra-METER, as in the study.
+    # Within a size, METER sorts before Meta-METER and Pyra-METER, as in their paper.
     model = result.model
     return (
         result.runtime == REFERENCE.name,

@@ -12,12 +12,16 @@ from edgemeter.statistics import Ratio, ratio
 
 
 def speed_up(ours: Result, theirs: Result) -> Ratio | None:
+    """How many times as fast `ours` is as `theirs`, or None unless both have a total time."""
     mine, other = timing_of(ours, WHOLE_MODEL), timing_of(theirs, WHOLE_MODEL)
     return ratio(other, mine) if mine and other else None
 
 
 def mean_ratio(ratios: Sequence[Ratio]) -> Ratio:
-    """The ends are averaged too, which errs on the wide side."""
+    """The mean of several ratios, with an interval if each has one.
+
+    The intervals' ends are averaged too, which errs on the wide side.
+    """
     intervals = [each.interval for each in ratios if each.interval]
     ends = None
     if len(intervals) == len(ratios):
@@ -26,7 +30,10 @@ def mean_ratio(ratios: Sequence[Ratio]) -> Ratio:
 
 
 def sum_of_blocks(result: Result) -> Timing | None:
-    """Round by round, so the blocks must have been timed in the same rounds."""
+    """A timing of the sum of a result's blocks, added round by round.
+
+    None unless the blocks were timed in the same rounds.
+    """
     blocks = [each for each in result.timings if each.part != WHOLE_MODEL]
     if len({(each.run, len(each.rounds_ms)) for each in blocks}) != 1:
         return None

@@ -14,11 +14,14 @@ from edgemeter.tasks.registry import METRICS
 
 @dataclass(frozen=True)
 class Verdict:
+    """The outcome of comparing one time or score: a line of text, and whether it regressed."""
+
     text: str
     regressed: bool
 
 
 def judge(old: Sequence[Result], new: Sequence[Result], limits: CompareOptions) -> list[Verdict]:
+    """Pair old results with new ones, and return a verdict on each time and score."""
     # One model, or one device, on each side is a pair whatever it is called.
     several_models = any(len({x.model.name for x in side}) > 1 for side in (old, new))
     several_devices = any(len({x.device.name for x in side}) > 1 for side in (old, new))

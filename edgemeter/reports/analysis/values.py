@@ -15,33 +15,40 @@ Item = TypeVar("Item", bound=Hashable)
 
 
 def distinct(items: Iterable[Item]) -> list[Item]:
+    """The items without repeats, in their first order."""
     return list(dict.fromkeys(items))
 
 
 def accuracy_of(result: Result) -> Accuracy | None:
+    """A result's accuracy, or None if it was not scored or its weights are untrained."""
     return result.accuracy if result.model.trained else None
 
 
 def metrics_of(result: Result) -> dict[str, float]:
+    """A result's scores by metric; empty if it has no accuracy."""
     accuracy = accuracy_of(result)
     return accuracy.metrics if accuracy else {}
 
 
 def scored_on(result: Result) -> str | None:
+    """The name and number of frames of the data that a result was scored on, or None."""
     accuracy = accuracy_of(result)
     return f"{accuracy.data}, {accuracy.frames} frames" if accuracy else None
 
 
 def metrics_in(results: Sequence[Result]) -> list[str]:
+    """The names of the metrics that any of the results has."""
     return [name for name in METRICS if any(name in metrics_of(each) for each in results)]
 
 
 def blocks_in(results: Sequence[Result]) -> list[str]:
+    """The names of the blocks that any of the results has timed."""
     parts = distinct(timing.part for result in results for timing in result.timings)
     return [part for part in parts if part != WHOLE_MODEL]
 
 
 def has_many_blocks(results: Sequence[Result]) -> bool:
+    """Whether there are too many blocks to give each a column."""
     return len(blocks_in(results)) > MAX_BLOCK_COLUMNS
 
 
@@ -60,11 +67,12 @@ def median_ms(result: Result, part: str) -> float | None:
 
 
 def architecture_of(model: ModelInfo) -> str:
+    """A built-in model's family and size, as "METER XXS"; empty for any other model."""
     return " ".join(filter(None, (model.family, model.size)))
 
 
 def model_label(model: ModelInfo) -> str:
-    """The name, and beside it whatever the name does not say."""
+    """A model's name for a table, with its architecture and "untrained" where they add to it."""
     architecture = architecture_of(model)
     named_after_it = model.name == architecture.lower().replace(" ", "-")
     remarks = ["" if named_after_it else architecture, "" if model.trained else "untrained"]
@@ -72,7 +80,7 @@ def model_label(model: ModelInfo) -> str:
 
 
 def marks_of(timing: Timing) -> list[str]:
-    """Why a time may be longer than the board's best."""
+    """The marks that say why a time may be too long: "throttled", "hot" or "busy"."""
     states = timing.conditions.states if timing.conditions else []
     throttled = any(each.throttled for each in states)
     marks = {

@@ -38,6 +38,7 @@ KINDS: list[tuple[str, str, str, Callable[[Sequence[Result]], Any]]] = [
 
 
 def draw_pictures(results: Sequence[Result]) -> list[Picture]:
+    """Draw each picture that the results have data for, as a PNG."""
     pictures = []
     with matplotlib.style.context(STYLE, after_reset=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have the name in full

@@ -1,4 +1,4 @@
-"""Accuracy against latency on each device, with the Pareto front."""
+"""The plot of accuracy against latency on each device, with the Pareto front."""
 
 import math
 from collections.abc import Sequence
@@ -30,6 +30,7 @@ LOG_AXIS_FROM = 4  # the slowest time over the fastest
 
 
 def draw(results: Sequence[Result]) -> Figure | None:
+    """The plot, with a panel for each data set and device, or None if nothing was scored."""
     scored = [x for x in results if math.isfinite(badness(x)) and math.isfinite(total_ms(x))]
     if not scored:
         return None

@@ -12,7 +12,10 @@ MAX_LABEL = 36
 
 
 def panels(count: int, height: float, margin: float = 0) -> tuple[Figure, list[Axes]]:
-    """`height` is a panel's, and `margin` is added to the figure's; both in inches."""
+    """A figure with a grid of `count` panels, and their axes.
+
+    `height` is a panel's, and `margin` is added to the figure's; both in inches.
+    """
     columns = 2 if count == 4 else min(count, COLUMNS)
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(5 + 2.2 * columns, rows * height + margin))
@@ -20,6 +23,9 @@ def panels(count: int, height: float, margin: float = 0) -> tuple[Figure, list[A
 
 
 def label(text: str) -> str:
-    """Long names lose their middle, as checkpoints tend to differ at either end."""
+    """A name shortened to fit a picture, without control characters.
+
+    Long names lose their middle, as checkpoints tend to differ at either end.
+    """
     text, half = CONTROL.sub(" ", text), MAX_LABEL // 2
     return text if len(text) <= MAX_LABEL else f"{text[:half]}…{text[-half:]}"

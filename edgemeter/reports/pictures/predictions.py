@@ -1,4 +1,4 @@
-"""Photo, ground truth, and the float and quantized predictions, side by side."""
+"""The picture of photos, ground truth, and float and quantized predictions, side by side."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,10 @@ FEW_MODELS = 2  # more get one frame each
 
 
 def draw(task: Task, results: Sequence[Result]) -> Figure | None:
-    """A row for each previewed frame of the task's models, and a column for each precision."""
+    """A figure of a task's predictions, or None if no result has previews.
+
+    It has a row for each previewed frame of the task's models, and a column for each precision.
+    """
     results = [each for each in results if each.task and each.task.name == task.name]
     # Where an accelerator ran a precision, its prediction is the one to look at.
     previewed = sorted(filter(_previews, results), key=lambda each: not _on_accelerator(each))

@@ -38,6 +38,7 @@ Panel = tuple[Axes, dict[int, Result]]  # results by row
 
 
 def draw_blocks(results: Sequence[Result]) -> Figure | None:
+    """A bar chart of each model's total time beside its blocks', or None without blocks."""
     timed = [each for each in results if rounds_of(each, WHOLE_MODEL)]
     blocks = blocks_in(timed)
     if not blocks:
@@ -61,6 +62,7 @@ def draw_blocks(results: Sequence[Result]) -> Figure | None:
 
 
 def draw_samples(results: Sequence[Result]) -> Figure | None:
+    """A strip plot of every timed inference of each whole model, or None without any."""
     timed = [each for each in results if rounds_of(each, WHOLE_MODEL)]
     if not timed:
         return None

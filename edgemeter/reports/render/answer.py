@@ -1,4 +1,4 @@
-"""The report's answer, in sentences."""
+"""The sentences that open a report: each device's fastest file that keeps the accuracy."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,7 @@ from edgemeter.tasks.registry import METRICS
 
 
 def answer_lines(results: Sequence[Result]) -> list[str]:
+    """A line for each device and data set, naming the fastest file that keeps the accuracy."""
     found = choices(results)
     names_data = len(distinct(filter(None, (each.data for each in found)))) > 1
     lines = [_line(each, names_data) for each in found]
@@ -23,6 +24,7 @@ def answer_lines(results: Sequence[Result]) -> list[str]:
 
 
 def answer_note(results: Sequence[Result]) -> str:
+    """The note that says what keeping the accuracy means for these results."""
     notes = [
         f"On {each.data}, a file keeps the accuracy if it is within {SCORE_TOLERANCE:.0%} of the "
         f"best score: {_score(each.best)}, by {_name(each.best)}."

@@ -16,6 +16,8 @@ ANSWER_TITLE = "The fastest file that keeps the accuracy"
 
 @dataclass(frozen=True)
 class Picture:
+    """One of a report's figures, as a PNG with its title and caption."""
+
     name: str  # ends its file's name
     title: str
     caption: str
@@ -24,6 +26,8 @@ class Picture:
 
 @dataclass(frozen=True)
 class Document:
+    """A report's content as plain text and tables, before any format's markup."""
+
     answer: list[str]
     answer_note: str
     main_tables: list[Table]
@@ -34,6 +38,8 @@ class Document:
 
 
 def compose(results: Sequence[Result], baseline: str | None = None) -> Document:
+    """Build a report's content from results, leaving out the tables that have no rows."""
+
     def filled(tables: list[Table]) -> list[Table]:
         return [table for table in tables if table.rows]
 

@@ -31,6 +31,7 @@ SYMBOLS = str.maketrans(
 
 
 def to_latex(document: Document) -> str:
+    """The report's main and paper tables as LaTeX."""
     tables = [*document.main_tables, *document.paper_tables]
     return "\n\n".join([HEADER, *map(_table, tables)]) + "\n"
 

@@ -14,12 +14,12 @@ MARKUP = re.compile(r"[\\`*<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(")
 
 
 def to_markdown(results: Sequence[Result], baseline: str | None = None) -> str:
-    """Without pictures, which need files of their own."""
+    """The Markdown report on results, without pictures, which need files of their own."""
     return render_markdown(compose(results, baseline))
 
 
 def render_markdown(document: Document, pictures: Mapping[str, Picture] | None = None) -> str:
-    """`pictures` are keyed by their files' names."""
+    """A document as Markdown, with links to `pictures`, which are keyed by their files' names."""
     sections = [
         *_answer(document),
         *map(_table, document.main_tables),
@@ -37,7 +37,7 @@ def render_markdown(document: Document, pictures: Mapping[str, Picture] | None =
 
 
 def opening(document: Document) -> str:
-    """The answer and the numbered tables: as much as a terminal should get unasked."""
+    """The start of the report as Markdown, for a terminal: the answer and numbered tables."""
     tables = [_table(each) for each in document.main_tables if each.number]
     return "\n\n".join(filter(None, [*_answer(document), *tables])) + "\n"
 
@@ -56,6 +56,7 @@ def _list(lines: Sequence[str]) -> str:
 
 
 def escape(text: str) -> str:
+    """Text with Markdown's markup escaped, and control characters replaced by spaces."""
     return MARKUP.sub(r"\\\g<0>", CONTROL.sub(" ", text))
 
 

@@ -43,6 +43,7 @@ def to_csv(results: Sequence[Result]) -> str:
 
 
 def measurements(results: Sequence[Result]) -> list[dict[str, Cell]]:
+    """A row for each timed or failed part of each result, keyed by column name."""
     found: list[dict[str, Cell]] = []
     for result in results:
         rows = {timing.part: _row(result, timing) for timing in result.timings}

@@ -1,4 +1,4 @@
-"""The time in each block: across the page for a few blocks, and down it for many."""
+"""The tables of time in each block: across the page for a few blocks, and down it for many."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -18,6 +18,7 @@ METHODS = {
 
 
 def block_tables(results: Sequence[Result]) -> list[Table]:
+    """One table for all models with a few blocks, and one for each model with many."""
     deep = distinct(each.model.name for each in results if has_many_blocks([each]))
     return [
         _blocks_across([each for each in results if each.model.name not in deep]),
@@ -38,7 +39,7 @@ def _blocks_across(results: Sequence[Result]) -> Table:
 
 
 def _blocks_down(results: Sequence[Result]) -> Table:
-    """One model with many blocks: a row for each block, and a column for each measurement."""
+    """The table of one model with many blocks: a row a block, and a column a result."""
     results = by_device(results)
     blocks = [each for result in results for each in result.timings if each.part != WHOLE_MODEL]
     modules = {each.part: each.module for each in blocks}
@@ -64,6 +65,7 @@ def _blocks_down(results: Sequence[Result]) -> Table:
 
 
 def methods_note(results: Sequence[Result]) -> str:
+    """The note that says how the blocks were timed, and what the empty call is."""
     notes = []
     for name, meaning in METHODS.items():
         users = [x.runtime for x in results if any(each.method == name for each in x.timings)]

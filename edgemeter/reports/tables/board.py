@@ -1,4 +1,4 @@
-"""The board's state while it measured, and the measurements that failed."""
+"""The tables of the board's state during timing, and of the measurements that failed."""
 
 from collections.abc import Iterable, Sequence
 from statistics import fmean
@@ -31,6 +31,7 @@ def failures_table(results: Sequence[Result]) -> Table:
 
 
 def board_table(results: Sequence[Result]) -> Table:
+    """The table of load time, memory, clocks, temperature and power for each whole model."""
     totals = [(each, timing_of(each, WHOLE_MODEL)) for each in by_device(results)]
     rows = [(each, _cells(x.conditions)) for each, x in totals if x and x.conditions]
     headings = [x for x in _cells(Conditions()) if any(cells[x] != ABSENT for _, cells in rows)]
@@ -53,13 +54,13 @@ def board_table(results: Sequence[Result]) -> Table:
 
 
 def marks_note(results: Sequence[Result]) -> str:
-    """Explains the marks that stand beside times."""
+    """The sentences that explain the marks, such as "hot", beside these results' times."""
     used = {mark for result in results for each in result.timings for mark in marks_of(each)}
     return "".join(f" {note}" for mark, note in MARK_NOTES.items() if mark in used)
 
 
 def board_columns(timing: Timing) -> dict[str, str | float | None]:
-    """For the CSV report."""
+    """A timing's load time, memory and board state, by the CSV report's column names."""
     conditions = timing.conditions or Conditions()
     states = conditions.states
     return {

@@ -13,11 +13,13 @@ FAILED = "failed"
 
 
 def metric_cell(result: Result, name: str) -> str:
+    """A result's score in one metric, to that metric's number of decimals."""
     value = metrics_of(result).get(name)
     return ABSENT if value is None else f"{value:.{METRICS[name].decimals}f}"
 
 
 def time_cell(timing: Timing | None, unit: str = "") -> str:
+    """A timing's median and 95% interval, as "6.54 (6.50–6.61)", and any marks such as "hot"."""
     if timing is None:
         return ABSENT
     time = time_of(timing)
@@ -28,12 +30,16 @@ def time_cell(timing: Timing | None, unit: str = "") -> str:
 
 
 def part_cell(result: Result, part: str) -> str:
+    """The time of the whole model or one block, or "failed"."""
     timing = timing_of(result, part)
     return FAILED if timing is None and part in result.failures else time_cell(timing)
 
 
 def narrow_cell(result: Result, part: str) -> str:
-    """The interval as its longer side, rounded up, so that many times fit across a page."""
+    """A part's time in the short form "6.54 ±2%", so that many times fit across a page.
+
+    The percentage is the interval's longer side, rounded up.
+    """
     timing = timing_of(result, part)
     time = time_of(timing) if timing else None
     if timing is None or time is None or time.interval_ms is None:
@@ -44,11 +50,12 @@ def narrow_cell(result: Result, part: str) -> str:
 
 
 def duration_cell(time_ms: float | None) -> str:
+    """A number with at least three significant digits, or a dash for None."""
     return ABSENT if time_ms is None else f"{time_ms:.{_decimals(time_ms)}f}"
 
 
 def _decimals(time_ms: float) -> int:
-    """Enough for three significant digits."""
+    """The number of decimals that gives three significant digits."""
     return max(0, 2 - math.floor(math.log10(time_ms))) if time_ms > 0 else 0
 
 
@@ -56,6 +63,7 @@ NO_DIFFERENCE = "no difference"
 
 
 def speed_cell(speed: Ratio | None) -> str:
+    """A speed-up with its interval, as "1.50× (1.42–1.57)", or "no difference"."""
     if speed is None:
         return ABSENT
     if speed.interval is None:
@@ -65,6 +73,7 @@ def speed_cell(speed: Ratio | None) -> str:
 
 
 def change_cell(change: Ratio | None) -> str:
+    """A ratio as a change in per cent with its interval, or "no difference"."""
     if change is None:
         return ABSENT
     if change.interval is None:
@@ -76,6 +85,7 @@ def change_cell(change: Ratio | None) -> str:
 
 
 def percent(change: float | None) -> str:
+    """A fraction as a signed percentage, or a dash for None."""
     return ABSENT if change is None else f"{change:+z.1%}".replace("-", "−")
 
 

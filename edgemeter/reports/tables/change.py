@@ -1,4 +1,4 @@
-"""Each model's change in time and in accuracy against the baseline."""
+"""The tables of each model's change in time and in accuracy against the baseline."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""How much of a GPU's time goes to moving inputs and outputs."""
+"""The table of a GPU's time with and without copying inputs and outputs."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ from edgemeter.schemas.results import Result, Timing
 
 
 def without_copies(timing: Timing) -> Timing:
+    """The timing with the samples that leave out copies to and from the GPU."""
     return timing.model_copy(update={"rounds_ms": timing.without_copies_ms})
 
 

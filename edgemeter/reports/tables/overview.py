@@ -1,4 +1,4 @@
-"""The study's two tables for a large report: one row a model, with its best file on each device."""
+"""The summary tables of a large report: one row a model, with its best file on each device."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -21,10 +21,11 @@ from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import Result
 from edgemeter.tasks.registry import METRICS
 
-MAX_ROWS = 18  # twice the study's
+MAX_ROWS = 18  # twice the rows of the tables in the paper that the README cites
 
 
 def needs_overview(results: Sequence[Result]) -> bool:
+    """Whether the report has so many comparable rows that it should open with a summary."""
     rows = distinct((each.model.name, variant_of(each)) for each in results)
     comparable = len(distinct(filter(None, map(scored_on, results)))) <= 1
     several_runtimes = len(rows) > len(distinct(name for name, _ in rows))
@@ -32,6 +33,7 @@ def needs_overview(results: Sequence[Result]) -> bool:
 
 
 def overview_tables(results: Sequence[Result]) -> list[Table]:
+    """The summary tables of total time and of blocks' times, for each model's best file."""
     metrics, blocks = metrics_in(results), blocks_in(results)
     data = "".join(
         f" Scores are the model's best on {each}, and its file is within {SCORE_TOLERANCE:.0%}."

@@ -1,4 +1,4 @@
-"""What quantization lost, and how much of each int8 file the Edge TPU takes."""
+"""The tables of quantization loss, and of int8 files on the Edge TPU."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,7 @@ MODULES_SHOWN = 3
 
 
 def quantized_tables(results: Sequence[Result]) -> list[Table]:
+    """The tables of quantization loss, Edge TPU mapping and first inferences."""
     return [_losses(results), _mappings(results), _first_inferences(results)]
 
 

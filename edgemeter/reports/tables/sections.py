@@ -1,4 +1,7 @@
-"""A report's tables as plain text cells. Each output format adds its own markup and escaping."""
+"""Chooses the tables of each section of a report: main, paper and detail.
+
+Cells are plain text. Each output format adds its own markup and escaping.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -35,15 +38,18 @@ from edgemeter.tasks.registry import METRICS
 
 
 def main_tables(results: Sequence[Result]) -> list[Table]:
+    """The tables that open a report: total times and scores, blocks' times, and failures."""
     tables = overview_tables(results) if needs_overview(results) else _every_runtime(results)
     return [*tables, failures_table(results)]
 
 
 def paper_tables(results: Sequence[Result], baseline: str | None) -> list[Table]:
+    """The further tables that a paper prints: sizes, and changes against the baseline."""
     return [size_table(results), *change_tables(results, baseline)]
 
 
 def detail_tables(results: Sequence[Result]) -> list[Table]:
+    """The remaining tables, such as tail latency, errors, quantization and board state."""
     from_onnx = [each for each in results if each.model.from_onnx]
     in_full = _every_runtime(results) if needs_overview(results) else []
     return [

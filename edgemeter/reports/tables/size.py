@@ -1,4 +1,4 @@
-"""What each file takes in space, and how its slowest inferences compare with its median."""
+"""The tables of size and memory, and of tail latency."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,8 @@ from edgemeter.statistics import outliers, percentile
 
 
 def size_table(results: Sequence[Result]) -> Table:
+    """The table of each model's parameters, MACs, file size and memory."""
+
     def memory(result: Result) -> list[str]:
         timing = timing_of(result, WHOLE_MODEL)
         peak_mb = timing.conditions.peak_mb if timing and timing.conditions else None
@@ -32,6 +34,8 @@ def size_table(results: Sequence[Result]) -> Table:
 
 
 def tails_table(results: Sequence[Result]) -> Table:
+    """The table of each whole model's p90 and p99 latency, and its outliers."""
+
     def cells(result: Result) -> list[str]:
         timing = timing_of(result, WHOLE_MODEL)
         if timing is None:

@@ -17,6 +17,8 @@ CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 @dataclass(frozen=True)
 class Table:
+    """A titled table of plain text cells, which every output format can render."""
+
     title: str
     headings: list[str]
     rows: list[list[str]]
@@ -32,9 +34,11 @@ class Table:
         return self.under(f"Table {self.number}") if self.number else self.title
 
     def under(self, label: str) -> str:
+        """The title after a label, as in "Table 1: total time"."""
         return f"{label}: {self.title[0].lower()}{self.title[1:]}"
 
     def spans(self) -> list[tuple[str, int]]:
+        """Each group of adjacent columns, as its name and its number of columns."""
         return [(name, len(list(columns))) for name, columns in groupby(self.groups)]
 
 
@@ -67,7 +71,7 @@ def devices_across(
     shared: Mapping[str, Callable[[Result], str]] | None = None,
     number: int | None = None,
 ) -> Table:
-    """The study's layout: a row for each model and runtime, and `headings` for each device.
+    """A table with a row for each model and runtime, and `headings` repeated for each device.
 
     Devices share a row for as long as they agree on its `shared` columns.
     """
@@ -93,17 +97,19 @@ def devices_across(
 
 
 def devices_in(results: Sequence[Result]) -> list[str]:
-    """In the same order in every table: this machine, then the boards by name."""
+    """The devices' names, in the order of every table: this machine, then the boards by name."""
     names = distinct(result.device.name for result in results)
     return sorted(names, key=lambda name: (name != LOCAL, name))
 
 
 def by_device(results: Sequence[Result]) -> list[Result]:
+    """The results sorted by device, in the order of `devices_in`."""
     devices = devices_in(results)
     return sorted(results, key=lambda result: devices.index(result.device.name))
 
 
 def row_names(result: Result) -> list[str]:
+    """The cells that name a result's row: its model, runtime with precision, and device."""
     return [model_label(result.model), variant_of(result), result.device.name]
 
 
