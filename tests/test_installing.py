@@ -6,15 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).parents[1]
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
 
 
 def copy_of_the_project(folder):
-    shutil.copytree(ROOT / "edgemeter", folder / "edgemeter")
+    shutil.copytree(
+        ROOT / "edgemeter", folder / "edgemeter", ignore=shutil.ignore_patterns("*.pyc")
+    )
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     return folder
@@ -32,25 +32,26 @@ def as_git_url(project):
     return f"git+{project.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [as_wheel, as_git_url])
-def test_the_main_job(package, tmp_path):
-    source, site = package(copy_of_the_project(tmp_path / "project")), tmp_path / "site"
+def installed(package, folder):
+    source, site = package(copy_of_the_project(folder / "project")), folder / "site"
     subprocess.run([*PIP, "install", *OFFLINE, "--no-compile", "-t", site, source], check=True)
-    outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
+    return site
 
+
+def contents(site):
+    files = filter(Path.is_file, [site / "bin/edgemeter", *(site / "edgemeter").rglob("*")])
+    return {each.relative_to(site): each.read_bytes() for each in files}
+
+
+def test_the_main_job_from_a_wheel_or_a_git_url(tmp_path):
+    site = installed(as_wheel, tmp_path / "wheel")
+    assert contents(installed(as_git_url, tmp_path / "git")) == contents(site)
+    outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
     where = [sys.executable, "-c", "import edgemeter; print(edgemeter.__file__)"]
     assert subprocess.check_output(where, **outside).startswith(str(site))
     assert len(list(site.glob("edgemeter/demo/weights/*.safetensors"))) == 3
+
     shutil.copy(ROOT / "tests/release1/networks.py", tmp_path)
-    job = [
-        "run",
-        "networks.py:depth",
-        "--blocks=1",
-        "--runtime",
-        "tflite",
-        "--time-budget=0.1",
-        "-o",
-        "out",
-    ]
-    assert "Table 2" in subprocess.check_output([site / "bin/edgemeter", *job], **outside)
+    job = "run networks.py:depth --blocks 1 --runtime tflite --time-budget 0.1 -o out"
+    assert "Table 2" in subprocess.check_output([site / "bin/edgemeter", *job.split()], **outside)
     assert (tmp_path / "out/report.html").is_file()

@@ -21,9 +21,10 @@ from edgemeter.schemas.training import Epoch, TrainingState
 from edgemeter.tasks.registry import task_named
 from edgemeter.training.data import Views
 from edgemeter.training.learner import Learner
-from edgemeter.training.run_folder import Snapshot, write_history
+from edgemeter.training.run_folder import Snapshot, draw_curves, write_history
 from edgemeter.training.schedule import has_stalled, learning_rate
 
+_REDRAW_SECONDS = 20  # drawing the curves can take longer than a small epoch
 _SHARED_STREAM = 2**31  # neither a rank nor a frame's index
 
 
@@ -68,6 +69,7 @@ class Loop:
         if self.context.size > 1:
             model = nn.parallel.DistributedDataParallel(model, find_unused_parameters=True)
         self._save()
+        drawn_at = time.monotonic()
         while len(history) < self.recipe.epochs and not has_stalled(self.recipe, self._merits()):
             try:
                 self._train_epoch(model)
@@ -77,6 +79,14 @@ class Loop:
                     "with --fresh and a smaller --batch-size, or on more GPUs."
                 ) from error
             self._finish_epoch()
+            if time.monotonic() - drawn_at > _REDRAW_SECONDS:
+                self._draw()
+                drawn_at = time.monotonic()
+        self._draw()
+
+    def _draw(self) -> None:
+        if self.context.leads:
+            draw_curves(self.folder, self.state.history, self.metric.name)
 
     def _train_epoch(self, model: nn.Module) -> None:
         state, epoch = self.state, len(self.state.history)
@@ -145,7 +155,7 @@ class Loop:
                     update={"epoch": number, "validation": epoch.validation}
                 )
                 write_weights(self.learner.network, self.folder / BEST, metadata)
-            write_history(self.folder, state.history, self.metric.name)
+            write_history(self.folder, state.history)
         self._save()
         self.progress.note(
             f"Epoch {number}: loss {epoch.loss:.4g}, validation {self.metric.name} "

@@ -53,19 +53,26 @@ def earlier_snapshot(folder: Path, settings: dict[str, Any]) -> Snapshot | None:
     return Snapshot(state, tensors)
 
 
-def write_history(folder: Path, history: list[Epoch], score: str) -> None:
-    """Write history.csv, and curves.png with the validation metric named `score`."""
-    rows = [
+def _rows(history: list[Epoch]) -> list[dict[str, float]]:
+    return [
         {"epoch": number, **epoch.model_dump(exclude={"validation"}), **epoch.validation}
         for number, epoch in enumerate(history, start=1)
     ]
-    table = io.StringIO()
+
+
+def write_history(folder: Path, history: list[Epoch]) -> None:
+    """Write history.csv, with a row for each epoch."""
+    rows, table = _rows(history), io.StringIO()
     writer = csv.DictWriter(table, rows[0])
     writer.writeheader()
     writer.writerows(rows)
     write_whole(folder / "history.csv", table.getvalue())
 
-    figure = Figure(figsize=(10, 3), layout="constrained")
+
+def draw_curves(folder: Path, history: list[Epoch], score: str) -> None:
+    """Write curves.png, with the validation metric named `score`."""
+    rows, figure = _rows(history), Figure(figsize=(10, 3))
+    figure.subplots_adjust(left=0.06, right=0.98, bottom=0.16, wspace=0.3)
     titles = {"loss": "Training loss", score: f"Validation {score}", "learning_rate": "Rate"}
     for axes, (column, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
         axes.plot([row["epoch"] for row in rows], [row[column] for row in rows], marker=".")

@@ -104,7 +104,7 @@ def test_a_resumed_run_equals_an_unbroken_one(ramps, tmp_path, step, pruning):
 def test_a_killed_command_resumes(ramps, tmp_path, capsys):
     words = ["train", tiny.DEPTH, "--data", str(ramps), "--epochs", "8", *AS_WORDS, "-o"]
     with subprocess.Popen([sys.executable, "-m", "edgemeter", *words, tmp_path / "a"]) as process:
-        while process.poll() is None and not (tmp_path / "a/curves.png").exists():
+        while process.poll() is None and not (tmp_path / "a/history.csv").exists():
             time.sleep(0.01)
         process.kill()
     assert process.returncode == -signal.SIGKILL

@@ -187,7 +187,7 @@ def test_an_interrupted_host_keeps_the_times(board, bundles, out, frames, ending
     # A shell that starts the tests in the background has them ignore Ctrl-C.
     start = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "from edgemeter.options import Burst, Sampling;"
+        "from edgemeter.options.sampling import Burst, Sampling;"
         f"from edgemeter.cli import main; main(sampling={SAMPLING!r})"
     )
     with subprocess.Popen([sys.executable, "-c", start, *arguments]) as host:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from edgemeter.backends.targets import TARGETS
+from edgemeter.export.formats import FORMATS
 from edgemeter.export.tflite.check import BUILTINS
 from tests.export.tflite.limit_cases import limit_cases
 from tests.tflite_files import code_only, model_of, operator_code, packed, tensor
