@@ -53,6 +53,7 @@ def stand_in_interpreter(model_path, experimental_delegates):
     return Interpreter(model_content=content)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("precision", "share"), [("fp32", 1e-4), ("int8", 0.05), ("int8_edgetpu", 0.05)]
 )

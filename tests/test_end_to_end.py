@@ -22,6 +22,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_a_checkpoint_goes_over_ssh_and_comes_back_as_tables(capsys, tmp_path, sshd, tx1_python):
     architecture = ARCHITECTURES["meta-meter-xxs"]
     weights = seeded_builtin(architecture).state_dict()
@@ -64,6 +65,7 @@ def test_a_checkpoint_goes_over_ssh_and_comes_back_as_tables(capsys, tmp_path, s
     assert scores[0] == pytest.approx(200, abs=5)
 
 
+@pytest.mark.slow
 def test_the_three_steps_run_apart(capsys, tmp_path):
     bundle, results = tmp_path / "bundle", tmp_path / "results"
     exported = call(capsys, "export", "meter-xxs", "--input-shape", "1x3x64x64", "-o", bundle)
@@ -109,6 +111,7 @@ def test_a_missing_runtime_stops_the_run_before_it_writes(
     assert "has no onnxruntime" in outcome.err
 
 
+@pytest.mark.slow
 def test_the_released_checkpoints_score_as_in_their_authors_code(capsys, tmp_path, real_data):
     checkpoints = sorted((real_data / "checkpoints").iterdir())
     options = ("--data", real_data / "nyu" / "test", "--runtime", "onnxruntime", "-o", tmp_path)

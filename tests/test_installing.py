@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
@@ -43,6 +45,7 @@ def contents(site):
     return {each.relative_to(site): each.read_bytes() for each in files}
 
 
+@pytest.mark.slow
 def test_the_main_job_from_a_wheel_or_a_git_url(tmp_path):
     site = installed(as_wheel, tmp_path / "wheel")
     assert contents(installed(as_git_url, tmp_path / "git")) == contents(site)

@@ -45,6 +45,7 @@ def users_folder(tmp_path, monkeypatch):
     Image.new("RGB", (300, 260), "teal").save("imagenet/val/n00000003/a.jpg")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("commands", commands_by_block(), ids=lambda each: " ".join(each[0][:2]))
 def test_commands(commands, users_folder, capsys, sshd, tx1_python):
     board = [sshd.alias, "--ssh-config", sshd.config, "--python", tx1_python]

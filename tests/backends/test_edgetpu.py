@@ -17,6 +17,8 @@ from tests.quick import bench
 from tests.reports.made_up import device_with, read_tables
 from tests.standins.edgetpu import compiled, compiler, coral_with_edge_tpu, int8_bundle
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_compiled_and_the_split_file_are_rows_of_their_own(tmp_path, coral_python):
     bundle = compiled(int8_bundle(tmp_path / "b"), compiler("--refuse", "RELU6"))

@@ -30,6 +30,8 @@ from tests.reports.made_up import device_with, read_tables
 from tests.standins.jetson import builds, jetson
 from tests.standins.programs import standin_program
 
+pytestmark = pytest.mark.slow
+
 
 class Norm(nn.Module):
     def forward(self, x):

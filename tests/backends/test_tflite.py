@@ -36,6 +36,7 @@ def with_tflite(folder, target):
     return folder
 
 
+@pytest.mark.slow
 def test_blocks_parity_and_scores_here_and_in_tflite_2_5(tmp_path, monkeypatch, sshd, coral_python):
     use_frames(monkeypatch, [lambda seed=seed: frame(seed) for seed in range(3)])
     results = bench(

@@ -8,6 +8,8 @@ from edgemeter.errors import EdgemeterError
 from tests.devices.bundles import make_bundle
 from tests.quick import bench
 
+pytestmark = pytest.mark.slow
+
 SOURCE = """
 import torch
 

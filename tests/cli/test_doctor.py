@@ -57,6 +57,7 @@ def test_an_old_jetpack_without_onnxruntime(doctor, tmp_path, tx1_python):
     assert "pip download onnxruntime -d wheels --only-binary=:all: --python-version 3.6" in text
 
 
+@pytest.mark.slow
 def test_a_runtime_that_crashes_hides_no_other(doctor, tmp_path):
     (tmp_path / "onnxruntime.py").write_text("import os; os._exit(132)")
     python = script(tmp_path / "python", f'PYTHONPATH={tmp_path} exec {sys.executable} "$@"')
@@ -83,6 +84,7 @@ def new_board(sshd, tmp_path):
     return ["doctor", sshd.alias, "--ssh-config", tmp_path / "config", "--python", sys.executable]
 
 
+@pytest.mark.slow
 def test_a_new_host_key_is_accepted_by_its_fingerprint(capsys, new_board):
     refusal = call(capsys, *new_board)
     fingerprint = re.search(r"--accept-host-key (\S+)`", refusal.err)[1]
@@ -91,6 +93,7 @@ def test_a_new_host_key_is_accepted_by_its_fingerprint(capsys, new_board):
     assert call(capsys, *new_board).status == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("typed", "status"), [(b"yes\n", 0), (b"\n", 1)])
 def test_a_terminal_is_asked(new_board, typed, status):
     keyboard, terminal = pty.openpty()

@@ -107,6 +107,7 @@ def test_wrong_paths(capsys):
     assert call(capsys, "check", "model.pt", "--target", "host").status == 2
 
 
+@pytest.mark.slow
 def test_check_does_not_import_torch(tmp_path):
     write_tflite(tmp_path / "m.tflite")
     command = "-X importtime -m edgemeter check m.tflite --target coral"
@@ -115,6 +116,7 @@ def test_check_does_not_import_torch(tmp_path):
     assert "torch" not in done.stderr.split()
 
 
+@pytest.mark.slow
 def test_bench_times_files_and_shows_no_parity(capsys, tmp_path):
     write_scaling("m.onnx", ("batch", 2, 4, 4), external=True)
     write_tflite(tmp_path / "m.tflite")
@@ -128,6 +130,7 @@ def test_bench_times_files_and_shows_no_parity(capsys, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_bench_asks_for_dynamic_lengths(capsys, tmp_path):
     write_tflite(tmp_path / "m.tflite", signature=[1, -1])
     start = ("bench", "m.tflite", "-o", "out")

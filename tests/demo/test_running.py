@@ -21,6 +21,7 @@ def rooms(tmp_path_factory):
     return [open_dataset(folder / split, TaskSpec(name="depth")) for split in ("train", "test")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", running.MODELS)
 @torch.no_grad()
 def test_the_weights_halve_the_mean_maps_error_on_new_rooms(rooms, name):
@@ -37,6 +38,7 @@ def test_the_weights_are_small():
     assert sum(each.stat().st_size for each in running.WEIGHTS.glob("*.safetensors")) < 6e6
 
 
+@pytest.mark.slow
 def test_the_demo_fills_every_column(tmp_path, capsys, monkeypatch):
     smaller = partial(running.run_demo, models=["meta-meter-xxs"], rooms={"train": 6, "test": 3})
     monkeypatch.setattr(running, "run_demo", smaller)

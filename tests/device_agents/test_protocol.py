@@ -17,6 +17,7 @@ def described(values):
     return [(each.dtype, each.shape, each.tobytes()) for each in values]
 
 
+@pytest.mark.slow
 @given(st.binary(), st.integers(0, len(MARKER) - 1), st.text(), st.lists(ARRAYS, max_size=3))
 def test_messages_survive_noise_and_a_cut_is_noticed(noise, false_start, text, values):
     stream = io.BytesIO()

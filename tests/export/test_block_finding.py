@@ -7,6 +7,8 @@ from edgemeter.progress import Progress
 from tests import zoo
 from tests.exports import by_model
 
+pytestmark = pytest.mark.slow
+
 # The class of the modules that should be found.
 BLOCK_CLASSES = {
     "ViT": "ViTLayer",

@@ -16,6 +16,7 @@ from tests.quick import export_for_boards
 CONVOLUTIONAL = {"ConvNeXt", "EfficientNet", "MobileNetV2", "PoolFormer", "ResNet"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", by_model(zoo.ZOO))
 def test_transformers_models(name, exported, old_runtimes):
     model = zoo.build(name)
@@ -34,6 +35,7 @@ def test_transformers_models(name, exported, old_runtimes):
         assert "TRANSPOSE" not in dict(operators)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", idioms.idioms())
 def test_pytorch_idioms(kind, tmp_path, old_runtimes):
     model = idioms.Side(idioms.idioms()[kind])

@@ -160,12 +160,14 @@ def test_the_pyramid_gives_four_maps_and_the_last_has_the_broad_term():
     torch.testing.assert_close(maps[3][0].flatten(1).T, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "blocks"), [("asb-vit", 13), ("asb-lvt", 4), ("asb-lvt-segformer", 4)]
 )
 def test_they_run_in_the_boards_runtimes(name, blocks, tmp_path, old_runtimes):
     torch.save(seeded_builtin(ARCHITECTURES[name]).state_dict(), tmp_path / "seeded.pt")
-    for bundle in export_for_boards(tmp_path / "seeded.pt", tmp_path, precisions=["fp32"]):
+    options = {"precisions": ["fp32"], "input_shapes": [(1, 3, 224, 224)]}
+    for bundle in export_for_boards(tmp_path / "seeded.pt", tmp_path, **options):
         errors = old_runtimes.errors(bundle)
         assert (bundle.manifest.model.arch, len(errors)) == (name, 1 + blocks)
         assert max(errors.values()) < 1e-4

@@ -71,6 +71,7 @@ def net(tmp_path, monkeypatch):
     sys.modules.pop("saved_net", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "said"),
     [
@@ -120,6 +121,7 @@ def test_code_in_a_checkpoint_is_not_run(path, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "key"),
     [
@@ -188,6 +190,7 @@ def test_a_pickled_model_whose_code_is_gone(net, path, tmp_path):
         load(path, allow_pickle=True)
 
 
+@pytest.mark.slow
 def test_both_options_reach_the_bundle_and_the_torch_runtime(net, path, tmp_path, capsys):
     averaged = nn.Linear(2, 2)
     torch.save({"model": net, "ema": averaged}, path)

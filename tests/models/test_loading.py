@@ -12,6 +12,7 @@ def released_state(name):
     return {architecture.released_key(key): tensor for key, tensor in state.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_the_architecture_is_recognised_from_the_file(name, tmp_path):
     torch.save(released_state(name), tmp_path / "best")
@@ -28,6 +29,7 @@ def test_our_own_key_names_load_too(tmp_path):
     torch.testing.assert_close(loaded.module.state_dict(), network.state_dict())
 
 
+@pytest.mark.slow
 def test_released_checkpoints(real_data):
     names = {load_model(path).architecture.name for path in (real_data / "checkpoints").iterdir()}
     assert names == {"meter-xxs", "meta-meter-xxs"}

@@ -26,6 +26,7 @@ def test_parameter_count(name):
     assert sum(p.numel() for p in ARCHITECTURES[name].build().parameters()) == PARAMETERS[name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PARAMETERS)
 def test_keys_and_outputs_match_the_authors(name, real_data):
     architecture = ARCHITECTURES[name]

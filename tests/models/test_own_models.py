@@ -93,6 +93,7 @@ def test_a_faulty_factory_is_explained(ending, message, tmp_path):
         load_model(f"{write_project(tmp_path / 'project')}{ending}")
 
 
+@pytest.mark.slow
 def test_every_kind_of_module_runs_in_the_torch_runtime(tmp_path):
     file = write_project(tmp_path / "project")
     weights = {"module.0.weight": torch.eye(3, 4), "module.0.bias": torch.arange(3.0)}
@@ -125,6 +126,7 @@ def test_every_kind_of_module_runs_in_the_torch_runtime(tmp_path):
     assert half.linear.weight.dtype == torch.float16
 
 
+@pytest.mark.slow
 def test_a_transformers_program_opens_in_a_process_that_never_imported_it(tmp_path):
     config = transformers.ViTConfig(
         hidden_size=12, num_hidden_layers=1, intermediate_size=8, image_size=16

@@ -44,6 +44,7 @@ def test_a_bundle_is_timed_and_scored(target, tmp_path):
     assert results[0].accuracy.metrics == pytest.approx(stored.accuracy.metrics, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_results_are_reported_with_their_pictures(tmp_path):
     files = sorted((FILES / "results").iterdir())
     assert [is_whole(Result.load(each), each.read_text()) for each in files] == [True] * 10
@@ -92,6 +93,7 @@ def test_a_genome_builds_its_network():
     assert genes == json.loads(path.read_text())["genes"]
 
 
+@pytest.mark.slow
 def test_a_search_goes_on_from_its_ledger(tmp_path, monkeypatch):
     folder = shutil.copytree(FILES / "search", tmp_path / "search")
     text = (folder / "search.json").read_text()

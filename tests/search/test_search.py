@@ -1,8 +1,6 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
 
 import pytest
 
@@ -12,6 +10,9 @@ from edgemeter.models.trained import read_metadata
 from edgemeter.search.scoring import CandidateScorer
 from tests.cli.calls import call
 from tests.tasks.frames import write_idx
+from tests.training.torchrun import in_two_processes
+
+pytestmark = pytest.mark.slow
 
 SHORT = ["--population", "6", "--generations", "4"]
 
@@ -89,12 +90,7 @@ def test_scores_on_other_frames_are_not_reused(data, searched, tmp_path, capsys)
 
 
 def test_two_processes_find_what_one_finds(data, searched, tmp_path):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
-    torchrun += ["--standalone", "--local-addr", "127.0.0.1", "-m", "edgemeter"]
-    loopback = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    subprocess.run(
-        [*torchrun, *again(data, searched), *SHORT, "-o", tmp_path], env=loopback, check=True
-    )
+    in_two_processes(*again(data, searched), *SHORT, "-o", tmp_path)
     assert ledger(tmp_path) == ledger(searched)
     assert (tmp_path / "report.md").read_text() == (searched / "report.md").read_text()
 

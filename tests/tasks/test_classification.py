@@ -109,6 +109,7 @@ def test_options_that_cannot_work_are_refused(options, message):
         settle_task(None, build(TaskOptions, options), build(ResizeOptions, options))
 
 
+@pytest.mark.slow
 def test_a_subset_of_the_classes_is_scored_by_the_list(tmp_path):
     strongest_channel = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
     colours = {"Blue/1.png": "blue", "Blue/2.png": "blue", "red/1.png": "red", "red/2.png": "lime"}

@@ -75,6 +75,7 @@ def test_faults_are_named(tmp_path):
         open_dataset(root, TASK)
 
 
+@pytest.mark.slow
 def test_it_trains_and_is_scored_on_the_device(tmp_path):
     root, model = (
         write_ade(tmp_path / "ade", {"training": 18, "validation": 3}),

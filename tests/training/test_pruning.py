@@ -89,6 +89,7 @@ def test_a_ratio_out_of_reach_says_what_is_possible():
         pruned(seed_weights(Skipping()), INPUTS, 0.9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["meter-xxs", "pyra-meter-xxs"])
 def test_attention_keeps_the_widths_that_it_needs(name):
     photos = torch.randn(2, 3, 128, 128, generator=torch.Generator().manual_seed(0))
@@ -96,6 +97,7 @@ def test_attention_keeps_the_widths_that_it_needs(name):
     assert narrower(torch.zeros(1, 3, 192, 256)).shape == (1, 1, 48, 64)
 
 
+@pytest.mark.slow
 def test_a_pruned_checkpoint_exports_with_no_flag(tmp_path, old_runtimes):
     network = seeded_builtin(ARCHITECTURES["meta-meter-xxs"])
     torch.save(network.state_dict(), tmp_path / "whole.pt")

@@ -1,6 +1,5 @@
 import csv
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -21,7 +20,10 @@ from edgemeter.training.distributed import DistributedContext
 from edgemeter.workflows import train as train_module
 from tests.cli.calls import call
 from tests.training import tiny
+from tests.training.torchrun import in_two_processes
 from tests.weights import seeded_builtin
+
+pytestmark = pytest.mark.slow
 
 AS_WORDS = ["--task", "depth", "--output-unit", "m", "--batch-size", "4"]
 SMALL = {"input_shape": (1, 3, 128, 128), "batch_size": 4, "epochs": 1}
@@ -117,13 +119,7 @@ def test_two_processes_equal_one(ramps, tmp_path, capsys):
     # A batch of 5 is shared as 3 and 2.
     words = ["train", tiny.DEPTH, "--data", str(ramps), *AS_WORDS[:4], "--batch-size", "5"]
     words += ["--epochs", "3", "--freeze-statistics", "-o"]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
-    local = ["--standalone", "--local-addr", "127.0.0.1"]
-    printed = subprocess.check_output(
-        [*torchrun, *local, "-m", "edgemeter", *words, tmp_path / "two"],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
-        text=True,
-    )
+    printed = in_two_processes(*words, tmp_path / "two")
     assert printed.split() == [str(tmp_path / "two/best.safetensors")]
     call(capsys, *words, tmp_path / "one")
     one, two = tiny.last_weights(tmp_path / "one"), tiny.last_weights(tmp_path / "two")

@@ -62,6 +62,7 @@ def test_parity_comes_from_the_device_and_not_the_manifest(tmp_path, out):
     assert "model.fp32.onnx in onnxruntime is off from PyTorch" in warnings[0]
 
 
+@pytest.mark.slow
 def test_any_names_get_files_of_their_own_and_a_rerun_replaces_them(tmp_path, out):
     names = ["../a b", "a/b", "A/B", "模型" * 200, "模" * 200]
     bundles = [make_bundle(tmp_path / str(index), name) for index, name in enumerate(names)]
@@ -73,6 +74,7 @@ def test_any_names_get_files_of_their_own_and_a_rerun_replaces_them(tmp_path, ou
     )
 
 
+@pytest.mark.slow
 def test_each_device_takes_the_bundle_for_its_target(tmp_path, out, sshd, tx1_python):
     bundles = [make_bundle(tmp_path / each, target=each) for each in ("jetson-tx1", "host")]
     local, board = bench(
@@ -91,6 +93,7 @@ def test_a_newer_bundle_is_refused_for_an_old_runtime(tmp_path, out, tx1_python,
     assert not out.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("runtimes", "message"),
     [
@@ -137,6 +140,7 @@ def test_two_models_of_one_name_are_refused(bundle, tmp_path, out):
         bench([bundle, make_bundle(tmp_path / "other", offset=1)], out)
 
 
+@pytest.mark.slow
 def test_wrong_paths(bundle, out):
     with pytest.raises(EdgemeterError, match="no data at"):
         bench([bundle], out, data=bundle / "absent")
@@ -158,6 +162,7 @@ def test_a_python_without_numpy_is_named(bundle, out, tmp_path, monkeypatch):
         bench([bundle], out)
 
 
+@pytest.mark.slow
 def test_torch_is_not_imported(bundle, out):
     code = (
         "import sys; from edgemeter.workflows.bench import bench;"
@@ -166,6 +171,7 @@ def test_torch_is_not_imported(bundle, out):
     assert subprocess.check_output([sys.executable, "-c", code, bundle, out]) == b"1 False\n"
 
 
+@pytest.mark.slow
 def test_a_local_python_without_torch_gets_the_other_rows(tmp_path, tx1_python):
     make_bundle(tmp_path / "bundle")
     options = {"python": str(tx1_python), "modules": {"tiny": object()}}

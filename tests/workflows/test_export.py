@@ -21,6 +21,7 @@ class Calls(nn.Module):
         return self.function(*inputs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", by_model(x for x in ARCHITECTURES if "meter" in x))
 def test_built_in_models_run_in_the_boards_runtimes(name, exported, old_runtimes):
     network, blocks = seeded_builtin(ARCHITECTURES[name]), []
@@ -47,6 +48,7 @@ def test_built_in_models_run_in_the_boards_runtimes(name, exported, old_runtimes
         np.testing.assert_allclose(bundle.sample(part).outputs[0], returned, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", by_model(["meta-meter-xxs"]))
 def test_the_manifest_counts_the_original_models_work(name, exported):
     _, bundle = exported(name)

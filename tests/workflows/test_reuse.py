@@ -32,6 +32,7 @@ def test_any_change_to_a_model_or_its_options_shows(tmp_path):
     assert len(set(seen) - {None}) == len(seen)
 
 
+@pytest.mark.slow
 def test_run_reports_a_failure_and_then_does_only_what_is_missing(tmp_path, monkeypatch):
     model, out = tmp_path / "net.onnx", tmp_path / "out"
     manifest = out / "bundles/net.host/manifest.json"

@@ -33,6 +33,7 @@ def test_the_public_names_exist_and_no_others_appear():
     assert not hasattr(edgemeter, "measure")
 
 
+@pytest.mark.slow
 def test_the_manuals_python_examples_run(capsys, monkeypatch, tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "python-api.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
@@ -46,6 +47,7 @@ def test_the_manuals_python_examples_run(capsys, monkeypatch, tmp_path):
     assert "Sequential,local,onnxruntime,fp32,total," in (tmp_path / "report.csv").read_text()
 
 
+@pytest.mark.slow
 def test_an_onnx_model_runs_in_whatever_each_device_has(tmp_path, sshd, coral_python):
     model = tmp_path / "net.onnx"
     write_onnx(model, [make_node("Softmax", ["x"], ["y"], axis=1)], {"x": IMAGE}, {"y": IMAGE})
@@ -67,6 +69,7 @@ def test_an_onnx_model_runs_in_whatever_each_device_has(tmp_path, sshd, coral_py
     ]
 
 
+@pytest.mark.slow
 def test_a_target_without_int8_gets_its_other_precisions(tmp_path, tx1_python):
     model = tmp_path / "net.onnx"
     write_onnx(model, [make_node("Relu", ["x"], ["y"])], {"x": IMAGE}, {"y": IMAGE})
@@ -93,6 +96,7 @@ def test_the_edge_tpus_needs_are_checked_before_anything_is_exported(tmp_path, m
         quick.run("meter-xxs", tmp_path, runtimes=["edgetpu"], precisions=["int8"])
 
 
+@pytest.mark.slow
 def test_a_board_with_only_an_old_onnxruntime_keeps_int8(tmp_path, tx1_python):
     model, weights = tmp_path / "net.onnx", {"w": np.eye(8, 3, dtype=np.float32)[..., None, None]}
     write_onnx(

@@ -4,6 +4,8 @@ import sys
 from contextlib import ExitStack
 from threading import Barrier
 
+import pytest
+
 from edgemeter.devices.benchmark import rounds
 from tests.cli.calls import call
 from tests.reports.made_up import read_tables
@@ -18,6 +20,7 @@ def make():
 """
 
 
+@pytest.mark.slow
 def test_a_column_for_each(tmp_path, tx1_python, coral_python, capsys, monkeypatch):
     together, time = Barrier(3, timeout=120), rounds.Rounds.time
 

@@ -11,6 +11,8 @@ from edgemeter.tasks.registry import scorer_for
 from tests.devices.bundles import IMAGE, TASK, contents, depth_of, make_bundle
 from tests.quick import bench
 
+pytestmark = pytest.mark.slow
+
 
 def frame(seed):
     random = np.random.default_rng(seed)

@@ -16,6 +16,8 @@ from tests.devices.bundles import make_bundle
 from tests.quick import ROUNDS, SAMPLING, bench
 from tests.reports.made_up import read_tables
 
+pytestmark = pytest.mark.slow
+
 ZONE = "sys/class/thermal/thermal_zone0"
 COOLER = "sys/class/thermal/cooling_device0"
 RAIL = "sys/bus/i2c/drivers/ina3221x/1-0040/iio_device"

@@ -29,6 +29,8 @@ from tests.reports.made_up import read_tables
 from tests.standins.faults import HANG, wait_until
 from tests.tasks.frames import write_pairs
 
+pytestmark = pytest.mark.slow
+
 MODEL = "model.fp32.onnx"
 # More inferences than timing can make, so that only scoring gets this far.
 PAST_TIMING = 2 + SAMPLING.warm_up.max_runs + ROUNDS * (1 + SAMPLING.turn.max_runs) + 1

@@ -15,6 +15,7 @@ from tests.quick import SAMPLING, bench
 IN_PAIRS = replace(SAMPLING, rounds=12, rounds_per_process=2, max_rounds=14)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tightness", "budget", "count"), [(99, 99, 12), (-1, 99, 14), (-1, 0, 12)]
 )
@@ -27,6 +28,7 @@ def test_fresh_processes_sample_until_tight_or_spent(tightness, budget, count, t
     assert total.run == block.run != ""
 
 
+@pytest.mark.slow
 def test_the_board_is_never_let_go_while_its_clocks_are_locked(tmp_path, monkeypatch):
     monkeypatch.setattr(device_run, "locked_clocks", nullcontext)
     (result,) = bench(
@@ -43,6 +45,7 @@ def test_a_warm_up_ends_when_times_stop_moving():
     assert not has_settled([9, 5, 4, 3, 2, 2])
 
 
+@pytest.mark.slow
 def test_a_tiny_budget_still_gives_an_interval_and_another_budget_measures_again(tmp_path, capsys):
     words = ["bench", make_bundle(tmp_path / "bundle"), "-o", tmp_path / "results"]
     assert call(capsys, *words, "--time-budget", 0.01, sampling=Sampling()).status == 0

@@ -13,6 +13,7 @@ from tests.standins.jetson import jetson
 from tests.standins.programs import STANDINS, standin_program
 
 
+@pytest.mark.slow
 def test_wheels_give_a_stock_board_its_cpu_row_and_change_nothing_else(tmp_path, sshd, monkeypatch):
     python, bundle = standin_program("tx1-stock", "python"), make_bundle(tmp_path / "b")
     board = {"devices": [sshd.alias], "ssh_config": sshd.config, "python": str(python)}
@@ -30,6 +31,7 @@ def test_wheels_give_a_stock_board_its_cpu_row_and_change_nothing_else(tmp_path,
     bench([bundle], tmp_path / "out", **board)
 
 
+@pytest.mark.slow
 def test_a_script_given_as_python_keeps_its_settings(tmp_path):
     python = jetson(tmp_path, standin_program("tx1-stock", "python"))
     options = {"python": python, "runtime_wheels": STANDINS / "wheels"}

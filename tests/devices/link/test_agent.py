@@ -52,6 +52,7 @@ def test_noise_a_full_stderr_and_an_odd_path(start, tmp_path):
         assert "onnxruntime" in read_facts(agent).runtimes
 
 
+@pytest.mark.slow
 def test_files_and_the_agent_are_sent_once_and_again_when_damaged(start, tmp_path):
     cache, model = tmp_path / "cache", tmp_path / "model"
     python = script(tmp_path / "python", f'EDGEMETER_CACHE={cache} exec {PYTHON} "$@"')

@@ -81,6 +81,7 @@ def test_hashed_known_hosts_among_other_lines(probe, sshd, tmp_path):
     assert probe(UserKnownHostsFile=known).name == sshd.alias
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listening", [False, True], ids=["refused", "silent"])
 def test_an_unreachable_device(probe, listening):
     with socket.socket() as ours:

@@ -25,6 +25,7 @@ def operator_names(content):
     return Counter(each.name for each in operators_of(schema.ModelT.InitFromPackedBuf(content)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "mapped", "operators", "blocker"),
     [

@@ -48,6 +48,7 @@ def test_all_maps_with_the_compiler_on_path(folder, tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_a_part_maps_and_compiling_again_replaces_the_files(capsys, folder):
     outcome = compile_with(capsys, folder, "--refuse", "RELU6")
     assert (outcome.status, compiled(folder)) == (0, {WHOLE, SPLIT, BLOCK})
@@ -59,6 +60,7 @@ def test_a_part_maps_and_compiling_again_replaces_the_files(capsys, folder):
     assert "several subgraphs: Internal compiler error" in outcome.err
 
 
+@pytest.mark.slow
 def test_success_with_nothing_mapped_is_no_edge_tpu_file(capsys, folder):
     outcome = compile_with(capsys, folder, "--refuse", "RELU,RELU6")
     assert (outcome.status, compiled(folder)) == (1, set())
@@ -66,6 +68,7 @@ def test_success_with_nothing_mapped_is_no_edge_tpu_file(capsys, folder):
     assert str(mappings(folder)[SOURCE].blocker) == "RELU in stem"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("failure", "cause"), [("large", "large activation tensors"), ("timeout", "timeout. This is")]
 )
@@ -77,6 +80,7 @@ def test_a_failure_loses_nothing_else(capsys, folder, failure, cause):
     assert (kept.compiler, cause in kept.failure) == (None, True)
 
 
+@pytest.mark.slow
 def test_a_hung_compiler_is_stopped_with_its_children(folder, tmp_path):
     wrapper = script(tmp_path / "a wrapper", f'{compiler("--fail", "hang")} "$@"; echo done')
     with pytest.raises(EdgemeterError, match="stopped at its timeout of 1 s"):

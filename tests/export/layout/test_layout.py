@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -66,6 +67,7 @@ def random_program(seed):
     return case, case.reshape(values[-1], (-1,)) if rank_of(values[-1]) > 4 else values[-1]
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(st.integers(0, 2**32))
 def test_random_programs_keep_their_results(old_runtimes, seed):

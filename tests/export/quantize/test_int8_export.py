@@ -27,6 +27,7 @@ def export_int8(model, folder, shape=(1, 3, 16, 16), frames=40, **options):
     return export_model(model, folder / "bundle", input_shapes=[shape], **usual | options)
 
 
+@pytest.mark.slow
 def test_both_kinds_in_both_formats_with_their_loss(tmp_path):
     files = export_int8(network(), tmp_path, blocks=["2"]).manifest.files
     kinds = [f"{kind}.{each}" for kind in ("int8", "mixed") for each in ("onnx", "tflite")]
@@ -42,6 +43,7 @@ def test_both_kinds_in_both_formats_with_their_loss(tmp_path):
         }
 
 
+@pytest.mark.slow
 def test_past_the_limit_it_warns_and_mixed_turns_the_worst_to_float(tmp_path):
     model = seed_weights(
         nn.Sequential(
@@ -104,6 +106,7 @@ def quantized_errors(old_runtimes, bundle):
     return [errors[f"model.{each}.tflite"] for each in ("int8", "mixed")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", by_model(INT8_METERS))
 def test_only_attention_is_in_doubt_on_the_edge_tpu(name, exported, old_runtimes):
     bundle, _ = exported(name)
@@ -117,6 +120,7 @@ def test_only_attention_is_in_doubt_on_the_edge_tpu(name, exported, old_runtimes
     assert doubted == [set() if name.startswith("meta") else attention] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", by_model(INT8_ZOO))
 def test_other_models_in_the_corals_tflite(name, exported, old_runtimes):
     bundle, _ = exported(name)
@@ -127,6 +131,7 @@ def test_other_models_in_the_corals_tflite(name, exported, old_runtimes):
     assert (losses[1].loss > losses[1].limit) == (name == "MobileViTv2")
 
 
+@pytest.mark.slow
 def test_a_released_checkpoint_keeps_its_accuracy_even_when_quick(real_data, tmp_path):
     options = {"calibration": real_data / "nyu/train", "quick": True, "blocks": ["none"]}
     checkpoint = real_data / "checkpoints/meta_xxs_build_model_best"

@@ -66,6 +66,7 @@ PATTERNS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PATTERNS)
 def test_patterns_survive_eight_bits(name, old_runtimes):
     case = Case()
@@ -77,6 +78,7 @@ def test_patterns_survive_eight_bits(name, old_runtimes):
         assert max(losses(case, quantizer, graph, old_runtimes)) < 0.08
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.sampled_from([1, 2, 8]), pairs(1, 3), pairs(1, 2), paddings(1), st.booleans())
 def test_the_files_compute_what_the_simulation_does(
@@ -109,6 +111,7 @@ def test_a_skip_a_hundred_times_smaller_is_not_lost(old_runtimes, monkeypatch):
     assert loss() > 0.3
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(st.integers(0, 1000))
 def test_balancing_is_exact(seed):
@@ -189,6 +192,7 @@ def test_a_bias_correction_that_does_harm_is_undone(monkeypatch):
     assert quantizer.loss(quantizer.integer().graph, quantizer.frames) < 0.1
 
 
+@pytest.mark.slow
 def test_fine_tuning_lowers_the_loss_and_repeats():
     def tuned():
         _, quantizer = deep_network(steps=150)

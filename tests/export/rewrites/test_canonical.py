@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -16,6 +17,7 @@ def test_moves_that_cancel_are_dropped(order):
     assert case.check(case.op("Relu", y)) == {"Relu": 1}
 
 
+@pytest.mark.slow
 @given(bounds, bounds, st.sampled_from([-2, -1, 1, 2, 3]), st.integers(-3, -2))
 def test_slices(start, stop, step, axis):
     assume(len(range(5)[start:stop:step]) and (step > 0 or start >= -5))
@@ -23,6 +25,7 @@ def test_slices(start, stop, step, axis):
     case.check(case.op("Slice", case.input(5, 5, 5), [start, 1], [stop, 99], [axis, 2], [step, 2]))
 
 
+@pytest.mark.slow
 @given(st.lists(st.integers(-4, 3), min_size=2, max_size=2), st.integers(-4, 3), st.booleans())
 def test_constant_gather(indices, axis, nested):
     case = Case()
@@ -31,6 +34,7 @@ def test_constant_gather(indices, axis, nested):
     )
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from(["ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin"]),
     st.sets(st.integers(-4, -1), min_size=1, max_size=3),
@@ -52,6 +56,7 @@ def test_gemm(transpose_a, transpose_b, alpha):
     assert left.keys() <= {"Linear", "Transpose"}
 
 
+@pytest.mark.slow
 @given(st.sampled_from(["Add", "Sub", "Mul", "Div"]), st.booleans(), pairs(0, 1))
 def test_arithmetic_with_constants(op_type, flipped, spread):
     case = Case()
@@ -66,6 +71,7 @@ def test_powers(exponent):
     case.check(case.op("Pow", case.add(case.op("Abs", case.input(2, 5)), 1.0), exponent))
 
 
+@pytest.mark.slow
 @given(small, small, sides, sides, st.integers(1, 2))
 def test_group_norm(groups, per_group, h, w, batch):
     case = Case()
@@ -82,6 +88,7 @@ def test_layer_norm(axis):
     case.check(case.op("LayerNormalization", case.input(2, 4, 4, 4), *affine, axis=axis))
 
 
+@pytest.mark.slow
 @given(st.sampled_from(["SAME_UPPER", "SAME_LOWER", "VALID"]), small, st.integers(1, 3), sides)
 def test_one_dimensional_convolution_with_automatic_padding(mode, taps, stride, length):
     case = Case()

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,6 +11,7 @@ def batch_norm(case, x, channels):
     return case.op("BatchNormalization", x, *statistics, np.abs(case.weights(channels)) + 0.5)
 
 
+@pytest.mark.slow
 @given(small, small, small, pairs(1, 3), pairs(1, 2), paddings(), sides, sides)
 def test_batch_norm_folds_into_a_convolution(groups, inputs, outputs, window, strides, pads, h, w):
     case = Case()
@@ -18,6 +20,7 @@ def test_batch_norm_folds_into_a_convolution(groups, inputs, outputs, window, st
     assert case.check(batch_norm(case, y, groups * outputs)) == {"Conv": 1}
 
 
+@pytest.mark.slow
 @given(small, small, small, pairs(2, 3), pairs(1, 2))
 def test_batch_norm_folds_into_a_transposed_convolution(groups, inputs, outputs, window, strides):
     case = Case()
@@ -43,6 +46,7 @@ def test_only_a_factor_along_the_channels_folds(axis):
     assert ("Mul" in case.check(case.mul(y, factor))) == (axis != 0)
 
 
+@pytest.mark.slow
 @given(sides, sides, small)
 def test_layer_norm_affine_folds_into_every_reader(tokens, width, outputs):
     case = Case()
@@ -53,6 +57,7 @@ def test_layer_norm_affine_folds_into_every_reader(tokens, width, outputs):
     assert left.keys().isdisjoint({"Mul", "Add"})
 
 
+@pytest.mark.slow
 @given(paddings(1), sides, sides)
 def test_an_offset_before_padding_reaches_only_real_pixels(pads, h, w):
     case = Case()

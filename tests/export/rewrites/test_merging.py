@@ -1,9 +1,12 @@
 import onnx
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgemeter.export.graph.values import shape_of
 from tests.export.graphs import Case, paddings, pairs, sides, small
+
+pytestmark = pytest.mark.slow
 
 
 @given(small, small, pairs(1, 3), pairs(1, 2), pairs(1, 2), paddings())

@@ -26,6 +26,7 @@ def tried(python, how, files, folder):
     return json.loads(subprocess.check_output([python, script, how, folder]))
 
 
+@pytest.mark.slow
 def test_the_table_of_versions_is_what_tflite_2_5_loads(coral_python, tmp_path):
     names = set(BUILTINS.values()) - {"CUSTOM"}
     files = {f"{name} {v}": code_only(name, v) for name in names for v in range(1, 14)}
@@ -33,6 +34,7 @@ def test_the_table_of_versions_is_what_tflite_2_5_loads(coral_python, tmp_path):
     assert passed == tried(coral_python, "load", files, tmp_path)
 
 
+@pytest.mark.slow
 def test_the_other_limits_are_where_tflite_2_5_fails_or_miscomputes(coral_python, tmp_path):
     files = limit_cases()
     old, new = (tried(each, "run", files, tmp_path) for each in (coral_python, sys.executable))

@@ -20,6 +20,7 @@ def on_a_map(case, *shape):
     return case.random_conv(case.input(*shape), shape[1])
 
 
+@pytest.mark.slow
 @given(
     small,
     st.sampled_from([1, 2, 9]),
@@ -40,6 +41,7 @@ def test_convolution(old_runtimes, groups, inputs, outputs, window, strides, gap
     assert "TRANSPOSE" not in used
 
 
+@pytest.mark.slow
 @given(small, small, pairs(1, 4), pairs(1, 3), pairs(1, 2), paddings(1), pairs(0, 2))
 def test_transposed_convolution(old_runtimes, groups, width, window, strides, gaps, pads, extra):
     case = Case()
@@ -52,6 +54,7 @@ def test_transposed_convolution(old_runtimes, groups, width, window, strides, ga
     assert "TRANSPOSE" not in case.check_on_boards(old_runtimes, y)
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from(["max", "dilated", 0, 1]),
     pairs(2, 3),
@@ -76,6 +79,7 @@ def test_pooling(old_runtimes, kind, window, strides, pads, ceil_mode, size):
     case.check_on_boards(old_runtimes, y)
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from(["nearest", "linear", "cubic"]),
     st.sampled_from(["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]),
@@ -97,6 +101,7 @@ def test_resizing(old_runtimes, mode, coordinates, rounding, size, by_scale):
     )
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from(["Add", "Sub", "Mul", "Div", "Max", "Min", "Sum", "Mean"]),
     broadcastable,
@@ -142,6 +147,7 @@ def test_clip_fuses_where_tflite_has_it(old_runtimes, bounds):
     assert fused == (bounds[0] in (0, -1))
 
 
+@pytest.mark.slow
 @few
 @given(st.sampled_from(["Softmax", "LogSoftmax", "ArgMax", "ArgMin", "CumSum"]), st.integers(-4, 3))
 def test_along_an_axis(old_runtimes, op_type, axis):
@@ -155,6 +161,7 @@ def test_along_an_axis(old_runtimes, op_type, axis):
     case.check_on_boards(old_runtimes, y)
 
 
+@pytest.mark.slow
 @few
 @given(
     st.sampled_from(["constant", "reflect", "edge", "wrap"]),
@@ -167,6 +174,7 @@ def test_padding(old_runtimes, mode, pads):
     case.check_on_boards(old_runtimes, y)
 
 
+@pytest.mark.slow
 @given(broadcastable, broadcastable, st.sampled_from(["left", "right", None]))
 def test_matrix_products(old_runtimes, batch_a, batch_b, constant):
     case = Case()
@@ -185,6 +193,7 @@ def test_einsum(old_runtimes, equation):
     case.check_on_boards(old_runtimes, case.op("Einsum", *inputs, equation=equation))
 
 
+@pytest.mark.slow
 @few
 @given(st.sampled_from(["DCR", "CRD", None]), st.integers(2, 3), small)
 def test_pixel_shuffles(old_runtimes, mode, side, width):
@@ -194,6 +203,7 @@ def test_pixel_shuffles(old_runtimes, mode, side, width):
     case.check_on_boards(old_runtimes, y)
 
 
+@pytest.mark.slow
 @few
 @given(pairs(1, 3), pairs(1, 3), pairs(1, 2), pairs(0, 1), pairs(5, 8))
 def test_fold(old_runtimes, window, strides, dilations, pads, size):
@@ -205,6 +215,7 @@ def test_fold(old_runtimes, window, strides, dilations, pads, size):
     case.check_on_boards(old_runtimes, y)
 
 
+@pytest.mark.slow
 @few
 @given(
     st.sampled_from(["Expand", "Tile"]),
@@ -217,6 +228,7 @@ def test_repeats(old_runtimes, op_type, counts):
     case.check_on_boards(old_runtimes, case.op(op_type, on_a_map(case, 1, 2, 1, 1), counts))
 
 
+@pytest.mark.slow
 @few
 @given(
     st.lists(
@@ -230,6 +242,7 @@ def test_constant_indices(old_runtimes, indices):
     case.check_on_boards(old_runtimes, case.op("ScatterND", x, indices, updates), *picked)
 
 
+@pytest.mark.slow
 @few
 @given(
     st.sampled_from(["ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceProd"]),
@@ -240,6 +253,7 @@ def test_other_reductions(old_runtimes, op_type, axes):
     case.check_on_boards(old_runtimes, case.op(op_type, on_a_map(case, 3, 3, 3, 3), sorted(axes)))
 
 
+@pytest.mark.slow
 @few
 @given(
     st.sampled_from(["Greater", "Less", "GreaterOrEqual", "LessOrEqual", "Equal"]), broadcastable
