@@ -132,10 +132,8 @@ class TensorRt(Backend):
 
     def load(self, agent: Agent, runnable: Runnable) -> Loaded:
         self.prepare(agent, runnable)
-        path, order = (
-            agent.upload(runnable.path),
-            [x.name for x in (*runnable.inputs, *runnable.outputs)],
-        )
+        path = agent.upload(runnable.path)
+        order = [x.name for x in (*runnable.inputs, *runnable.outputs)]
         return agent.load(
             self.runner, path, runnable.label, order=order, **_build_options(runnable)
         )

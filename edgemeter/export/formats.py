@@ -45,10 +45,8 @@ def _as_in_pytorch(value: ir.Value, name: str) -> TensorSpec:
 
 
 def _as_in_tflite(value: ir.Value, name: str) -> TensorSpec:
-    shape, dtype = (
-        shape_of(value),
-        "int8" if qparams_of(value) else stored_dtype(dtype_of(value)).name,
-    )
+    shape = shape_of(value)
+    dtype = "int8" if qparams_of(value) else stored_dtype(dtype_of(value)).name
     if len(shape) != 4:
         return TensorSpec(name=name, shape=shape, dtype=dtype)
     return TensorSpec(name=name, shape=(shape[0], *shape[2:], shape[1]), dtype=dtype, layout="nhwc")

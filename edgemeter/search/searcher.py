@@ -47,12 +47,10 @@ class Searcher:
         progress: Progress,
     ) -> None:
         self._supernet, self._metadata, self._parameters = supernet, metadata, parameters
-        self._ledger, self._folder, self._context, self._progress = (
-            ledger,
-            folder,
-            context,
-            progress,
-        )
+        self._ledger = ledger
+        self._folder = folder
+        self._context = context
+        self._progress = progress
         self._scorer = CandidateScorer(supernet, metadata, frames, context, ledger.scores)
         self._space, self._frames, self._saved_at = supernet.space, len(frames), time.monotonic()
 
@@ -139,10 +137,8 @@ class Searcher:
 
         def write(genome: Genome, path: Path, shown: str) -> SavedCandidate:
             key = self._space.key(genome)
-            accuracy, config = (
-                self._ledger.scores[key],
-                self._space.config(genome, self._supernet.classes),
-            )
+            accuracy = self._ledger.scores[key]
+            config = self._space.config(genome, self._supernet.classes)
             changes = {"genes": config.model_dump(), "validation": {"top1": accuracy}}
             metadata = self._metadata.model_copy(update=changes)
             write_weights(self._supernet.take_out(genome), path, metadata)

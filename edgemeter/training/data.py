@@ -107,10 +107,8 @@ class Views(Dataset[tuple[Tensor, Tensor]]):
 
     def __getitem__(self, key: Any) -> tuple[Tensor, Tensor]:
         """A (3, H, W) photo in 0..1, and its target."""
-        random, wanted = (
-            np.random.default_rng([self._seed, *key]),
-            self._objective.recipe.augmentations,
-        )
+        random = np.random.default_rng([self._seed, *key])
+        wanted = self._objective.recipe.augmentations
         photo, target = self._view(key[1], random)
         draw = random.random()
         # Two depth or label maps do not blend into a true one.

@@ -28,12 +28,10 @@ class Learner(nn.Module):
         teacher: Teacher | None = None,
     ) -> None:
         super().__init__()
-        self.network, self.objective, self.context, self.teacher = (
-            network,
-            objective,
-            context,
-            teacher,
-        )
+        self.network = network
+        self.objective = objective
+        self.context = context
+        self.teacher = teacher
         self.hints = nn.ModuleList()
         self._hinted: list[str] = []
         if isinstance(network, Backbone):

@@ -126,10 +126,8 @@ class Exporter:
         )
         if key not in self._traces:
             self._progress.step(f"Tracing {name}")
-            info, realistic = (
-                self._model.info.model_copy(update={"name": name}),
-                partial(_with_real_inputs, calibration, spec),
-            )
+            info = self._model.info.model_copy(update={"name": name})
+            realistic = partial(_with_real_inputs, calibration, spec)
             self._traces[key] = _capture(
                 self._model, info, examples, options.input_shapes, realistic
             )

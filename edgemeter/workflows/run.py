@@ -61,11 +61,9 @@ def run_models(
 
     The models, data and devices are checked before any file is written.
     """
-    exporting, measuring, baseline = (
-        options.exporting,
-        options.measuring,
-        options.reporting.baseline,
-    )
+    exporting = options.exporting
+    measuring = options.measuring
+    baseline = options.reporting.baseline
     if output.exists() and not output.is_dir():
         raise EdgemeterError(f"Cannot write into {output}: it is a file. Name a folder.")
     for backend in BACKENDS.values():

@@ -87,10 +87,8 @@ def score(
         for group in by_input.values():
             first, spec = group[0].runnable, models[group[0]]
             inputs = [preprocess(x.photo, spec, first.sample.inputs[0].shape) for x in frames]
-            batch, pictures = (
-                _Batch([for_file([x], first.inputs)[0] for x in inputs]),
-                task_named(spec.name).pictures,
-            )
+            batch = _Batch([for_file([x], first.inputs)[0] for x in inputs])
+            pictures = task_named(spec.name).pictures
             for each in group:
                 for at, output in enumerate(session.attempt(each, batch.predict) or ()):
                     (prediction,) = from_file([output], each.runnable.outputs)

@@ -55,20 +55,16 @@ class Measurement:
         error, file = self.parity or 0, self.runnable.file
         if file and file.precision.is_quantized:
             return self.backend.parity_warning(file, error)
-        if file and file.precision == Precision.FP16:
+        is_half = file and file.precision == Precision.FP16
+        if error <= (FLOAT16_TOLERANCE if is_half else FLOAT32_TOLERANCE):
+            return None
+        if is_half:
             return (
-                None
-                if error <= FLOAT16_TOLERANCE
-                else (
-                    f"{error:.1%} of the output's range in fp16. Export with --calibration, so "
-                    "that overflow is looked for on real inputs, and score it with --data."
-                )
+                f"{error:.1%} of the output's range in fp16. Export with --calibration, so that "
+                "overflow is looked for on real inputs, and score it with --data."
             )
-        limit = FLOAT32_TOLERANCE
         return (
-            None
-            if error <= limit
-            else f"{error:.1e} of the output's range; float32 should be within {limit:.0e}."
+            f"{error:.1e} of the output's range; float32 should be within {FLOAT32_TOLERANCE:.0e}."
         )
 
 

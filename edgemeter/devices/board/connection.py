@@ -42,10 +42,8 @@ def required_runtimes(
             raise UsageError(f"There is no runtime {runtime!r}. Choose from {', '.join(BACKENDS)}.")
     if not specs:
         raise UsageError("There is no device to measure on. Name one, such as local.")
-    remote, only_here = (
-        [x for x in named if x in FILE_BACKENDS],
-        f"The {REFERENCE.name} runtime runs on the local machine only",
-    )
+    remote = [x for x in named if x in FILE_BACKENDS]
+    only_here = f"The {REFERENCE.name} runtime runs on the local machine only"
     if remote != named and not any(each.is_local for each in specs):
         raise UsageError(f"{only_here}. Add --device local, or leave it out.")
     if named and not remote and not all(each.is_local for each in specs):

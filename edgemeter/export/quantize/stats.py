@@ -52,10 +52,8 @@ def collect_stats(graph: ir.Graph, frames: Iterable[Inputs]) -> dict[ir.Value, C
         low, high = (each(each(rows, 0), 0).double().numpy() for each in (torch.amin, torch.amax))
         mean, mean_square = (each.mean(0).mean(0).double().numpy() for each in (rows, rows * rows))
         channel_stats = stats.setdefault(value, ChannelStats(axis, low, high, 0 * mean, 0 * mean))
-        channel_stats.low, channel_stats.high = (
-            np.minimum(channel_stats.low, low),
-            np.maximum(channel_stats.high, high),
-        )
+        channel_stats.low = np.minimum(channel_stats.low, low)
+        channel_stats.high = np.maximum(channel_stats.high, high)
         channel_stats.mean += (mean - channel_stats.mean) / count
         channel_stats.mean_square += (mean_square - channel_stats.mean_square) / count
         for norm in (each for each in value.consumers() if each.op_type == "Normalize"):

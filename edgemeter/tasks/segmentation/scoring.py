@@ -60,10 +60,8 @@ def _best_classes(logits: np.ndarray, height: int, width: int) -> np.ndarray:
 
     One class at a time: ADE20K's 150 maps at a photo's size would take gigabytes.
     """
-    best, chosen = (
-        np.full((height, width), -np.inf, np.float32),
-        np.zeros((height, width), np.int32),
-    )
+    best = np.full((height, width), -np.inf, np.float32)
+    chosen = np.zeros((height, width), np.int32)
     for index, plane in enumerate(logits):
         resized = resize(plane, height, width)
         chosen[resized > best] = index
