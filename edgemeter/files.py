@@ -1,17 +1,24 @@
-"""Atomic writes of files and folders, which appear whole or not at all, and file hashes."""
+"""Atomic writes, which appear whole or not at all, and file hashes."""
 
+import errno
+import fcntl
+import glob
 import hashlib
-import io
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from tempfile import TemporaryFile
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from edgemeter.errors import EdgemeterError
+
+_ADVICE = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Free some space, or name another"),
+    **dict.fromkeys((errno.EROFS, errno.EACCES, errno.EPERM), "Name a writable"),
+    **dict.fromkeys((errno.EEXIST, errno.ENOTDIR, errno.EISDIR), "Name another"),
+}
 
 
 def sha256_of(path: Path) -> str:
@@ -19,39 +26,65 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a full or read-only disk in the block into an error that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _ADVICE:
+            raise
+        raise EdgemeterError(
+            f"Cannot write {path}: {error.strerror}. {_ADVICE[error.errno]} place for it."
+        ) from error
+
+
+def require_writable(folder: Path) -> None:
+    """Raise unless files can be made in `folder`, which need not exist. Nothing is left there."""
+    if folder.exists() and not folder.is_dir():
+        raise EdgemeterError(f"Cannot write into {folder}: it is a file. Name a folder.")
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    with writing(folder), TemporaryFile(dir=nearest, buffering=0) as file:
+        file.write(b"0")
+
+
 def write_whole(path: Path, content: str | bytes) -> None:
     """Write a file atomically, creating its folder if need be."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = _hidden_sibling(path)
-    try:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def write_figure(path: Path, figure: "Figure") -> None:
-    """Write a matplotlib figure atomically, as a PNG file."""
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png")
-    write_whole(path, picture.getvalue())
+    with writing(path), draft_folder(path.parent) as draft:
+        (draft / "file").write_bytes(content.encode() if isinstance(content, str) else content)
+        os.replace(draft / "file", path)
 
 
 @contextmanager
-def whole_folder(path: Path) -> Iterator[Path]:
-    """Yield an empty folder, which replaces `path` only if the block ends without an error."""
-    path = path.resolve()
-    draft, previous = _hidden_sibling(path), _hidden_sibling(path)
-    draft.mkdir(parents=True)
+def draft_folder(folder: Path) -> Iterator[Path]:
+    """Yield a hidden folder inside `folder`, for files that are not finished yet.
+
+    It is locked while in use, so that one left by a killed process can be told, and removed.
+    """
+    created = [each for each in (folder, *folder.parents) if not each.exists()]
+    for abandoned in glob.glob(".edgemeter-*.partial", root_dir=folder):
+        with suppress(OSError), _locked(folder / abandoned):
+            shutil.rmtree(folder / abandoned)
+    starting = folder / f".edgemeter-{uuid.uuid4().hex[:8]}"
+    draft = starting.with_suffix(".partial")
     try:
-        yield draft
-        if path.exists():
-            path.rename(previous)
-        draft.rename(path)
-        shutil.rmtree(previous, ignore_errors=True)
+        starting.mkdir(parents=True)
+        with _locked(starting, strict=False):
+            yield starting.rename(draft)  # only now may others look at it
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+        with suppress(OSError):  # they stay once they hold anything
+            for each in created:
+                each.rmdir()
 
 
-def _hidden_sibling(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+@contextmanager
+def _locked(folder: Path, strict: bool = True) -> Iterator[None]:
+    """Hold the folder's lock. Unless `strict`, go on without it, as on a disk that has no locks."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(*([] if strict else [OSError])):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)

@@ -107,6 +107,28 @@ class Backend:
         number = facts.versions[self.name].number
         return next((x for x in self.releases if x.version <= number), self.releases[-1])
 
+    def limits_on(self, facts: DeviceFacts) -> Limits | None:
+        """What the device's own version takes. None where it may take more than we know of."""
+        if not self.releases:
+            return None
+        release = self.release_for(facts)
+        is_known = facts.versions[self.name].number <= release.version
+        return release.limits if is_known else None
+
+    def refusal(self, runnable: Runnable, facts: DeviceFacts) -> str | None:
+        """Why the device's version would not load a file. It is asked before any upload."""
+        if (limits := self.limits_on(facts)) is None:
+            return None
+        from edgemeter.export.external import open_external
+
+        if not (problems := open_external(runnable.path).beyond(limits)):
+            return None
+        more = f" There are {len(problems) - 1} more such problems." if problems[1:] else ""
+        return (
+            f"{runnable.label} would not work on {facts.name}, so it was not sent. {problems[0]}"
+            f"{more} Export the model with edgemeter, for that board."
+        )
+
     def files(self, bundle: Bundle, facts: DeviceFacts) -> dict[Precision, list[ModelFile]]:
         """The bundle's files that it runs, by precision."""
         found = defaultdict(list)
@@ -153,13 +175,6 @@ class Backend:
     def prepare(self, agent: Agent, runnable: Runnable) -> str:
         """Upload a model, and return the path on the device of the file that really runs."""
         return agent.upload(runnable.path)
-
-    def parity_warning(self, file: ModelFile, error: float) -> str | None:
-        """The end of a warning, if a quantized file's error on the device is suspect.
-
-        It completes "... is off from PyTorch by".
-        """
-        return None
 
     # Explaining
 

@@ -12,18 +12,13 @@ from edgemeter.backends.tflite import LIMITS_2_5
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.options.export import CompileOptions, ExportOptions
 from edgemeter.progress import SILENT, Progress
-from edgemeter.schemas.bundle import UNKNOWN_TARGET, Bundle, ModelFile, Sample
+from edgemeter.schemas.bundle import EMPTY_FILE, UNKNOWN_TARGET, Bundle, ModelFile, Sample
 from edgemeter.schemas.enums import Format, Precision
 from edgemeter.schemas.results import DeviceFacts
 
 NAME = "edgetpu"
 LIMITS = replace(LIMITS_2_5, edge_tpu=True)
 EDGE_TPU = Release(NAME, (2, 5), LIMITS)
-
-
-# Kernels round differently, so an int8 file's error may grow by this share of the output's range,
-# beyond doubling, before the compiled file is suspect.
-ROUNDING_ALLOWANCE = 0.02
 
 
 class EdgeTpu(Backend):
@@ -98,23 +93,11 @@ elif [ -e "$root/dev/apex_0" ]; then say apex forbidden; fi
 
         Only the compiler can make one.
         """
-        from edgemeter.export.edgetpu.empty_call import EMPTY_FILE, EMPTY_SHAPE
+        from edgemeter.export.edgetpu.empty_call import EMPTY_SHAPE
 
         paths = filter(Path.is_file, (each.folder / EMPTY_FILE for each in bundles))
         label, zeros = f"an empty model in {NAME}", Sample([np.zeros(EMPTY_SHAPE, np.float32)], [])
         return next((Runnable(label, _require_compiled(x), zeros) for x in paths), None)
-
-    def parity_warning(self, file: ModelFile, error: float) -> str | None:
-        """The end of a warning, if the error is much larger than before compiling.
-
-        The compiler is known to get some models wrong.
-        """
-        if not error > 2 * file.parity + ROUNDING_ALLOWANCE:
-            return None
-        return (
-            f"{error:.1%} of the output's range, against {file.parity:.1%} before it was "
-            "compiled. Score it with --data before relying on it."
-        )
 
     def accelerator(self, shell: Mapping[str, str]) -> str | None:
         return "Edge TPU" if "apex" in shell else None

@@ -1,16 +1,45 @@
 """The backend for onnxruntime, on the CPU."""
 
 import shlex
+from dataclasses import replace
+from typing import cast
 
 from edgemeter.backends.base import Backend, Diagnosis, Release
-from edgemeter.export.limits import OnnxLimits
+from edgemeter.export.limits import Limits, OnnxLimits
 from edgemeter.runtimes.base import version_number
 from edgemeter.schemas.enums import Format
+from edgemeter.schemas.results import DeviceFacts
 
 NAME = "onnxruntime"
 ONNXRUNTIME_1_17 = Release(NAME, (1, 17), OnnxLimits("onnxruntime 1.17", opset=20, ir_version=9))
 ONNXRUNTIME_1_14 = Release(NAME, (1, 14), OnnxLimits("onnxruntime 1.14", opset=18, ir_version=8))
-ONNXRUNTIME_1_10 = Release(NAME, (1, 10), OnnxLimits("onnxruntime 1.10", opset=13, ir_version=7))
+_NO_BYTES = "ArgMax ArgMin Equal Greater GreaterOrEqual Less LessOrEqual Max Min TopK"
+_LACKS_1_10 = {
+    "int32": "Clip Gemm PRelu",
+    "int64": "ArgMax ArgMin Gemm PRelu ReduceL1 ReduceL2 ReduceMean ReduceSumSquare",
+    "uint8": _NO_BYTES,
+    "int8": f"{_NO_BYTES} Where",
+    "int16": f"{_NO_BYTES} Clip Neg Pad Where",
+    "bool": "Where",
+    "float64": "PRelu ReduceL1 ReduceL2 ReduceProd",
+}
+ONNXRUNTIME_1_10 = Release(
+    NAME,
+    (1, 10),
+    OnnxLimits("onnxruntime 1.10", opset=13, ir_version=7, missing_kernels=_LACKS_1_10),
+)
+# The highest opset and IR version that each version reads, from its compatibility table.
+NEWEST_READ: dict[tuple[int, ...], tuple[int, int]] = {
+    (1, 10): (15, 8),
+    (1, 11): (16, 8),
+    (1, 12): (17, 8),
+    (1, 13): (17, 8),
+    (1, 14): (18, 8),
+    (1, 15): (19, 9),
+    (1, 16): (19, 9),
+    (1, 17): (20, 9),
+}
+
 MANYLINUX_GLIBCS = (27, 28)  # onnxruntime's newer wheels need one of these 2.x
 
 
@@ -27,6 +56,15 @@ class OnnxRuntime(Backend):
         graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "empty", [x], [y])
         opsets = [helper.make_opsetid("", 13)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=7).SerializeToString()
+
+    def limits_on(self, facts: DeviceFacts) -> Limits | None:
+        number = facts.versions[NAME].number
+        if number not in NEWEST_READ:
+            return None
+        opset, ir_version = NEWEST_READ[number]
+        own = ONNXRUNTIME_1_10.limits if number == (1, 10) else ONNXRUNTIME_1_17.limits
+        runtime = "{} {}.{}".format(NAME, *number)
+        return replace(cast(OnnxLimits, own), runtime=runtime, opset=opset, ir_version=ir_version)
 
     def diagnose(self, found: Diagnosis) -> None:
         if self.name in found.missing:

@@ -1,15 +1,17 @@
 """The backend for NVIDIA's TensorRT, which builds an engine from ONNX on the board's GPU."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from edgemeter.backends.base import Backend, Diagnosis, Release, Runnable
 from edgemeter.backends.onnxruntime import OnnxRuntime
 from edgemeter.devices.link.agent import Agent, Loaded
 from edgemeter.errors import DeviceFault
-from edgemeter.export.limits import OnnxLimits
+from edgemeter.export.limits import Limits, OnnxLimits
 from edgemeter.runtimes.base import version_number
 from edgemeter.schemas.bundle import Bundle, ModelFile
 from edgemeter.schemas.enums import Format, Precision
@@ -18,6 +20,7 @@ from edgemeter.schemas.results import DeviceFacts
 NAME = "tensorrt"
 BUILD_SECONDS = 3600.0  # a TX1 tries every kernel for every layer, on one slow core
 FIRST_STRONGLY_TYPED = (11,)  # from this version on, a file's own types set the precision
+MAX_TOP_K = 3840
 TX1_CAPABILITY = (5, 3)
 
 
@@ -43,20 +46,33 @@ _OPERATORS_8_2 = """
 """
 
 
-def _parser_refuses(node: Any, constants: set[str], opset: int) -> str | None:
+def _parser_refuses(node: Any, constants: Mapping[str, Any], opset: int) -> str | None:
     """Why TensorRT 8.2's parser rejects this form of an ONNX node, or None if it accepts it."""
+    from onnx import numpy_helper
+
     texts = {each.name: each.s for each in node.attribute}
+    numbers = {each.name: [*each.ints] or each.i for each in node.attribute}
     match node.op_type:
-        case "ConvTranspose" if not constants.issuperset(node.input[1:]):
+        case "ConvTranspose" if not constants.keys() >= {*node.input[1:]}:
             return "with weights that are computed"
         case "Einsum" if b"..." in texts.get("equation", b""):
             return "with an ellipsis"
         case "Resize" if texts.get("mode") == b"cubic":
             return "in cubic mode"
-        case "Resize" if not constants.issuperset(
-            node.input[1:2] if opset < 11 else node.input[2:3]
-        ):
+        case "Resize" if not constants.keys() >= {*node.input[1 if opset < 11 else 2 :][:1]}:
             return "with scales that are computed"
+        case "Gemm" if not "".join(node.input[2:]) and node.input[1] in constants:
+            return "without a bias"
+        case "TopK" if not numbers.get("largest", 1):
+            return "for the smallest values"
+        case "TopK" if (count := constants.get("".join(node.input[1:]))) is not None:
+            if (k := numpy_helper.to_array(count).item()) > MAX_TOP_K:
+                return f"with a K of {k}, as its limit is {MAX_TOP_K}"
+        case "AveragePool" if pads := numbers.get("pads"):
+            if not {
+                end - start for start, end in zip(pads, pads[len(pads) // 2 :], strict=False)
+            } <= {0, 1}:
+                return "unless it pads each end as the start, or by one more"
         case "Reshape" if opset >= 14 and "allowzero" not in texts:
             return "without allowzero, from opset 14 on"
     return None
@@ -73,6 +89,12 @@ TENSORRT_8_2 = Release(
         for_cpu=False,
         extensions=False,
         dynamic_shapes=False,
+        missing_types=("uint8",),
+        missing_kernels={
+            "bool": "Add Div Equal Gather Mul Sub Where",
+            **dict.fromkeys(("int32", "int64"), "MatMul Pow Relu TopK"),
+        },
+        has_int64=False,
         refuses=_parser_refuses,
     ),
 )
@@ -92,6 +114,11 @@ class TensorRt(Backend):
 
     def takes(self, file: ModelFile, bundle: Bundle) -> bool:
         return file.precision in self.precisions
+
+    def limits_on(self, facts: DeviceFacts) -> Limits | None:
+        """The parser's limits, without that on the opset: of a newer one it only warns."""
+        limits = cast(OnnxLimits | None, super().limits_on(facts))
+        return limits and replace(limits, opset=sys.maxsize, ir_version=sys.maxsize)
 
     def files(self, bundle: Bundle, facts: DeviceFacts) -> dict[Precision, list[ModelFile]]:
         """The bundle's ONNX files by precision; before version 11, fp16 uses the fp32 files.

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from edgemeter.backends.base import Backend, Release
-from edgemeter.export.limits import TfliteLimits
+from edgemeter.export.limits import Limits, TfliteLimits
 from edgemeter.schemas.enums import Format
+from edgemeter.schemas.results import DeviceFacts
 
 NAME = "tflite"
 
@@ -50,6 +51,20 @@ _TFLITE_2_5_BY_BROADCAST_RANK = {
 }
 
 
+_NO_INTEGERS = """ABS BATCH_MATMUL CEIL COS ELU EXP FLOOR HARD_SWISH LOG LOGISTIC LOG_SOFTMAX RELU
+    RELU6 RELU_N1_TO_1 ROUND RSQRT SIN SQRT SQUARE TANH"""
+_NO_INT64 = f"{_NO_INTEGERS} ADD ARG_MAX ARG_MIN DIV FLOOR_DIV MUL POW SQUARED_DIFFERENCE"
+_NO_BYTES = "CEIL COS EXP FLOOR FLOOR_DIV FLOOR_MOD LOG NEG POW ROUND SIN SQRT SQUARE"
+_TFLITE_2_5_LACKS = {
+    "int32": _NO_INTEGERS,
+    "int64": _NO_INT64,
+    "int8": f"{_NO_BYTES} CAST DIV",
+    "uint8": f"{_NO_BYTES} ABS BATCH_MATMUL ELU RSQRT",
+    "bool": f"""{_NO_INT64} FLOOR_MOD GREATER GREATER_EQUAL LESS LESS_EQUAL MAXIMUM MEAN MINIMUM
+        NEG PAD REDUCE_MAX REDUCE_MIN REDUCE_PROD SUB SUM TOPK_V2""",
+}
+
+
 def _by_name(table: Mapping[int, str]) -> dict[str, int]:
     return {name: number for number, names in table.items() for name in names.split()}
 
@@ -59,6 +74,7 @@ LIMITS_2_5 = TfliteLimits(
     versions=_by_name(_TFLITE_2_5_BY_VERSION),
     ranks=_by_name(_TFLITE_2_5_BY_RANK),
     broadcast_ranks=_by_name(_TFLITE_2_5_BY_BROADCAST_RANK),
+    missing_kernels=_TFLITE_2_5_LACKS,
     grouped_convolution=False,
     per_channel_dense=False,
     outside_buffers=False,
@@ -74,6 +90,9 @@ class Tflite(Backend):
     runner = "tflite:TfliteRunner"
     format = Format.TFLITE
     releases = (LITERT, TFLITE_2_5)
+
+    def limits_on(self, facts: DeviceFacts) -> Limits | None:
+        return LIMITS_2_5 if facts.versions[NAME].number <= TFLITE_2_5.version else None
 
     def identity_model(self) -> bytes:
         from edgemeter.export.tflite.flatbuffer import FlatModel

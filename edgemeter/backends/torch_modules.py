@@ -1,5 +1,6 @@
 """Pickles PyTorch modules for the local agent. Imported only when the torch runtime is used."""
 
+import io
 import pickle
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -35,9 +36,13 @@ def save_bundle_module(bundle: Bundle, given: Mapping[str, nn.Module | None], pa
         travelling = _DeferredCall(
             torch.export.unflatten, _DeferredCall(programs.load_program, info.source)
         )
+    elif isinstance(module, torch.jit.ScriptModule):  # nor can TorchScript, which takes no hooks
+        saved = io.BytesIO()
+        torch.jit.save(calling.host_module(module), saved)
+        travelling, blocks = _DeferredCall(torch.jit.load, io.BytesIO(saved.getvalue())), {}
     else:
         travelling = calling.host_module(module)
-    call = _DeferredCall(calling.FlatCall, travelling, info.keywords, info.settings)
+    call = _DeferredCall(calling.FlatCall, travelling, info.keywords, info.settings, info.outputs)
     try:
         _save(call, blocks, path, [calling, programs, *_unimportable_packages(module)])
     except (pickle.PickleError, TypeError, RuntimeError) as error:

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import traceback
 
 from edgemeter.cli.commands import app
 from edgemeter.errors import EdgemeterError, UsageError
@@ -17,9 +18,11 @@ def main(**internal: object) -> None:
     except Exception as error:
         if _follows_ctrl_c(error):
             sys.exit(INTERRUPTED)
-        if not isinstance(error, EdgemeterError | OSError):
+        if not isinstance(error, EdgemeterError | OSError | MemoryError):
             raise
-        sys.stderr.write(f"Error: {error}\n")
+        if internal.get("verbose"):
+            traceback.print_exception(error)
+        sys.stderr.write(f"Error: {_message(error)}\n")
         sys.exit(2 if isinstance(error, UsageError) else 1)
 
 
@@ -31,3 +34,11 @@ def _follows_ctrl_c(error: BaseException | None) -> bool:
     while error is not None and not isinstance(error, KeyboardInterrupt):
         error = error.__context__
     return error is not None
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "This machine ran out of memory. Use a smaller input or model, or free some."
+    if isinstance(error, OSError) and error.strerror:
+        return f"Cannot use {error.filename or 'a file'}: {error.strerror}."
+    return str(error)

@@ -37,6 +37,8 @@ def file_line(folder: Path, file: "ModelFile", from_onnx: bool = False) -> str:
     elif file.precision == Precision.FP32:
         source = "the source file" if from_onnx else "PyTorch"
         facts.append(f"error against {source} {file.parity:.1e} of the output's range")
+    if file.caveats:
+        facts.append("with a warning")
     return f"{folder / file.path}: {', '.join(facts)}"
 
 

@@ -23,7 +23,8 @@ def with_flags(function: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(function)
     def call(context: typer.Context, **keywords: Any) -> None:
-        values = {"command": command_line(), **(context.obj or {})}  # options that have no flag
+        context.ensure_object(dict)["verbose"] = keywords.pop("verbose")
+        values = {"command": command_line(), **context.obj}  # options that have no flag
         for _, each in flagged:
             flag, typed = each.metadata["flag"], keywords.pop(each.name)
             value = flag.parse(_name(each), typed) if flag.parse and typed is not None else typed
@@ -38,6 +39,8 @@ def with_flags(function: Callable[..., None]) -> Callable[..., None]:
     ]
     shown = [keyword("context", inspect.Parameter.empty, typer.Context), *own]
     shown += [_parameter(each, group.PANEL) for group, each in flagged]
+    verbose = typer.Option("--verbose", help="On an error, show the libraries' own text too.")
+    shown.append(keyword("verbose", False, Annotated[bool, verbose]))
     call.__signature__ = signature.replace(parameters=shown)  # type: ignore[attr-defined]
     call.__annotations__ = {each.name: each.annotation for each in shown}
     return call

@@ -19,7 +19,7 @@ from edgemeter.tasks.depth.scoring import DepthScorer, resize_depth
 from edgemeter.tasks.registry import open_dataset
 from edgemeter.workflows.bench import measure
 from edgemeter.workflows.reuse import export_unless_current
-from edgemeter.workflows.run import write_run_reports
+from edgemeter.workflows.run import check_run_folder, write_run_reports
 
 WEIGHTS = Path(__file__).with_name("weights")
 MODELS = ("meter-xxs", "meta-meter-xxs", "pyra-meter-xxs")
@@ -38,6 +38,7 @@ def run_demo(
     rooms: Mapping[str, int] = ROOMS,
 ) -> tuple[Document, str]:
     """Export, time and score the demo's models. Returns the report, and a caveat on its scenes."""
+    check_run_folder(output)
     folder = output / "synthetic-rooms"
     for split, count in rooms.items():
         write_rooms(folder / split, split, count, progress)

@@ -11,13 +11,15 @@ import onnx
 import onnx_ir as ir
 
 from edgemeter.errors import EdgemeterError
-from edgemeter.export.formats import FORMATS, Predict
+from edgemeter.export.formats import FORMATS
 from edgemeter.export.graph.editing import output_names
+from edgemeter.export.graph.evaluation import Predict
 from edgemeter.export.graph.nodes import UnsupportedOperator
 from edgemeter.export.onnx.half import nodes_to_keep, to_half
 from edgemeter.export.parity import FLOAT16_TOLERANCE, FLOAT32_TOLERANCE, parity_error
 from edgemeter.export.pieces import Piece
 from edgemeter.export.quantize.simulation import Inputs
+from edgemeter.export.verification import int32_caveats
 from edgemeter.options.export import Int8Options
 from edgemeter.progress import Progress
 from edgemeter.schemas.bundle import ModelFile, ModelInfo
@@ -38,11 +40,6 @@ class Request:
     optional_formats: Sequence[Format]  # of `formats`: left out, with a warning, if they fail
     frames: Sequence[Inputs]  # real inputs: to calibrate int8 on, and to find overflow in fp16
     int8: Int8Options
-    classifies: bool  # the first output is a score for each class
-
-
-class _Inexact(EdgemeterError):
-    """A float32 file is too far from the original."""
 
 
 class FileWriter:
@@ -93,11 +90,23 @@ class FileWriter:
         self, piece: Piece, graph: ir.Graph, precision: Precision, format_name: Format
     ) -> tuple[ModelFile, Predict]:
         write, limits = FORMATS[format_name].write, self.request.limits[format_name]
-        try:
-            return self._store(write(graph, limits), piece, graph, precision, format_name)
-        except _Inexact:  # Winograd rounds more than a plain convolution does
-            plain = replace(limits, for_cpu=False)
-            return self._store(write(graph, plain), piece, graph, precision, format_name)
+        file, runner = self._store(write(graph, limits), piece, graph, precision, format_name)
+        mismatch = piece.verifier.mismatch(runner) if precision == Precision.FP32 else None
+        if mismatch and limits.for_cpu:  # Winograd rounds more than a plain convolution does
+            plain = write(graph, replace(limits, for_cpu=False))
+            file, runner = self._store(plain, piece, graph, precision, format_name)
+            mismatch = piece.verifier.mismatch(runner)
+        subject = f"{file.path} of {self.request.model.name}"
+        if mismatch and mismatch.is_real:
+            raise EdgemeterError(
+                f"{subject} {mismatch.text}, and the limit is {FLOAT32_TOLERANCE:g}. Please "
+                "report this as edgemeter's fault. Meanwhile, --outputs can end the model earlier."
+            )
+        file.caveats = [] if limits.has_int64 or not piece.is_whole else int32_caveats(graph)
+        file.caveats = file.caveats or ([mismatch.text] if mismatch else [])
+        for caveat in file.caveats:
+            self.progress.warn(f"{subject} {caveat}. Check it on your own inputs.")
+        return file, runner
 
     def _store(
         self,
@@ -113,15 +122,12 @@ class FileWriter:
 
         content = (self.folder / path).read_bytes()
         for problem in file_format.problems(content, self.request.limits[format_name]):
-            raise EdgemeterError(f"{path} would not load on {self.request.target}. {problem}")
+            raise EdgemeterError(
+                f"{path} would not load on {self.request.target}. {problem} Write that step with "
+                "other operations or types, or choose another --target."
+            )
         runner = file_format.open(content)
         parity = parity_error(runner(piece.sample.inputs), piece.sample.outputs)
-        if precision == Precision.FP32 and not parity <= FLOAT32_TOLERANCE:
-            raise _Inexact(
-                f"{path} of {self.request.model.name} differs from the original by {parity:.2g} of "
-                f"the output's range, and the limit is {FLOAT32_TOLERANCE:g}. Check that the model "
-                "is deterministic in eval mode; if it is, please report this as edgemeter's fault."
-            )
         file = ModelFile(
             path=path,
             part=piece.part.name,

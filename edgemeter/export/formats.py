@@ -1,15 +1,14 @@
 """Each file format: how it is written, checked against a target, and run on the host."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import onnx
 import onnx_ir as ir
 from ai_edge_litert.schema_py_generated import ModelT
 
-from edgemeter.export.graph.evaluation import open_session, run_session
+from edgemeter.export.graph.evaluation import Predict, open_session, run_session
 from edgemeter.export.graph.qparams import qparams_of
 from edgemeter.export.graph.values import dtype_of, shape_of
 from edgemeter.export.onnx import check as onnx_check
@@ -21,8 +20,6 @@ from edgemeter.export.tflite.running import open_tflite
 from edgemeter.export.tflite.writer import write_tflite
 from edgemeter.schemas.bundle import TensorSpec
 from edgemeter.schemas.enums import Format
-
-Predict = Callable[[Sequence[np.ndarray]], list[np.ndarray]]  # float, in PyTorch's layout
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,11 @@ class OnnxLimits:
     for_cpu: bool = True  # False where the same file also goes to a GPU
     extensions: bool = True  # local functions, and onnxruntime's own operators
     dynamic_shapes: bool = True
-    # (node, names of constants, opset) -> how an operator that it has is used in a way it refuses
-    refuses: Callable[[Any, set[str], int], str | None] | None = None
+    missing_types: tuple[str, ...] = ()  # by numpy's names
+    missing_kernels: Mapping[str, str] = field(default_factory=dict)  # a type -> operators
+    has_int64: bool = True  # False: it computes such tensors in int32
+    # (node, constants by name, opset) -> how an operator that it has is used in a way it refuses
+    refuses: Callable[[Any, Mapping[str, Any], int], str | None] | None = None
 
     def admits(self, written_for: Self) -> bool:
         """Whether files that were written for other limits suit these."""
@@ -44,6 +47,8 @@ class TfliteLimits:
     # What a file's version numbers need not show:
     ranks: Mapping[str, int] = field(default_factory=dict)  # the highest, where a builtin has one
     broadcast_ranks: Mapping[str, int] = field(default_factory=dict)  # when inputs differ in shape
+    missing_kernels: Mapping[str, str] = field(default_factory=dict)  # a type -> builtins
+    has_int64: bool = False  # we write such tensors as int32
     grouped_convolution: bool = True
     per_channel_dense: bool = True
     outside_buffers: bool = True  # weights stored after the flatbuffer

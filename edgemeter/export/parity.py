@@ -6,23 +6,38 @@ import numpy as np
 
 FLOAT32_TOLERANCE = 1e-4
 FLOAT16_TOLERANCE = 2e-2
+# An output that barely moves counts as spanning this much, or this share of its size. So an error
+# of 1e-6, which is float32's own rounding, always passes.
+_MIN_RANGE = 0.01
+_NEAR_TIES = 1e-4
+INT8_ALLOWANCE = 2e-2  # a few steps of a grid
 
 
 def parity_error(actual: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> float:
     """The largest error in any output, as a share of that output's range."""
-    if [each.shape for each in actual] != [each.shape for each in expected]:
+    if len(actual) != len(expected):
         return float("inf")
-    return max(_share_of_range(*pair) for pair in zip(actual, expected, strict=True))
+    return max(map(output_error, actual, expected))
 
 
-def _share_of_range(actual: np.ndarray, expected: np.ndarray) -> float:
+def output_error(
+    actual: np.ndarray, expected: np.ndarray, excused: np.ndarray | float = 0
+) -> float:
+    """The largest error in one output, beyond what is `excused`, as a share of its range."""
+    if actual.shape != expected.shape:
+        return float("inf")
+    is_whole = expected.dtype.kind != "f"
     actual, expected = actual.astype(np.float64), expected.astype(np.float64)
     finite = np.isfinite(expected)
     if not np.array_equal(np.where(finite, 0, actual), np.where(finite, 0, expected), True):
         return float("inf")
     if not finite.any():
         return 0.0
-    actual, expected = actual[finite], expected[finite]
+    with np.errstate(invalid="ignore"):
+        errors = np.nan_to_num(np.abs(actual - expected) - excused, nan=np.inf, posinf=np.inf)
+    errors, expected = errors[finite], expected[finite]
+    # In a large map of classes, rounding decides a few near ties.
+    worst = np.quantile(errors, 1 - _NEAR_TIES, method="higher") if is_whole else errors.max()
     # A single number has no range, so its size stands in.
-    spread = np.ptp(expected) or np.abs(expected).max() or 1.0
-    return float(np.nan_to_num(np.abs(actual - expected).max() / spread, nan=np.inf, posinf=np.inf))
+    size = np.abs(expected).max()
+    return float(max(worst, 0) / max(np.ptp(expected) or size, _MIN_RANGE * max(size, 1)))

@@ -9,6 +9,7 @@ from edgemeter.export.capture.blocks import Activations, cut_block
 from edgemeter.export.capture.tracing import Captured
 from edgemeter.export.graph.editing import clone
 from edgemeter.export.quantize.simulation import Inputs
+from edgemeter.export.verification import Verifier
 from edgemeter.schemas.bundle import WHOLE_MODEL, Part, Sample
 
 
@@ -20,22 +21,30 @@ class Piece:
     graph: ir.Graph
     sample: Sample
     frames: list[Inputs]  # a block's inputs, to calibrate on
+    verifier: Verifier
 
     @property
     def is_whole(self) -> bool:
         return self.part.name == WHOLE_MODEL
 
 
-def cut_pieces(captured: Captured, modules: Sequence[str], frames: Sequence[Inputs]) -> list[Piece]:
+def cut_pieces(
+    captured: Captured,
+    modules: Sequence[str],
+    frames: Sequence[Inputs],
+    all_frames: Sequence[Inputs],
+) -> list[Piece]:
     """The whole model, and then a block for each of `modules`.
 
-    Blocks are cut before rewriting, which may erase their borders.
+    Blocks are cut before rewriting, which may erase their borders. They are calibrated on what
+    `frames` give them. The whole model is verified on some of `all_frames`.
     """
 
     def part(name: str, module: str) -> Part:
         return Part(name=name, module=module, sample=f"samples/{name}.npz")
 
-    pieces = [Piece(part(WHOLE_MODEL, ""), clone(captured.graph), captured.sample, [])]
+    verifier = Verifier(captured.graph, captured.sample, captured.original, all_frames)
+    pieces = [Piece(part(WHOLE_MODEL, ""), clone(captured.graph), captured.sample, [], verifier)]
     if not modules:
         return pieces
     blocks = [cut_block(captured.graph, module) for module in modules]
@@ -43,7 +52,7 @@ def cut_pieces(captured: Captured, modules: Sequence[str], frames: Sequence[Inpu
     samples, *seen = (activations.samples(each) for each in (captured.sample.inputs, *frames))
     for index, block in enumerate(blocks):
         inputs: list[Inputs] = [frame[index].inputs for frame in seen]
-        pieces.append(
-            Piece(part(f"T{index + 1}", block.module), block.graph(), samples[index], inputs)
-        )
+        graph, sample = block.graph(), samples[index]
+        verifier = Verifier(graph, sample)
+        pieces.append(Piece(part(f"T{index + 1}", block.module), graph, sample, inputs, verifier))
     return pieces

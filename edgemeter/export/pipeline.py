@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
-from edgemeter.errors import EdgemeterError
 from edgemeter.export.capture.tracing import Captured
+from edgemeter.export.destination import new_bundle
 from edgemeter.export.file_writer import FileWriter, Request
 from edgemeter.export.graph.layers import macs_of
 from edgemeter.export.graph.nodes import UnsupportedOperator
@@ -15,30 +15,13 @@ from edgemeter.export.quantize.guard import describe_loss
 from edgemeter.export.quantize.quantizer import FOR_TIMING, Quantizer
 from edgemeter.export.quantize.variants import ModelQuantization
 from edgemeter.export.rewrites import simplify
-from edgemeter.files import whole_folder
 from edgemeter.progress import Progress
 from edgemeter.schemas.bundle import MANIFEST, Bundle, Manifest
 from edgemeter.schemas.enums import Format, Precision
+from edgemeter.tasks.registry import task_named
 
 _PACKAGES = ("edgemeter", "torch", "onnx", "onnxruntime", "ai-edge-litert")
 _OVERFLOW_FRAMES = 32
-
-
-def check_destination(folder: Path) -> None:
-    """Raise unless `folder` is new, empty or an earlier bundle, since a bundle replaces it."""
-    if folder.is_file() or (folder.is_dir() and any(folder.iterdir()) and not _is_bundle(folder)):
-        raise EdgemeterError(
-            f"Cannot write a bundle to {folder}: something else is there, and would be lost. "
-            "Name a new folder, an empty one, or an earlier bundle."
-        )
-
-
-def _is_bundle(folder: Path) -> bool:
-    try:
-        Manifest.load(folder / MANIFEST)
-    except (OSError, EdgemeterError):
-        return False
-    return True
 
 
 def write_bundle(
@@ -53,7 +36,7 @@ def write_bundle(
     half_frames = (
         spaced(request.frames, _OVERFLOW_FRAMES) if Precision.FP16 in request.precisions else []
     )
-    pieces = cut_pieces(captured, blocks, block_frames or half_frames)
+    pieces = cut_pieces(captured, blocks, block_frames or half_frames, request.frames)
     fired = [simplify(piece.graph) for piece in pieces]
     manifest = Manifest(
         model=request.model.model_copy(update={"macs": sum(map(macs_of, captured.graph))}),
@@ -64,7 +47,7 @@ def write_bundle(
         rewrites=dict(fired[0]),
         versions={name: metadata.version(name) for name in _PACKAGES},
     )
-    with whole_folder(folder) as draft:
+    with new_bundle(folder) as draft:
         (draft / "samples").mkdir()
         for piece in pieces:
             piece.sample.save(draft / piece.part.sample)
@@ -87,11 +70,15 @@ def _write_quantized(pieces: list[Piece], request: Request, writer: FileWriter) 
     name, options, progress = request.model.name, request.int8, writer.progress
     # TFLite has the fewest int8 kernels, so it decides how operators are restated.
     limits = request.limits[Format.TFLITE]
+    agreement = task_named(request.task.name).agreement if request.task else None
     quantization = ModelQuantization(
-        whole.graph, request.frames, options, limits, request.classifies, progress
+        whole.graph, request.frames, options, limits, agreement, progress
     )
     # A block's files are there to be timed, so a few frames are enough.
-    quantizers = [Quantizer(block.graph, block.frames, limits, FOR_TIMING) for block in blocks]
+    quantizers = [
+        Quantizer(block.graph, block.frames, limits, FOR_TIMING, options.keep_float)
+        for block in blocks
+    ]
     for precision in (Precision.INT8, Precision.MIXED):
         try:
             graph = quantization.graph(precision)

@@ -5,6 +5,7 @@ import re
 import sys
 import warnings
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import torch
 
 from edgemeter.errors import EdgemeterError, first_line
 from edgemeter.mistaken_files import mistaken_for
+from edgemeter.quiet import quietly
 
 MAX_BYTES = 8 * 2**30
 SAVE_ADVICE = "Pass a file written by torch.save(model.state_dict(), path)."
@@ -57,6 +59,8 @@ def read_checkpoint(path: Path, allow_pickle: bool) -> object:
         with warnings.catch_warnings(action="ignore"):
             if is_safetensors:
                 return safetensors.torch.load_file(path)
+            if is_torchscript(path):
+                return read_torchscript(path).state_dict()
             return _unpickle(path) if allow_pickle else _read_restricted(path)
     except EdgemeterError:
         raise
@@ -65,13 +69,29 @@ def read_checkpoint(path: Path, allow_pickle: bool) -> object:
         broken_zip = head.startswith(_ZIP) and not zipfile.is_zipfile(path)
         if is_safetensors or broken_zip or head.startswith(_OLD_TORCH):
             found = f"it is truncated or damaged, at {size:,} bytes. Copy or download it again."
-        elif "TorchScript" in str(error):
-            found = f"it is a TorchScript archive. {SAVE_ADVICE}"
         elif zipfile.is_zipfile(path) and not _holds_a_pickle(path):
             found = "it is a zip archive of other files. Unpack it, and pass the checkpoint."
         else:
             found = f"PyTorch cannot read its {size:,} bytes. {SAVE_ADVICE}"
         raise EdgemeterError(f"{path} is not a checkpoint: {found}") from error
+
+
+def is_torchscript(path: Path) -> bool:
+    """Whether the file is an archive from torch.jit.save."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return any(name.endswith("/constants.pkl") for name in archive.namelist())
+    return False
+
+
+def read_torchscript(path: Path) -> torch.nn.Module:
+    try:
+        with quietly(), path.open("rb") as file:
+            return torch.jit.load(file, map_location="cpu")
+    except RuntimeError as error:
+        raise EdgemeterError(
+            f"PyTorch {torch.__version__} cannot read the TorchScript file {path}: "
+            f"{first_line(error)} Pass the model that it was made from."
+        ) from error
 
 
 def _holds_a_pickle(path: Path) -> bool:

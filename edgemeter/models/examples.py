@@ -9,6 +9,7 @@ import torch
 
 from edgemeter.errors import UsageError
 from edgemeter.export.capture.calling import host_tensor
+from edgemeter.options.parsing import with_scalars, within_limit
 
 Shapes = Sequence[tuple[int, ...]]
 
@@ -57,7 +58,7 @@ class Examples:
                 if dtype.kind == "f"
                 else random.integers(0, 2, shape).astype(dtype)
                 for shape, dtype in zip(
-                    shapes, dtypes or [np.dtype("f")] * len(shapes), strict=True
+                    map(within_limit, shapes), dtypes or [np.dtype("f")] * len(shapes), strict=True
                 )
             ]
         )
@@ -66,9 +67,10 @@ class Examples:
         """The same call with other shapes, if any are given. The values repeat to fill them."""
         if not shapes:
             return self
+        shapes = with_scalars(shapes, [each.shape for each in self.inputs])
         if len(shapes) != len(self.inputs):
             raise UsageError(
                 f"The model has {len(self.inputs)} inputs, but --input-shape gives {len(shapes)}. "
                 "Give it once for each input, in order."
             )
-        return replace(self, inputs=list(map(np.resize, self.inputs, shapes)))
+        return replace(self, inputs=list(map(np.resize, self.inputs, map(within_limit, shapes))))

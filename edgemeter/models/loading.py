@@ -8,7 +8,7 @@ from torch import nn
 
 from edgemeter.errors import EdgemeterError, UsageError, first_line
 from edgemeter.files import sha256_of
-from edgemeter.models.checkpoint_files import check_model_file
+from edgemeter.models.checkpoint_files import check_model_file, is_torchscript, read_torchscript
 from edgemeter.models.checkpoints import Checkpoint
 from edgemeter.models.examples import Examples
 from edgemeter.models.factories import Factory
@@ -52,7 +52,7 @@ def load_model(
 ) -> LoadedModel:
     """Load a model from a file, a built-in name or a factory (file.py:make).
 
-    The file may be a checkpoint, an architecture's .json, a .pt2 or an .onnx.
+    The file may be a checkpoint, an architecture's .json, TorchScript, a .pt2 or an .onnx.
     """
     path = Path(spec).expanduser()
     if path.is_file():
@@ -92,6 +92,8 @@ def _from_file(
         case ".pt2":
             module, examples = _read_program(path)
             return LoadedModel(info, module, None, examples)
+    if is_torchscript(path) and not arch:
+        return LoadedModel(info, read_torchscript(path))
     factory = Factory.parse(arch or "")
     if arch and not factory and arch.lower() not in ARCHITECTURES:
         raise UsageError(

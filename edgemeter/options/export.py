@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from edgemeter.options.fields import Options, option, switch
-from edgemeter.options.parsing import channels, lower, names, shapes, share
+from edgemeter.options.parsing import channels, exact_names, lower, names, shapes, share
 from edgemeter.schemas.enums import Format
 
 
@@ -68,6 +68,9 @@ class Int8Options(Options):
         0.1, "SHARE", "The loss to accept, as 0.1 or 10% (the default).", parse=share
     )
     seed: int = option(0, "N", "The same seed gives the same files.", min=0)
+    keep_float: Sequence[str] = option(
+        (), "GLOB", "Modules or ONNX nodes to leave in float. Repeatable."
+    )
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,9 @@ class ExportOptions(Options):
         (), "SHAPE", "As 1x3x192x256. Once per input.", flag="--input-shape", parse=shapes
     )
     blocks: Sequence[str] = option((), "GLOB", "Modules to time, or none. Repeatable.")
+    outputs: Sequence[str] | None = option(
+        None, "NAME,...", "The outputs, modules or ONNX tensors at which to end.", parse=exact_names
+    )
     target: str | None = option(None, "NAME", "What to write for: {targets}.", parse=lower)
     formats: Sequence[str] | None = option(
         None,

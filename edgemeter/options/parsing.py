@@ -4,9 +4,11 @@ import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from edgemeter.errors import UsageError
+from edgemeter.errors import EdgemeterError, UsageError
 
+MAX_INPUT_VALUES = 1 << 28  # 1 GB of float32
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6}
 
 
@@ -15,7 +17,12 @@ def names(flag: str, texts: Sequence[str]) -> list[str] | None:
 
     `--runtime a,b` and `--runtime a --runtime B` are the same.
     """
-    return list(dict.fromkeys(re.findall(r"[^,;\s]+", ",".join(texts).lower()))) or None
+    return exact_names(flag, [text.lower() for text in texts])
+
+
+def exact_names(flag: str, texts: Sequence[str]) -> list[str] | None:
+    """As `names`, but in their own letter case."""
+    return list(dict.fromkeys(re.findall(r"[^,;\s]+", ",".join(texts)))) or None
 
 
 def lower(flag: str, text: str) -> str | None:
@@ -27,6 +34,16 @@ def shapes(flag: str, texts: Sequence[str]) -> list[tuple[int, ...]]:
     return [shape(flag, text) for text in texts]
 
 
+def with_scalars(
+    given: Sequence[tuple[int, ...]], declared: Sequence[Any]
+) -> list[tuple[int, ...]]:
+    """The shapes that were typed, with () put in for each scalar input that they pass over."""
+    if len(given) != sum(each != () for each in declared):
+        return list(given)
+    typed = iter(given)
+    return [() if each == () else next(typed) for each in declared]
+
+
 def share_or_path(flag: str, text: str) -> float | str:
     """A fraction if the text is a number that names no file, and otherwise the text as a path."""
     is_share = re.fullmatch(r"[\d.,\s]+%?", text) and not Path(text).exists()
@@ -35,10 +52,22 @@ def share_or_path(flag: str, text: str) -> float | str:
 
 def shape(flag: str, text: str) -> tuple[int, ...]:
     """A tensor's shape, from text such as 1x3x192x256."""
+    if text.strip().lower() in ("()", "[]", "scalar"):
+        return ()
     lengths = re.split(r"\s*[xX×,]\s*|\s+", text.strip("()[] "))
     if not all(length.isdecimal() and int(length) > 0 for length in lengths):
         raise UsageError(f"{flag} {text} is not a shape. Write it as 1x3x192x256.")
-    return tuple(map(int, lengths))
+    return within_limit(tuple(map(int, lengths)))
+
+
+def within_limit(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape of an input. Raises, before any memory is taken, if it is too large."""
+    if math.prod(shape) > MAX_INPUT_VALUES:
+        raise EdgemeterError(
+            f"An input of {'x'.join(map(str, shape))} would hold {math.prod(shape):,} values, and "
+            f"the limit is {MAX_INPUT_VALUES:,}. Use a smaller shape."
+        )
+    return shape
 
 
 def channels(flag: str, text: str) -> tuple[float, float, float]:

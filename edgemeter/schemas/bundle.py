@@ -1,5 +1,6 @@
 """A bundle: the files exported from one model for one target, and their manifest."""
 
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal, Self
@@ -16,7 +17,10 @@ from edgemeter.schemas.record import Record, StoredRecord
 from edgemeter.schemas.task import TaskSpec
 
 MANIFEST = "manifest.json"
+STAMP = "inputs.sha256"  # in a bundle that `run` wrote: a hash of what it was made from
+EMPTY_FILE = "empty.int8_edgetpu.tflite"  # a compiled model that does nothing
 WHOLE_MODEL = "total"
+WHOLE_SAMPLE = f"samples/{WHOLE_MODEL}.npz"
 UNKNOWN_TARGET = "unknown"  # of a file that another tool wrote
 
 
@@ -37,6 +41,7 @@ class ModelInfo(Record):
     # How the module is called: its last inputs' keywords, and keywords that are not tensors.
     keywords: list[str] = Field(default_factory=list)
     settings: dict[str, bool | int | float | str | None] = Field(default_factory=dict)
+    outputs: list[str] = Field(default_factory=list)  # --outputs
     parameters: int | None = None
     macs: int | None = None
 
@@ -75,6 +80,7 @@ class QuantizationLoss(Record):
     limit: float
     frames: int
     costly_modules: dict[str, float]  # each module's share of the error
+    output: str = ""  # the output, and the channels of it, that lose the most
 
 
 class ModelFile(Record):
@@ -92,6 +98,7 @@ class ModelFile(Record):
     quantization: QuantizationLoss | None = None  # quantized files of the whole model
     # A Coral's int8 files. A compiled one has the parity and loss of the file that it came from.
     edge_tpu: EdgeTpuMapping | None = None
+    caveats: list[str] = Field(default_factory=list)  # inputs on which it may be wrong
     float32_nodes: list[str] = Field(default_factory=list)  # in an fp16 file, against overflow
 
 
@@ -99,6 +106,7 @@ class Manifest(StoredRecord):
     """A bundle's table of contents: its model, target, parts and files."""
 
     KIND: ClassVar[str] = "bundle manifest"
+    ADVICE: ClassVar[str] = "Export the model again."
 
     model: ModelInfo
     target: str
@@ -159,7 +167,7 @@ class Bundle:
         paths = {each.name: each.sample for each in self.manifest.parts}
         try:
             return Sample.load(self.folder / paths[part])
-        except (OSError, EOFError, ValueError, BadZipFile) as error:
+        except (OSError, EOFError, ValueError, BadZipFile, zlib.error) as error:
             raise EdgemeterError(
                 f"Cannot read the sample for {part} in {self.folder}: {error}. "
                 "Export the model again."

@@ -78,6 +78,7 @@ class Timing(Record):
     processes: list[int] = Field(default_factory=list)  # which one ran each round
     run: str = ""  # timings that share it took turns in the same rounds
     parity: float | None = None  # against PyTorch, from outputs computed on the device
+    parity_limit: float | None = None  # past which the file counts as wrong there
     first_ms: float | None = None  # where the first inference uploads weights
     edge_tpu: EdgeTpuMapping | None = None
     without_copies_ms: list[list[float]] | None = None  # a GPU's share of each of `rounds_ms`
@@ -90,7 +91,8 @@ class Accuracy(Record):
     data: str  # the data set's name
     frames: int
     metrics: dict[str, float]  # keyed by the CSV report's column names
-    fingerprint: str = ""  # of the frames
+    fingerprint: str = ""  # of the data's files: while it holds, a rerun keeps the scores
+    content: str = ""  # a hash of the frames themselves; release 1 stored none
     previews: list[Preview] = Field(default_factory=list)
 
 

@@ -29,12 +29,15 @@ class Ledger(StoredRecord):
     times: dict[str, dict[str, Latency]] = Field(default_factory=dict)  # first by the setting
 
     @classmethod
-    def open(cls, folder: Path, settings: dict[str, Any], fresh: bool) -> Self:
-        """The folder's ledger with what still holds under `settings`, or else an empty one."""
+    def open(cls, folder: Path, settings: dict[str, Any], data_name: str, fresh: bool) -> Self:
+        """The folder's ledger with what still holds under `settings`, or else an empty one.
+
+        Release 1 knew data by its name, and so do the ledgers that it began.
+        """
         if fresh or not (folder / LEDGER).exists():
             return cls(settings=settings)
-        earlier = cls.load(folder / LEDGER)
-        if earlier.settings == settings:
+        earlier, now = cls.load(folder / LEDGER), settings | {"data": data_name}
+        if all(now.get(key) == value for key, value in earlier.settings.items()):
             return earlier
         # Times do not depend on the weights or the frames.
         same_networks = earlier.settings.get("networks") == settings.get("networks")

@@ -1,6 +1,7 @@
 """One search on a trained supernet. Every process runs it; only the first writes and measures."""
 
 import math
+import re
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,8 +9,9 @@ from pathlib import Path
 import torch
 
 from edgemeter.errors import EdgemeterError
-from edgemeter.files import whole_folder
+from edgemeter.files import require_writable
 from edgemeter.models.trained import write_weights
+from edgemeter.own_files import is_own, require_replaceable
 from edgemeter.progress import Progress
 from edgemeter.schemas.checkpoint import ArchitectureSpec, CheckpointMetadata
 from edgemeter.schemas.search import LEDGER, Latency, Ledger
@@ -135,8 +137,8 @@ class Searcher:
             return ""
         timed = {self._space.key(each.genome): each for each in found.timed}
 
-        def write(genome: Genome, path: Path, shown: str) -> SavedCandidate:
-            key = self._space.key(genome)
+        def write(genome: Genome, shown: str) -> SavedCandidate:
+            key, path = self._space.key(genome), self._folder / shown
             accuracy = self._ledger.scores[key]
             config = self._space.config(genome, self._supernet.classes)
             changes = {"genes": config.model_dump(), "validation": {"top1": accuracy}}
@@ -149,14 +151,12 @@ class Searcher:
                 shown, accuracy, self._supernet.count_parameters(genome), timed.get(key)
             )
 
-        with whole_folder(self._folder / OTHERS) as draft:
-            for number, genome in enumerate(others, start=1):
-                name = f"finalist-{number}.safetensors"
-                found.others.append(write(genome, draft / name, f"{OTHERS}/{name}"))
-        for stale in (self._folder / WINNER, (self._folder / WINNER).with_suffix(".json")):
-            stale.unlink(missing_ok=True)
+        for stale in filter(is_own, _candidates_in(self._folder)):
+            stale.unlink()
+        for number, genome in enumerate(others, start=1):
+            found.others.append(write(genome, f"{OTHERS}/finalist-{number}.safetensors"))
         if winner:
-            found.winner = write(winner, self._folder / WINNER, WINNER)
+            found.winner = write(winner, WINNER)
         write_report(self._folder, found)
         return summary(found)
 
@@ -166,3 +166,16 @@ class Searcher:
             f"Found no candidate with {low:,} to {high:,} parameters. "
             "Widen --min-parameters and --max-parameters."
         )
+
+
+def check_search_folder(folder: Path) -> None:
+    """Raise if a search could not write there, or would replace the user's files."""
+    require_writable(folder)
+    names = (LEDGER, "report.md", "accuracy.png", "genes.png", "front.png")
+    require_replaceable([*(folder / name for name in names), *_candidates_in(folder)])
+
+
+def _candidates_in(folder: Path) -> list[Path]:
+    name = rf"(winner|{OTHERS}/finalist-\d+)\.(safetensors|json)"
+    paths = [*folder.glob("*"), *folder.glob(f"{OTHERS}/*")]
+    return [each for each in paths if re.fullmatch(name, each.relative_to(folder).as_posix())]

@@ -15,9 +15,10 @@ from edgemeter.schemas.checkpoint import ArchitectureSpec, CheckpointMetadata
 from edgemeter.schemas.search import Ledger
 from edgemeter.search.evolution import Strategy
 from edgemeter.search.measuring import find_setting
-from edgemeter.search.searcher import Searcher
+from edgemeter.search.searcher import Searcher, check_search_folder
 from edgemeter.search.spaces import Space, space_named
 from edgemeter.search.supernet import Supernet, SupernetLearner
+from edgemeter.tasks.dataset import content_of
 from edgemeter.training.data import open_split
 from edgemeter.training.distributed import distributed_context
 from edgemeter.training.fitting import fit
@@ -51,6 +52,7 @@ def search_models(
     training = TrainOptions(recipe=chosen.recipe, fit=options.fit)
     with distributed_context() as context:
         progress, setting = progress if context.leads else SILENT, None
+        context.from_leader(lambda: check_search_folder(folder))
         if latency.device or latency.max_latency or latency.runtime or latency.precision:
             setting = context.from_leader(lambda: find_setting(latency))
         if not (file := options.supernet):
@@ -63,10 +65,12 @@ def search_models(
         settings = {
             "networks": [space.lower(), weights.classes],
             "supernet": checksum,
-            "data": data.resolve().name,
+            "--data": content_of(frames),
             "--score-frames": len(frames),
         }
-        ledger = context.from_leader(lambda: Ledger.open(folder, settings, options.fit.fresh))
+        ledger = context.from_leader(
+            lambda: Ledger.open(folder, settings, data.resolve().name, options.fit.fresh)
+        )
         searcher = Searcher(
             weights, metadata, frames, parameters, ledger, folder, context, progress
         )

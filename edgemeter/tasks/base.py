@@ -59,6 +59,15 @@ class Pictures:
 
 
 @dataclass(frozen=True)
+class Agreement:
+    """A task's label-free measure of what a quantized model loses against the float one."""
+
+    name: str  # as messages and reports give it
+    # (the quantized model's first output, the float one's) -> a fraction, where 0 is no loss
+    measure: Callable[[np.ndarray, np.ndarray], float]
+
+
+@dataclass(frozen=True)
 class Task:
     """What a model is for: how its data is read, its output scored, and how it is trained."""
 
@@ -75,6 +84,7 @@ class Task:
     has_unit: bool = False  # then it needs --output-unit
     # From the first output's shape, where that output is one score for each class.
     count_classes: Callable[[Sequence[int]], int] | None = None
+    agreement: Agreement | None = None  # without one, int8 is judged by the size of its error
     pictures: Pictures | None = None
 
 

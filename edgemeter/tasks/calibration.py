@@ -16,6 +16,7 @@ InputsReader = Callable[[], list[np.ndarray]]  # a frame's value for each input 
 
 MIN_FRAMES = 2  # one to calibrate on, and one to judge the result by
 ENOUGH_FRAMES = 32
+_UNLIKE = 10  # times as large, or as small: 0..1 and normalised photos are closer than that
 
 
 def open_calibration(
@@ -50,7 +51,8 @@ def _from_photos(
             "To calibrate on photos, say how the model expects them: --task, with --mean and "
             "--std. Or calibrate on an .npy of inputs that are already preprocessed."
         )
-    return [partial(lambda read: [preprocess(read(), task, examples[0].shape)], x) for x in photos]
+    shape, dtype = examples[0].shape, examples[0].dtype
+    return [partial(lambda read: [preprocess(read(), task, shape, dtype)], x) for x in photos]
 
 
 def _load_arrays(path: Path) -> list[np.ndarray]:
@@ -76,6 +78,14 @@ def _from_arrays(
         return [np.array(x[index], like.dtype).reshape(like.shape) for x, like in pairs]
 
     if len(arrays) == len(examples) and all(map(fits, arrays, examples)):
+        for array, like in zip(arrays, examples, strict=True):
+            if like.dtype.kind != "f" and not np.array_equal(
+                array[:1].astype(like.dtype), array[:1]
+            ):
+                raise EdgemeterError(
+                    f"Cannot calibrate on {path}: it holds {array.dtype} values that do not fit "
+                    f"the model's {like.dtype} input. Save the inputs as the model takes them."
+                )
         return [partial(read, index) for index in range(len(arrays[0]))]
     if len(arrays) == 1 and arrays[0].shape[3:] == (3,) and arrays[0].dtype == np.uint8:
         return _from_photos([each.copy for each in arrays[0]], task, examples)
@@ -85,3 +95,30 @@ def _from_arrays(
         f"Cannot calibrate on {path}: it holds {found}. Save N preprocessed inputs as {wanted}, "
         "or photos as uint8 (N, height, width, 3)."
     )
+
+
+def doubt_about(
+    frames: Sequence[Sequence[np.ndarray]], examples: Sequence[np.ndarray]
+) -> str | None:
+    """Why calibration frames look like a mistake, or None. It completes "The frames ...".
+
+    `examples` are the inputs that came with the model, if any did.
+    """
+    inputs = [np.stack(each).astype(np.float64) for each in zip(*frames, strict=True)]
+    spans = [f"span {_span(each)}" for each in inputs]
+    unlike = []
+    for index, example in enumerate(examples):
+        if example.size > 1 and (example != example.flat[0]).any():  # zeros only give a shape
+            spans[index] += f", and the model's example spans {_span(example)}"
+            ratio = np.abs(inputs[index]).max() / np.abs(example).max()
+            if example.dtype.kind == "f" and not 1 / _UNLIKE < ratio < _UNLIKE:
+                unlike.append(spans[index])
+    if all((each == each[0]).all() for each in inputs):
+        return f"are all the same: they {spans[0]}"
+    if inputs[0][0].size > 1 and all(np.ptp(frame) == 0 for frame in inputs[0]):
+        return f"are each one constant: they {spans[0]}"
+    return next(iter(unlike), None)
+
+
+def _span(values: np.ndarray) -> str:
+    return f"{values.min():.3g} to {values.max():.3g}"

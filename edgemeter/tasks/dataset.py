@@ -1,12 +1,16 @@
 """Labelled frames, read one at a time."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from edgemeter.fingerprints import fingerprint
+
 Split = Literal["train", "test"]
+MAX_HASHED_FRAMES = 1000
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,11 @@ class Frame:
     # Depth: (h, w) float32 in cm, 0 at a hole. Segmentation: (h, w) int32 classes, -1 for none.
     truth: np.ndarray | Label
 
+    def fingerprint(self) -> str:
+        """A hash of the photo and its truth."""
+        truth = self.truth
+        return fingerprint(self.photo, truth.folder if isinstance(truth, Label) else truth)
+
 
 Reader = Callable[[], Frame]
 
@@ -41,3 +50,9 @@ class Dataset:
 
     def __getitem__(self, index: int) -> Frame:
         return self.readers[index]()
+
+
+def content_of(readers: Sequence[Reader]) -> str:
+    """A hash of a data set's frames, wherever they lie. Of a large set it reads a spaced sample."""
+    stride = math.ceil(len(readers) / MAX_HASHED_FRAMES) or 1
+    return fingerprint(len(readers), [read().fingerprint() for read in readers[::stride]])

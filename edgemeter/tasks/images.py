@@ -8,12 +8,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.mistaken_files import mistaken_for
+from edgemeter.own_files import is_own_picture
 from edgemeter.schemas.task import TaskSpec
 
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".ppm", ".pgm", ".tif", ".tiff")
@@ -104,7 +106,7 @@ def is_stray(name: str) -> bool:
 
 
 def files_in(folder: Path) -> list[Path]:
-    """The files in a folder and below it, sorted, without strays."""
+    """The files in a folder and below it, sorted, without strays or edgemeter's own plots."""
     found: list[str] = []
     visited = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -113,7 +115,8 @@ def files_in(folder: Path) -> list[Path]:
             continue
         visited.add(real)
         folders[:] = sorted(name for name in folders if not is_stray(name))
-        found += [os.path.join(parent, name) for name in names if not is_stray(name)]
+        kept = (x for x in names if not is_stray(x) and not is_own_picture(parent, x))
+        found += [os.path.join(parent, name) for name in kept]
         check_count(folder, len(found))
     return sorted(map(Path, found))
 
@@ -135,8 +138,13 @@ def photos_in(folder: Path) -> list[Path]:
     ]
 
 
-def preprocess(photo: np.ndarray, task: TaskSpec, input_shape: Sequence[int]) -> np.ndarray:
-    """A photo resized and normalised for the model: (h, w, 3) uint8 -> (1, 3, H, W) float32."""
+def preprocess(
+    photo: np.ndarray, task: TaskSpec, input_shape: Sequence[int], dtype: Any = np.float32
+) -> np.ndarray:
+    """A photo as the model's input: (h, w, 3) uint8 -> (1, 3, H, W).
+
+    Floats are normalised. An input of integers gets the pixels as they are.
+    """
     if len(input_shape) != 4 or tuple(input_shape[:2]) != (1, 3):
         raise EdgemeterError(
             f"Cannot feed photos to an input of shape {'x'.join(map(str, input_shape))}. "
@@ -148,6 +156,8 @@ def preprocess(photo: np.ndarray, task: TaskSpec, input_shape: Sequence[int]) ->
     else:
         cropped = resize_and_crop(photo, height, width, task.crop, task.interpolation)
         resized = list(cropped.transpose(2, 0, 1).astype(np.float32))
+    if np.dtype(dtype).kind != "f":
+        return np.stack(resized).round().clip(0, 255).astype(dtype)[np.newaxis]
     planes = [
         (plane / 255 - mean) / std
         for plane, mean, std in zip(resized, task.mean, task.std, strict=True)

@@ -18,6 +18,7 @@ from edgemeter.options.training import TrainOptions
 from edgemeter.progress import Progress
 from edgemeter.schemas.training import TrainingState
 from edgemeter.tasks.classification.scoring import count_classes, match_classes
+from edgemeter.tasks.dataset import content_of
 from edgemeter.tasks.objective import Objective
 from edgemeter.tasks.recipe import Recipe
 from edgemeter.tasks.registry import task_named
@@ -33,7 +34,7 @@ from edgemeter.training.distributed import DistributedContext
 from edgemeter.training.learner import Learner
 from edgemeter.training.loop import Loop
 from edgemeter.training.pruning.choosing import pruned_tensors
-from edgemeter.training.run_folder import earlier_snapshot
+from edgemeter.training.run_folder import check_folder, earlier_snapshot
 from edgemeter.training.starting import Student, teacher_of
 from edgemeter.training.teacher import Teacher
 
@@ -54,6 +55,7 @@ def fit(
 
     Whatever can be refused is refused before the first file is written.
     """
+    context.from_leader(lambda: check_folder(folder))
     task, seed = student.metadata.task, options.fit.seed
     kind: type[Objective] = resolve_name(task_named(task.name).objective)
     recipe = _recipe(kind, student, options)
@@ -66,9 +68,11 @@ def fit(
     views[0, 0]  # labels that do not suit the model fail here
     sample = _sample(views) if options.distils else torch.empty(0)
 
-    settings = _settings(student, data, options, recipe, split)
+    settings = _settings(student, options, recipe, split)
+    # Release 1 knew data by its name, and so do the runs that it began.
+    by_name = {"data": [data.resolve().name, len(split.training), len(split.validation)]}
     snapshot = context.from_leader(
-        lambda: None if options.fit.fresh else earlier_snapshot(folder, settings)
+        lambda: None if options.fit.fresh else earlier_snapshot(folder, settings | by_name)
     )
     if snapshot:
         progress.note(f"Resuming {folder} after {len(snapshot.state.history)} epochs.")
@@ -155,7 +159,7 @@ def _with_usable_labels(
 
 
 def _settings(
-    student: Student, data: Path, options: TrainOptions, recipe: Recipe, split: DataSplit
+    student: Student, options: TrainOptions, recipe: Recipe, split: DataSplit
 ) -> dict[str, Any]:
     """The settings that must be unchanged for a run to resume.
 
@@ -168,9 +172,11 @@ def _settings(
             metadata,
             Path(student.metadata.factory or "").name,
         ],
-        "data": [data.resolve().name, len(split.training), len(split.validation)],
+        "--data": content_of(split.training),
+        "--validation": content_of(split.validation),
         "--init": _identity(options.init),
         "--teacher": _identity(options.teacher),
+        "--teacher-arch": options.teacher_arch and Path(options.teacher_arch).name,
         "--prune": options.prune,
         "--recipe": options.recipe,
         "--batch-size": recipe.batch_size,

@@ -11,10 +11,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from edgemeter.errors import EdgemeterError, UsageError
-from edgemeter.files import write_figure, write_whole
+from edgemeter.files import require_writable, write_whole
+from edgemeter.models.trained import BEST
+from edgemeter.own_files import png_of, require_replaceable
 from edgemeter.schemas.training import Epoch, TrainingState
 
-STATE = "state.pt"
+STATE, HISTORY, CURVES = "state.pt", "history.csv", "curves.png"
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,14 @@ class Snapshot:
         write_whole(folder / STATE, content.getvalue())
 
 
+def check_folder(folder: Path) -> None:
+    """Raise if a run could not write there, or would replace the user's files."""
+    require_writable(folder)
+    require_replaceable(folder / name for name in (STATE, BEST, HISTORY, CURVES))
+
+
 def earlier_snapshot(folder: Path, settings: dict[str, Any]) -> Snapshot | None:
     """The snapshot in `folder`, or None. Raises if its run had other settings."""
-    if folder.exists() and not folder.is_dir():
-        raise EdgemeterError(f"Cannot write into {folder}: it is a file. Name a folder.")
     if not (path := folder / STATE).exists():
         return None
     try:
@@ -41,7 +47,7 @@ def earlier_snapshot(folder: Path, settings: dict[str, Any]) -> Snapshot | None:
         text = tensors.pop("standing")
     except Exception as error:  # a damaged file can make the unpickler raise anything
         raise EdgemeterError(
-            f"Cannot resume from {path}: it is damaged, or another program's. "
+            f"Cannot resume from {path}: it is damaged. "
             "Choose another folder, or start again with --fresh."
         ) from error
     state = TrainingState.parse(text, path)
@@ -66,7 +72,7 @@ def write_history(folder: Path, history: list[Epoch]) -> None:
     writer = csv.DictWriter(table, rows[0])
     writer.writeheader()
     writer.writerows(rows)
-    write_whole(folder / "history.csv", table.getvalue())
+    write_whole(folder / HISTORY, table.getvalue())
 
 
 def draw_curves(folder: Path, history: list[Epoch], score: str) -> None:
@@ -78,4 +84,4 @@ def draw_curves(folder: Path, history: list[Epoch], score: str) -> None:
         axes.plot([row["epoch"] for row in rows], [row[column] for row in rows], marker=".")
         axes.set(title=title, xlabel="Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    write_figure(folder / "curves.png", figure)
+    write_whole(folder / CURVES, png_of(figure))

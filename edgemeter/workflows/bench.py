@@ -11,28 +11,39 @@ from edgemeter.devices.benchmark.concurrency import run_concurrently
 from edgemeter.devices.benchmark.device_run import DeviceRun
 from edgemeter.devices.benchmark.pending import Benchmark
 from edgemeter.devices.benchmark.plan import plan_jobs
-from edgemeter.devices.benchmark.store import make_folder
 from edgemeter.devices.board.connection import Device, connect, required_runtimes, with_reference
 from edgemeter.devices.link.inventory import resolve_devices
 from edgemeter.errors import EdgemeterError
+from edgemeter.files import require_writable
 from edgemeter.fingerprints import fingerprint
 from edgemeter.options.bench import BenchOptions, ExternalFileOptions
 from edgemeter.options.fields import with_keywords
 from edgemeter.progress import SILENT, Progress
+from edgemeter.reports.analysis.values import wrong_parts
 from edgemeter.schemas.results import Result
 from edgemeter.tasks.registry import data_files
 
 
 class MeasurementsFailed(EdgemeterError):
-    """Some measurements failed. The rest are done, and `results` are stored with the causes."""
+    """Some measurements failed, or files gave wrong outputs. All `results` are stored."""
 
     def __init__(self, results: list[Result]) -> None:
         causes = [cause for each in results for cause in each.failures.values()]
         count = f"{len(causes)} measurements" if causes[1:] else "A measurement"
-        super().__init__(
-            f"{count} failed. {causes[0]}\nThe rest are stored, and the report gives each cause. "
+        failed = [
+            f"{count} failed. {cause}\nThe rest are stored, and the report gives each cause. "
             "The same command again does only what is missing."
-        )
+            for cause in causes[:1]
+        ]
+        wrong = [
+            f"{x.file or 'The module'} of {each.model.name} gives wrong outputs in {each.runtime} "
+            f"on {each.device.name}: they are off by {x.parity:.2g} of their range. The report "
+            "marks each such file as WRONG. Do not use it there; if it is in fp16 or int8, export "
+            "it with --calibration on real inputs."
+            for each in results
+            for x in wrong_parts(each)
+        ]
+        super().__init__("\n".join(failed + wrong[:1]))
         self.results = results
 
 
@@ -55,8 +66,8 @@ def bench(
     local machine for the models in `modules`, by name. When "torch" is named, the other modules are
     loaded from their bundles' sources.
 
-    What the folder already holds is not measured again, unless `fresh`. If a measurement fails, the
-    others are finished and stored before the error is raised.
+    What the folder already holds is not measured again, unless `fresh`. If a measurement fails or
+    a file gives wrong outputs, everything is finished and stored before the error is raised.
     """
     return measure(bundles, Path(results), options, progress, modules, external.input_shapes)
 
@@ -88,7 +99,7 @@ def measure(
         for device in devices or connect(specs, options.runtimes, options.runtime_wheels, progress):
             device = with_reference(device) if modules else device
             runs.append(DeviceRun(device, plan_jobs(models, device, modules, progress), benchmark))
-        make_folder(results)
+        require_writable(results)
         for run in runs:
             run.try_clocks(progress)
         if kept := sum(run.kept for run in runs):
@@ -101,6 +112,6 @@ def measure(
             for run in runs:
                 run.save_engines(options.save_engines, progress)
     measured = [result for run in runs for result in run.results]
-    if any(result.failures for result in measured):
+    if any(result.failures or wrong_parts(result) for result in measured):
         raise MeasurementsFailed(measured)
     return measured

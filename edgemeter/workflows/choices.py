@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import cast
 
 from edgemeter.backends.base import Backend
@@ -11,7 +10,7 @@ from edgemeter.backends.registry import FILE_BACKENDS
 from edgemeter.backends.targets import Target, target_for
 from edgemeter.devices.board.connection import Device
 from edgemeter.errors import UsageError
-from edgemeter.options.export import ExportOptions
+from edgemeter.options.export import ExportOptions, Int8Options
 from edgemeter.progress import Progress
 from edgemeter.schemas.enums import Format, Precision
 
@@ -21,7 +20,7 @@ def choose_files(target: Target, options: ExportOptions) -> tuple[list[Format], 
     asked = options.formats or target.usual_formats
     formats = list(map(Format, _require_offered("format", asked, target.formats, target)))
     precisions = _choose_precisions(target, options.precisions, formats)
-    _check_calibration(target, formats, precisions, options.int8.calibration)
+    _check_calibration(target, formats, precisions, options.int8)
     # A compiled format is made afterwards, from the files that its backend's limits are for.
     sources = {each.format: each.releases[0].limits.FORMAT for each in target.backends}
     return list(dict.fromkeys(sources[each] for each in formats)), precisions
@@ -55,6 +54,8 @@ def options_for(
     calibrates = any(each in exotic for each in precisions or target.usual_precisions)
     if not calibrates and any(Precision.FP16 in each.precisions for each in targets):
         int8 = replace(int8, calibration=None)  # it is for another target's fp16
+    if Precision.INT8 in (options.precisions or ()) and Precision.INT8 not in (precisions or ()):
+        int8 = replace(int8, keep_float=())
     elsewhere = {x for each in targets for x in each.formats} - set(target.formats)
     formats = [each for each in options.formats or () if each not in elsewhere] or None
     return replace(options, target=target.name, formats=formats, precisions=precisions, int8=int8)
@@ -100,16 +101,17 @@ def _check_calibration(
     target: Target,
     formats: Sequence[Format],
     precisions: Sequence[Precision],
-    calibration: Path | None,
+    int8: Int8Options,
 ) -> None:
     if Precision.INT8 in precisions:
-        if calibration is None:
+        if int8.calibration is None:
             raise UsageError(
                 "int8 needs inputs to calibrate on. Add --calibration with a folder of photos like "
                 "those the model will see (no labels needed), or an .npy of inputs."
             )
         return
-    idle = ["--calibration"] if calibration and Precision.FP16 not in precisions else []
+    idle = ["--calibration"] if int8.calibration and Precision.FP16 not in precisions else []
+    idle += ["--keep-float"] if int8.keep_float else []
     int8_only = [each.format for each in target.backends if each.precisions == (Precision.INT8,)]
     if idle := idle or [f"--format {each}" for each in formats if each in int8_only]:
         raise UsageError(

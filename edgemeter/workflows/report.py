@@ -7,6 +7,7 @@ from edgemeter.errors import UsageError
 from edgemeter.files import write_whole
 from edgemeter.options.fields import with_keywords
 from edgemeter.options.report import ReportOptions
+from edgemeter.own_files import require_replaceable, write_own
 from edgemeter.reports.analysis.loading import load_results
 from edgemeter.reports.render.document import Picture, compose
 from edgemeter.reports.render.html_page import to_html
@@ -48,6 +49,7 @@ def write_reports(
                 f"Cannot tell the report's format from {output}. "
                 f"End it in {', '.join(FORMATS[:-2])}, {' or '.join(FORMATS[-2:])}."
             )
+    require_replaceable(outputs)
     document = compose(results, baseline)
     pictures: list[Picture] = []
     if ILLUSTRATED & {output.suffix.lower() for output in outputs}:
@@ -60,7 +62,7 @@ def write_reports(
             case ".md":
                 files = {f"{output.stem}-{each.name}.png": each for each in pictures}
                 for name, picture in files.items():
-                    write_whole(output.with_name(name), picture.png)
+                    write_own(output.with_name(name), picture.png)
                 text = render_markdown(document, files)
             case ".html":
                 text = to_html(document, pictures)

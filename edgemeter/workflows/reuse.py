@@ -13,17 +13,17 @@ from torch import nn
 
 from edgemeter.backends.registry import BACKENDS
 from edgemeter.errors import EdgemeterError
-from edgemeter.files import sha256_of
+from edgemeter.files import sha256_of, write_whole
 from edgemeter.fingerprints import fingerprint
 from edgemeter.models.examples import Examples
 from edgemeter.models.loading import LoadedModel
 from edgemeter.options.export import ExportOptions
 from edgemeter.progress import Progress
-from edgemeter.schemas.bundle import MANIFEST, Bundle
+from edgemeter.schemas.bundle import STAMP, Bundle
+from edgemeter.schemas.enums import Format
 from edgemeter.tasks.registry import data_files
 from edgemeter.workflows.export import Exporter
 
-STAMP = "inputs.sha256"
 LIBRARIES = ("torch", "onnx", "onnxscript", "onnxruntime", "ai-edge-litert")
 
 
@@ -37,8 +37,7 @@ def export_unless_current(
         if not fresh and is_current(folder, inputs):
             progress.note(f"Kept {folder}, as its model and options are unchanged.")
         else:
-            exporter.export(folder, options)
-            (folder / STAMP).write_text(_stamp(folder, inputs))
+            write_whole(folder / STAMP, _stamp(exporter.export(folder, options), inputs))
 
 
 def export_inputs(model: LoadedModel, options: ExportOptions) -> str | None:
@@ -59,17 +58,21 @@ def export_inputs(model: LoadedModel, options: ExportOptions) -> str | None:
         return None
 
 
-def is_current(bundle: Path, inputs: str | None) -> bool:
+def is_current(folder: Path, inputs: str | None) -> bool:
     """Whether a bundle is intact, and was exported from inputs with this fingerprint."""
     with suppress(OSError, EdgemeterError):
-        samples = [bundle / part.sample for part in Bundle.open(bundle).manifest.parts]
-        stamped = (bundle / STAMP).read_text() == _stamp(bundle, inputs)
-        return inputs is not None and stamped and all(map(Path.is_file, samples))
+        bundle = Bundle.open(folder)
+        for part in bundle.manifest.parts:
+            bundle.sample(part.name)
+        return inputs is not None and (folder / STAMP).read_text() == _stamp(bundle, inputs)
     return False
 
 
-def _stamp(bundle: Path, inputs: str | None) -> str:
-    return fingerprint(inputs, sha256_of(bundle / MANIFEST))
+def _stamp(bundle: Bundle, inputs: str | None) -> str:
+    """A hash of the inputs and of the exported files. Compiling the bundle does not change it."""
+    manifest = bundle.manifest
+    exported = [each.sha256 for each in manifest.files if each.format != Format.EDGETPU]
+    return fingerprint(inputs, manifest.model, manifest.task, exported)
 
 
 def _onnx_files(model: LoadedModel) -> list[Path]:

@@ -11,26 +11,30 @@ from edgemeter.backends.registry import BACKENDS, REFERENCE
 from edgemeter.devices.benchmark.store import file_name
 from edgemeter.devices.board.connection import connect, required_runtimes
 from edgemeter.devices.link.inventory import resolve_devices
-from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.errors import UsageError
+from edgemeter.files import require_writable
 from edgemeter.models.loading import LoadedModel
 from edgemeter.options.bench import BenchOptions
 from edgemeter.options.export import ExportOptions, LoadOptions
 from edgemeter.options.fields import with_keywords
 from edgemeter.options.run import RunOptions
+from edgemeter.own_files import require_replaceable
 from edgemeter.progress import SILENT, Progress
 from edgemeter.reports.analysis.comparison import choose_baseline
-from edgemeter.reports.analysis.loading import arrange
+from edgemeter.reports.analysis.loading import arrange, results_in
 from edgemeter.reports.render.document import Document, compose
 from edgemeter.reports.render.markdown import render_markdown
 from edgemeter.schemas.bundle import ModelInfo
 from edgemeter.schemas.results import Result
 from edgemeter.schemas.task import TaskSpec
-from edgemeter.tasks.registry import open_dataset
+from edgemeter.tasks.registry import TASKS, open_dataset
 from edgemeter.workflows.bench import MeasurementsFailed, measure
 from edgemeter.workflows.choices import options_for, targets_for
 from edgemeter.workflows.export import Model, load
 from edgemeter.workflows.report import write_reports
 from edgemeter.workflows.reuse import export_unless_current
+
+REPORTS = ("report.md", "report.html", "report.csv")
 
 
 @with_keywords()
@@ -64,8 +68,7 @@ def run_models(
     exporting = options.exporting
     measuring = options.measuring
     baseline = options.reporting.baseline
-    if output.exists() and not output.is_dir():
-        raise EdgemeterError(f"Cannot write into {output}: it is a file. Name a folder.")
+    check_run_folder(output)
     for backend in BACKENDS.values():
         backend.tools(exporting)
     loaded = _load_all(models, options.loading, progress)
@@ -99,15 +102,25 @@ def run_models(
     return write_run_reports(results, output, baseline, progress)
 
 
+def check_run_folder(output: Path) -> None:
+    """Raise if a run could not write its reports there, or they would replace the user's files."""
+    require_writable(output)
+    names = [
+        *REPORTS,
+        *(f"report-{each}.png" for each in ("accuracy", "blocks", "latency", *TASKS)),
+    ]
+    require_replaceable(output / name for name in names)
+
+
 def write_run_reports(
     results: Sequence[Result], output: Path, baseline: str | None, progress: Progress
 ) -> Document:
     """Write the reports on a run into its folder."""
     arranged = arrange(results)
-    files = [output / f"report.{kind}" for kind in ("md", "html", "csv")]
+    files = [output / name for name in REPORTS]
     write_reports(arranged, files, baseline)
     progress.note(f"Wrote the whole report to {files[0]}, {files[1].name} and {files[2].name}.")
-    if {path.name for path in (output / "results").glob("*.json")} - set(map(file_name, results)):
+    if {path.name for path in results_in(output / "results")} - set(map(file_name, results)):
         progress.note(f"Earlier results were kept. To include them: edgemeter report {output}")
     return compose(arranged, baseline)
 

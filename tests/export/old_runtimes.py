@@ -15,7 +15,9 @@ import numpy as np
 def run_onnx(path, inputs):
     import onnxruntime
     assert onnxruntime.__version__ == "1.10.0"
-    session = onnxruntime.InferenceSession(path)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path, options)
     return session.run(None, {x.name: array for x, array in zip(session.get_inputs(), inputs)})
 
 def run_tflite(path, inputs):
@@ -52,12 +54,12 @@ class OldRuntimes:
     """One process for each old Python, kept alive because TensorFlow takes seconds to import."""
 
     def __init__(self, pythons, scratch):
-        self.scratch = scratch
+        self.pythons, self.scratch = pythons, scratch
+        self.processes = {name: self._start(name) for name in pythons}
+
+    def _start(self, file_format):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        self.processes = {
-            name: subprocess.Popen([python, "-c", SCRIPT], **pipes)
-            for name, python in pythons.items()
-        }
+        return subprocess.Popen([self.pythons[file_format], "-c", SCRIPT], **pipes)
 
     def run(self, file_format, content, inputs):
         path, process = self.scratch / f"model.{file_format}", self.processes[file_format]
@@ -65,7 +67,11 @@ class OldRuntimes:
         arrays = [(x.tobytes(), x.dtype.name, x.shape) for x in inputs]
         pickle.dump((str(path), arrays), process.stdin, protocol=4)
         process.stdin.flush()
-        answer = pickle.load(process.stdout)
+        try:
+            answer = pickle.load(process.stdout)
+        except EOFError:
+            process.communicate()
+            answer, self.processes[file_format] = "the runtime crashed", self._start(file_format)
         assert not isinstance(answer, str), answer
         return [np.frombuffer(data, dtype).reshape(shape) for data, dtype, shape in answer]
 

@@ -12,6 +12,7 @@ from edgemeter.devices.benchmark.session import Session
 from edgemeter.devices.benchmark.tensors import for_file, from_file
 from edgemeter.devices.link.agent import Agent, Loaded
 from edgemeter.errors import EdgemeterError
+from edgemeter.fingerprints import fingerprint
 from edgemeter.options.bench import MeasureOptions
 from edgemeter.progress import Progress
 from edgemeter.schemas.bundle import WHOLE_MODEL, Bundle, Manifest
@@ -78,15 +79,18 @@ def score(
     by_input = defaultdict(list)
     for each, spec in models.items():
         by_input[_input_key(each.runnable, spec)].append(each)
+    hashes: list[str] = []
     count, previewed = len(dataset), previewed_frames(len(dataset))
     for start in range(0, count, BATCH_FRAMES):
         if all(each.failure for each in models):
             break
         session.progress.step(f"Scoring {dataset.name} on {session.spec.name}", start, count)
         frames = [dataset[index] for index in range(start, min(start + BATCH_FRAMES, count))]
+        hashes += [each.fingerprint() for each in frames]
         for group in by_input.values():
             first, spec = group[0].runnable, models[group[0]]
-            inputs = [preprocess(x.photo, spec, first.sample.inputs[0].shape) for x in frames]
+            like = first.sample.inputs[0]
+            inputs = [preprocess(x.photo, spec, like.shape, like.dtype) for x in frames]
             batch = _Batch([for_file([x], first.inputs)[0] for x in inputs])
             pictures = task_named(spec.name).pictures
             for each in group:
@@ -99,7 +103,11 @@ def score(
                         )
     return {
         each: Accuracy(
-            data=dataset.name, frames=count, metrics=scorer.metrics(), previews=previews[each]
+            data=dataset.name,
+            frames=count,
+            content=fingerprint(hashes),
+            metrics=scorer.metrics(),
+            previews=previews[each],
         )
         for each, scorer in scorers.items()
         if not each.failure
@@ -110,4 +118,5 @@ def _input_key(runnable: Runnable, spec: TaskSpec) -> Hashable:
     """A key that is equal for models that take the same arrays."""
     preprocessing = spec.model_dump_json(exclude={"output_unit", "classes"})
     channels_last = any(each.layout == "nhwc" for each in runnable.inputs)
-    return preprocessing, runnable.sample.inputs[0].shape, channels_last
+    like = runnable.sample.inputs[0]
+    return preprocessing, like.shape, like.dtype, channels_last

@@ -12,6 +12,7 @@ from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.export.external import KINDS, open_external
 from edgemeter.export.external.base import ExternalFile, Input
 from edgemeter.files import sha256_of
+from edgemeter.options.parsing import with_scalars, within_limit
 from edgemeter.progress import Progress
 from edgemeter.schemas.bundle import (
     UNKNOWN_TARGET,
@@ -24,8 +25,6 @@ from edgemeter.schemas.bundle import (
     Sample,
 )
 from edgemeter.schemas.enums import Format
-
-MAX_INPUT_VALUES = 1 << 28  # 1 GB of float32
 
 Shape = tuple[int, ...]
 
@@ -65,6 +64,7 @@ def bundle_of(
 
 def _shapes(external: ExternalFile, given: Sequence[Shape], progress: Progress) -> list[Shape]:
     inputs, listed = external.inputs, ", ".join(map(str, external.inputs))
+    given = given and with_scalars(given, [each.shape for each in inputs])
     dynamic = any(each.dynamic for each in inputs)
     fits = len(given) == len(inputs) and all(map(_fits, given, inputs))
     if given and fits:
@@ -92,11 +92,7 @@ def _fits(shape: Shape, wanted: Input) -> bool:
 def _random_input(
     path: Path, wanted: Input, shape: Shape, random: np.random.Generator
 ) -> np.ndarray:
-    if math.prod(shape) > MAX_INPUT_VALUES:
-        raise EdgemeterError(
-            f"The input {wanted.name} of {path} would hold {math.prod(shape):,} values, and the "
-            f"limit is {MAX_INPUT_VALUES:,}. Use a smaller shape."
-        )
+    within_limit(shape)
     if wanted.dtype in ("float16", "float32", "float64"):
         return random.standard_normal(shape, np.float32).astype(wanted.dtype)
     if wanted.dtype in ("bool", "int8", "uint8", "int16", "int32", "int64"):

@@ -86,10 +86,12 @@ class DeviceRun:
     def _load(self, session: Session) -> None:
         for index, each in enumerate(self._parts):
             session.progress.step(f"Loading models on {self.spec.name}", index, len(self._parts))
-            if session.attempt(each, lambda *_: True) and (warning := each.parity_warning()):
-                label = each.runnable.label
+            if each.failure:
+                session.progress.warn(each.failure)
+            elif session.attempt(each, lambda *_: True) and (each.parity or 0) > each.parity_limit:
                 session.progress.warn(
-                    f"On {self.spec.name}, {label} is off from PyTorch by {warning}"
+                    f"On {self.spec.name}, {each.runnable.label} is off from the original by "
+                    f"{each.parity:.2g} of its range, and the limit is {each.parity_limit:.2g}."
                 )
 
     def _time(self, session: Session) -> None:

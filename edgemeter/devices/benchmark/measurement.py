@@ -1,12 +1,18 @@
 """What is measured of one runnable, over however many agent processes it takes."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from edgemeter.backends.base import Backend, Runnable
 from edgemeter.devices.benchmark.tensors import for_file, from_file
 from edgemeter.devices.link.agent import Agent, Loaded
-from edgemeter.export.parity import FLOAT16_TOLERANCE, FLOAT32_TOLERANCE, parity_error
+from edgemeter.export.parity import (
+    FLOAT16_TOLERANCE,
+    FLOAT32_TOLERANCE,
+    INT8_ALLOWANCE,
+    parity_error,
+)
 from edgemeter.runtimes.base import WITHOUT_COPIES
 from edgemeter.schemas.bundle import WHOLE_MODEL, Part
 from edgemeter.schemas.enums import Method, Precision
@@ -47,25 +53,16 @@ class Measurement:
         self._loaded, self.warm = (agent, model), False
         return model
 
-    def parity_warning(self) -> str | None:
-        """The end of a warning, if the model's error on the device is suspect.
-
-        It completes "... is off from PyTorch by".
-        """
-        error, file = self.parity or 0, self.runnable.file
-        if file and file.precision.is_quantized:
-            return self.backend.parity_warning(file, error)
-        is_half = file and file.precision == Precision.FP16
-        if error <= (FLOAT16_TOLERANCE if is_half else FLOAT32_TOLERANCE):
-            return None
-        if is_half:
-            return (
-                f"{error:.1%} of the output's range in fp16. Export with --calibration, so that "
-                "overflow is looked for on real inputs, and score it with --data."
-            )
-        return (
-            f"{error:.1e} of the output's range; float32 should be within {FLOAT32_TOLERANCE:.0e}."
-        )
+    @property
+    def parity_limit(self) -> float:
+        """The error on the device past which the file counts as wrong there."""
+        if (file := self.runnable.file) is None or math.isnan(file.parity):
+            return FLOAT32_TOLERANCE
+        if file.precision == Precision.FP16:
+            return FLOAT16_TOLERANCE
+        # Kernels round differently, so the error may double from what it was at export.
+        usual = max(file.parity, file.quantization.loss if file.quantization else 0)
+        return 2 * usual + (INT8_ALLOWANCE if file.precision.is_quantized else FLOAT32_TOLERANCE)
 
 
 def timings_of(parts: Sequence[Part], measured: Mapping[str, Measurement]) -> list[Timing]:
@@ -82,6 +79,7 @@ def timings_of(parts: Sequence[Part], measured: Mapping[str, Measurement]) -> li
                 file=file.path if file else "",
                 rounds_ms=own.rounds_ms,
                 parity=own.parity,
+                parity_limit=own.parity_limit,
                 first_ms=own.first_ms,
                 edge_tpu=file.edge_tpu if file else None,
                 without_copies_ms=own.block_rounds_ms.get(WITHOUT_COPIES),

@@ -45,6 +45,8 @@ class PendingResult:
         self.parts = {part: Measurement(job.backend, each) for part, each in runnables.items()}
         done = {each.part for each in result.timings} - result.failures.keys()
         self.to_time = {part: x for part, x in self.parts.items() if fresh or part not in done}
+        for each in self.to_time.values():
+            each.failure = job.backend.refusal(each.runnable, device.facts)
         has_data = manifest.task is not None and manifest.task.name in benchmark.datasets
         scorable = has_data and manifest.model.trained and WHOLE_MODEL in self.parts
         scored = result.accuracy and result.accuracy.fingerprint == benchmark.data_fingerprint

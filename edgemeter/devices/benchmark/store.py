@@ -5,7 +5,6 @@ import json
 import re
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryFile
 from urllib.parse import quote
 
 from edgemeter.errors import EdgemeterError
@@ -32,28 +31,12 @@ def stored_like(result: Result, folder: Path) -> Result | None:
     return None
 
 
-def make_folder(results: Path) -> None:
-    """Create the results folder, and check that it is writable."""
-    try:
-        results.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=results).close()
-    except OSError as error:
-        raise EdgemeterError(
-            f"Cannot write results to the folder {results}: {error.strerror}. Choose another."
-        ) from error
-
-
 def save_engine(content: bytes, result: Result, folder: Path) -> Path:
     """Write the engine of a result's whole model under `folder`, and return its path."""
     path = (
         folder / _safe(result.device.name) / f"{_safe(result.model.name)}.{result.precision}.engine"
     )
-    try:
-        write_whole(path, content)
-    except OSError as error:
-        raise EdgemeterError(
-            f"Cannot write {path}: {error.strerror}. Give --save-engines another folder."
-        ) from error
+    write_whole(path, content)
     return path
 
 

@@ -1,7 +1,9 @@
 """Captures an existing ONNX file for export. Its reference is onnxruntime on the original."""
 
 import math
+import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,31 +11,62 @@ import onnx
 import onnx.inliner
 import onnx.version_converter
 import onnx_ir as ir
+from onnx.reference import ReferenceEvaluator
 
 from edgemeter.errors import EdgemeterError, UsageError, first_line
+from edgemeter.export.capture.onnx_cleaning import at_our_opset, cleaned
 from edgemeter.export.capture.tracing import Captured, does_not_run
-from edgemeter.export.graph.evaluation import open_session, run_session
+from edgemeter.export.graph.evaluation import Predict, open_session, run_session
 from edgemeter.export.graph.nodes import OPSET
 from edgemeter.export.graph.reading import read_graph
 from edgemeter.export.graph.values import Shape
+from edgemeter.export.onnx import check
+from edgemeter.export.onnx.check import is_quantized, real_inputs
+from edgemeter.options.parsing import with_scalars
 from edgemeter.schemas.bundle import Sample
 
 
 class OnnxSource:
     """Loads an ONNX file, describes its inputs, and captures it as our graph."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, outputs: Sequence[str] = ()) -> None:
+        """Load the file. `outputs` may name the tensors or nodes at which the model is to end."""
         self._path = path
         try:
-            self._model = onnx.load(path, format="protobuf")
-            self._session = open_session(self._model.SerializeToString(), optimize=False)
+            self._model = cleaned(onnx.load(path, format="protobuf"), outputs)
+            if is_quantized(self._model):
+                raise EdgemeterError(
+                    f"{path} is quantized already: pass the float model that it came from, with "
+                    "--precision int8, or time it as it is with `edgemeter bench`."
+                )
+            self._inputs = real_inputs(self._model.graph)
+            self._run = self._open()
+        except EdgemeterError:
+            raise
         except Exception as error:  # protobuf's and onnxruntime's exceptions share no other base
             raise EdgemeterError(
                 f"onnxruntime cannot load {path}: {first_line(error)} Export the file again, and "
                 "keep any file of weights beside it."
             ) from error
-        weights = {each.name for each in self._model.graph.initializer}
-        self._inputs = [each for each in self._model.graph.input if each.name not in weights]
+
+    def _open(self) -> Predict:
+        """A function that runs the file: in onnxruntime or, if that lacks a kernel, in numpy."""
+        try:
+            return partial(
+                run_session, open_session(self._model.SerializeToString(), optimize=False)
+            )
+        except Exception as error:
+            if not re.search("NOT_IMPLEMENTED|opset|layout", str(error)):
+                raise
+        evaluator, names = ReferenceEvaluator(self._model), [each.name for each in self._inputs]
+
+        def run(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+            with np.errstate(all="ignore"):
+                return list(
+                    map(np.asarray, evaluator.run(None, dict(zip(names, inputs, strict=True))))
+                )
+
+        return run
 
     def parameters(self) -> int:
         """The number of elements in the file's float32 initializers."""
@@ -57,6 +90,7 @@ class OnnxSource:
     def input_shapes(self, given: Sequence[Shape]) -> list[Shape]:
         """Each input's shape: those `given`, or else the file's own, which must be fixed."""
         if given:
+            given = with_scalars(given, [check.shape_of(each) for each in self._inputs])
             self._check_count(len(given))
             return list(given)
         shapes = []
@@ -80,11 +114,18 @@ class OnnxSource:
                 raise UsageError(f"The inputs of {self._path} are {', '.join(names)}. Use those.")
             inputs = [inputs[keywords.index(name)] for name in names]
         try:
-            outputs = run_session(self._session, inputs)
+            outputs = self._run(inputs)
         except Exception as error:
             raise does_not_run(inputs, error) from error
-        graph = read_graph(ir.from_proto(self._at_our_opset()).graph, [x.shape for x in inputs])
-        return Captured(graph, Sample(list(inputs), outputs))
+        try:
+            source = ir.from_proto(at_our_opset(self._model)).graph
+        except Exception as error:
+            raise EdgemeterError(
+                f"Cannot bring {self._path} to opset {OPSET}: {first_line(error)} "
+                f"Export the file again at opset {OPSET}."
+            ) from error
+        graph = read_graph(source, [x.shape for x in inputs], names_nodes=True)
+        return Captured(graph, Sample(list(inputs), outputs), self._run)
 
     def _check_count(self, count: int) -> None:
         if count != len(self._inputs):
@@ -92,21 +133,3 @@ class OnnxSource:
                 f"{self._path} has the inputs {', '.join(each.name for each in self._inputs)}, "
                 f"but {count} were given. Give --input-shape once for each, in order."
             )
-
-    def _at_our_opset(self) -> onnx.ModelProto:
-        model = self._model
-        try:
-            if model.functions:
-                model = onnx.inliner.inline_local_functions(model)
-            converted = onnx.version_converter.convert_version(model, OPSET)
-        except Exception as error:
-            raise EdgemeterError(
-                f"Cannot bring {self._path} to opset {OPSET}: {first_line(error)} "
-                f"Export the file again at opset {OPSET}."
-            ) from error
-        # The converter drops the notes that say which PyTorch module a node came from.
-        notes = {node.name: node.metadata_props for node in model.graph.node if node.name}
-        for node in converted.graph.node:
-            if not node.metadata_props:
-                node.metadata_props.extend(notes.get(node.name, ()))
-        return converted

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from edgemeter.errors import UsageError
 from edgemeter.export.edgetpu.compiler_output import CompilerFailure, cause_in, read_mapping
+from edgemeter.files import draft_folder, writing
 from edgemeter.schemas.edgetpu import EdgeTpuMapping
 
 PROGRAM = "edgetpu_compiler"
@@ -49,11 +49,11 @@ class Compiler:
 
         `split` allows several Edge TPU subgraphs. Raises CompilerFailure.
         """
-        with TemporaryDirectory(prefix=".compiling-", dir=self.folder.resolve()) as scratch:
+        with writing(self.folder), draft_folder(self.folder.resolve()) as scratch:
             source, written = Path(scratch, "model.tflite"), Path(scratch, "model_edgetpu.tflite")
             source.write_bytes(content)
             flags = ["-s", "-t", str(self.timeout_seconds), *(["-a"] if split else [])]
-            printed = self._run([*flags, "-o", scratch, str(source)])
+            printed = self._run([*flags, "-o", str(scratch), str(source)])
             if not written.is_file():
                 raise CompilerFailure(
                     f"it wrote no file into {self.folder}, which a wrapper must share with it "

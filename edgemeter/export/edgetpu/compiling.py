@@ -9,12 +9,12 @@ from ai_edge_litert import schema_py_generated as schema
 from edgemeter.errors import EdgemeterError
 from edgemeter.export.edgetpu.compiler import PROGRAM, Compiler
 from edgemeter.export.edgetpu.compiler_output import CompilerFailure
-from edgemeter.export.edgetpu.empty_call import EMPTY_FILE, empty_model
+from edgemeter.export.edgetpu.empty_call import empty_model
 from edgemeter.export.edgetpu.estimate import estimate
 from edgemeter.export.limits import TfliteLimits
 from edgemeter.files import sha256_of, write_whole
 from edgemeter.progress import SILENT, Progress
-from edgemeter.schemas.bundle import MANIFEST, WHOLE_MODEL, Bundle, ModelFile
+from edgemeter.schemas.bundle import EMPTY_FILE, MANIFEST, WHOLE_MODEL, Bundle, ModelFile
 from edgemeter.schemas.edgetpu import EdgeTpuMapping
 from edgemeter.schemas.enums import Format, Precision
 
@@ -44,8 +44,8 @@ def finish_for_edgetpu(
         problems = _compile_all(bundle, sources, compiler, progress)
         advice = f"All other files are kept. To try again: {later}"
     else:
-        whole = next(each for each in sources if each.part == WHOLE_MODEL).edge_tpu
-        progress.note(f"{bundle.manifest.model.name} on the Edge TPU. {whole and whole.summary()}")
+        for whole in filter(None, (x.edge_tpu for x in sources if x.part == WHOLE_MODEL)):
+            progress.note(f"{bundle.manifest.model.name} on the Edge TPU. {whole.summary()}")
         problems = [f"Nothing was compiled for the Edge TPU, as {PROGRAM} is not on PATH."]
         advice = f"The int8 files are kept. On x86 Linux, or with --edgetpu-compiler, run: {later}"
     if problems:
@@ -124,10 +124,17 @@ def _store(
     """Replace one compiled file or, without `content`, remove it. The bundle is valid all along."""
     name = f"{source.path.removesuffix('.int8.tflite')}.{precision}_edgetpu.tflite"
     path, manifest = Path(bundle.folder, name), bundle.manifest
+    if path.exists() and all(each.path != name for each in manifest.files):
+        if content is None:
+            return
+        raise EdgemeterError(
+            f"Cannot write {path}: a file is there that edgemeter did not write. Move it, and run "
+            f"`edgemeter compile {shlex.quote(str(bundle.folder))}`."
+        )
     manifest.files = [each for each in manifest.files if each.path != name]
     manifest.save(bundle.folder / MANIFEST)
+    path.unlink(missing_ok=True)
     if content is None:
-        path.unlink(missing_ok=True)
         return
     write_whole(path, content)
     facts = {"path": name, "format": Format.EDGETPU, "precision": precision, "edge_tpu": mapping}

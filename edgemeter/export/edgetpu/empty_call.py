@@ -7,7 +7,6 @@ import numpy as np
 
 from edgemeter.export.tflite.flatbuffer import FlatModel, options
 
-EMPTY_FILE = "empty.int8_edgetpu.tflite"  # its compiled form, in a bundle
 EMPTY_SHAPE = (1, 1, 1, 4)
 
 

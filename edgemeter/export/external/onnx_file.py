@@ -9,11 +9,16 @@ from edgemeter.errors import EdgemeterError
 from edgemeter.export.external.base import ExternalFile, Input
 from edgemeter.export.graph.evaluation import open_session
 from edgemeter.export.limits import OnnxLimits
-from edgemeter.export.onnx.check import all_nodes, all_weights, find_problems, real_inputs, shape_of
+from edgemeter.export.onnx.check import (
+    all_weights,
+    dtype_name,
+    find_problems,
+    is_quantized,
+    real_inputs,
+    shape_of,
+)
 from edgemeter.export.problems import Problem
 from edgemeter.schemas.enums import Format, Precision
-
-QUANTIZED = {"DequantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul"}
 
 
 class OnnxFile(ExternalFile):
@@ -29,11 +34,11 @@ class OnnxFile(ExternalFile):
             raise self._damaged("it cannot be parsed") from error
         if not (model.graph.output and model.opset_import):
             raise self._damaged("it holds no whole model")
-        self.inputs = [Input(x.name, shape_of(x), _dtype(x)) for x in real_inputs(model.graph)]
+        self.inputs = [Input(x.name, shape_of(x), dtype_name(x)) for x in real_inputs(model.graph)]
         weights = all_weights(model)
         entries = (entry for each in weights for entry in each.external_data)
         self._external = sorted({entry.value for entry in entries if entry.key == "location"})
-        if any(node.op_type in QUANTIZED for node in all_nodes(model)):
+        if is_quantized(model):
             self.precision = Precision.INT8
         else:
             half = any(each.data_type == onnx.TensorProto.FLOAT16 for each in weights)
@@ -68,9 +73,3 @@ class OnnxFile(ExternalFile):
             ) from error
         (scratch / self.path.name).write_bytes(content)
         return scratch / self.path.name
-
-
-def _dtype(value: onnx.ValueInfoProto) -> str:
-    kind = value.type.tensor_type.elem_type
-    known = kind in onnx.helper.get_all_tensor_dtypes()
-    return onnx.helper.tensor_dtype_to_np_dtype(kind).name if known else "object"

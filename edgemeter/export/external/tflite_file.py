@@ -11,11 +11,10 @@ from edgemeter.export.edgetpu.operators import uses_edge_tpu
 from edgemeter.export.external.base import ExternalFile, Input
 from edgemeter.export.limits import TfliteLimits
 from edgemeter.export.problems import Problem
-from edgemeter.export.tflite.check import find_problems, listed, text_of
+from edgemeter.export.tflite.check import DTYPES, find_problems, listed, text_of
 from edgemeter.schemas.edgetpu import EdgeTpuMapping
 from edgemeter.schemas.enums import Format, Precision
 
-DTYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
 # What following a wrong offset or index raises.
 MISREAD = (struct.error, AttributeError, IndexError, OverflowError, TypeError, ValueError)
 

@@ -168,6 +168,10 @@ class Builder:
         """The mean over `axes`, which stay with length 1."""
         return self.op("ReduceMean", x, list(axes), keepdims=1)
 
+    def cast(self, x: ir.Value, dtype: Any) -> ir.Value:
+        code = ir.DataType.from_numpy(np.dtype(dtype))
+        return x if x.dtype == code else self.op("Cast", x, to=int(code))
+
     def linear(self, x: ir.Value, weights: np.ndarray, bias: np.ndarray | None = None) -> ir.Value:
         """A linear layer on the last axis. `weights` is (out, in)."""
         weights = weights.astype(np.float32, copy=False)

@@ -10,7 +10,10 @@ import onnxruntime
 
 from edgemeter.export.graph.nodes import OPSET
 
+Predict = Callable[[Sequence[np.ndarray]], list[np.ndarray]]  # float, in PyTorch's layout
+
 # The commonest cases, where starting a runtime would cost a hundred times more than the work.
+
 _IN_NUMPY: dict[str, Callable[..., np.ndarray]] = {
     "Add": np.add,
     "Sub": np.subtract,

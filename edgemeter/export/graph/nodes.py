@@ -1,11 +1,14 @@
 """Reads a graph's nodes: their operands, attributes and neighbours, and where they came from."""
 
+import fnmatch
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
 import onnx_ir as ir
 
-from edgemeter.errors import EdgemeterError
+from edgemeter.errors import EdgemeterError, first_line
 from edgemeter.export.graph.values import size_of
 
 OPSET = 20
@@ -13,26 +16,39 @@ OPSET = 20
 
 @dataclass(frozen=True)
 class Origin:
-    """The PyTorch modules that a node ran in, outermost first."""
+    """Where a node came from: the PyTorch modules that it ran in, outermost first."""
 
     paths: tuple[str, ...] = ()
     class_name: str = ""
+    node: str = ""  # its name in an .onnx file that the user gave
 
     @property
     def module(self) -> str:
         """The innermost module's path; "" for the model's own forward."""
         return self.paths[-1] if self.paths else ""
 
+    @property
+    def place(self) -> str:
+        """The shortest name that a user can find the node by."""
+        return self.module or self.node or "(forward)"
+
     def __str__(self) -> str:
         kind = f" ({self.class_name})" if self.class_name else ""
-        return f"module {self.module}{kind}" if self.module else "the model's own forward"
+        if self.module:
+            return f"module {self.module}{kind}"
+        return f"node {self.node}" if self.node else "the model's own forward"
+
+    def matches(self, globs: Sequence[str]) -> bool:
+        """Whether a glob matches the node's name, or the path of a module that it is in."""
+        names = filter(None, (*self.paths, self.node))
+        return any(fnmatch.fnmatchcase(name, glob) for name in names for glob in globs)
 
 
 class UnsupportedOperator(EdgemeterError):
     """A node that cannot be written. The export workflow adds the target's name to the message."""
 
     def __init__(self, op_type: str, origin: Origin, reason: str) -> None:
-        super().__init__(f"{op_type} in {origin}: {reason}")
+        super().__init__(f"{op_type} in {origin}: {first_line(reason)[:-1]}")
 
 
 def unsupported(node: ir.Node, reason: str) -> UnsupportedOperator:
@@ -90,3 +106,14 @@ def only_consumer(value: ir.Value) -> ir.Node | None:
 def private_producer(value: ir.Value, *op_types: str) -> ir.Node | None:
     """The node behind `value`, if it is of these types and nothing else reads the value."""
     return producer(value, *op_types) if only_consumer(value) is not None else None
+
+
+def descendants(nodes: Iterable[ir.Node]) -> Iterator[ir.Node]:
+    """The nodes, and all that depend on them, the nearest first."""
+    waiting = deque(dict.fromkeys(nodes))
+    seen = set(waiting)
+    while waiting:
+        yield (node := waiting.popleft())
+        fresh = [each for each in node.successors() if each not in seen]
+        seen.update(fresh)
+        waiting += fresh

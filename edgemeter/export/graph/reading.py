@@ -10,7 +10,8 @@ import onnx_ir as ir
 
 from edgemeter.export.graph.builder import Builder, constant, new_graph, new_value
 from edgemeter.export.graph.editing import own_constant, set_outputs
-from edgemeter.export.graph.nodes import Origin, UnsupportedOperator, attributes
+from edgemeter.export.graph.nodes import OPSET, Origin, UnsupportedOperator, attributes
+from edgemeter.export.graph.standard_functions import function_body
 from edgemeter.export.graph.values import (
     Shape,
     array_of,
@@ -19,6 +20,7 @@ from edgemeter.export.graph.values import (
     is_constant,
     is_read,
     rank_of,
+    scalar_of,
     shape_of,
     size_of,
 )
@@ -27,9 +29,14 @@ _SUBGRAPHS = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
 _STATISTICS_OUTPUTS = ("LayerNormalization", "MaxPool")  # exporters declare more than is read
 
 
-def read_graph(source: ir.Graph, input_shapes: Sequence[Shape]) -> ir.Graph:
-    """Our graph for `source` at these input shapes. Raises UnsupportedOperator."""
-    reader = _Reader()
+def read_graph(
+    source: ir.Graph, input_shapes: Sequence[Shape], names_nodes: bool = False
+) -> ir.Graph:
+    """Our graph for `source`, of opset 20 or later, at these shapes. Raises UnsupportedOperator.
+
+    With `names_nodes`, messages name the source's nodes.
+    """
+    reader = _Reader(source.opset_imports.get("", OPSET), names_nodes)
     inputs = [value for value in source.inputs if not is_constant(value)]
     for value, shape in zip(inputs, input_shapes, strict=True):
         reader.graph.inputs.append(new_value(shape, dtype_of(value), value.name))
@@ -40,19 +47,20 @@ def read_graph(source: ir.Graph, input_shapes: Sequence[Shape]) -> ir.Graph:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, opset: int, names_nodes: bool) -> None:
+        self.opset, self.names_nodes = opset, names_nodes
         self.graph = new_graph()
         self.builder = Builder(self.graph)
         self.known: dict[ir.Value | None, Any] = {None: None}  # a value, or a list for a sequence
 
-    def read(self, source: ir.Graph) -> list[ir.Value]:
+    def read(self, source: ir.Graph, origin: Origin | None = None) -> list[ir.Value]:
         for value in source.initializers.values():
             self.known[value] = constant(array_of(value))
         for node in (node for node in source if any(map(is_read, node.outputs))):
-            self.builder.origin = _origin(node)
+            self.builder.origin = origin or _origin(node, self.names_nodes)
             inputs = [self._own(self.known[value]) for value in node.inputs]
             self.known.update(zip(node.outputs, self._results(node, inputs), strict=False))
-        return [self._own(self.known[value]) for value in source.outputs]
+        return [self._own(self.known.get(value)) for value in source.outputs]
 
     @staticmethod
     def _own(value: Any) -> Any:
@@ -66,8 +74,18 @@ class _Reader:
             case "Constant":
                 (content,) = given.values()
                 return [constant(content.numpy() if hasattr(content, "numpy") else content)]
-            case "Identity" | "Dropout":
-                return inputs[:1]
+            case "Identity":
+                return inputs
+            case "Dropout":
+                if inputs[2:] and inputs[2] is not None and scalar_of(inputs[2]) != 0:
+                    raise self._refuse(node, "it is in training mode")
+                return [inputs[0], constant(np.broadcast_to(True, shape_of(inputs[0])))]
+            case "GroupNormalization":
+                return [self._group_norm(*inputs, **given)]
+            case "Resize":  # exporters fill the inputs that they do not use
+                inputs = [x if x is not None and size_of(x) else None for x in inputs]
+                if given.get("coordinate_transformation_mode") != "tf_crop_and_resize":
+                    inputs[1:2] = [None]
             case "Shape":
                 return [constant(shape_of(inputs[0])[given.get("start") : given.get("end")])]
             case "Size":
@@ -83,6 +101,9 @@ class _Reader:
                 return [inputs[0][ints_of(inputs[1])[0]]]
             case "If" if is_constant(inputs[0]):
                 return self.read(given["then_branch" if ints_of(inputs[0])[0] else "else_branch"])
+        if (body := function_body(node, inputs, self.opset)) is not None:
+            self.known.update(itertools.zip_longest(body.inputs, inputs))
+            return self.read(body, build.origin)
         if any(each.type in _SUBGRAPHS for each in node.attributes.values()):
             raise self._refuse(node, "it branches or loops on the data")
         if any(isinstance(value, list) for value in inputs):
@@ -114,17 +135,31 @@ class _Reader:
             return [self.builder.op("Squeeze", part, [axis]) for part in parts]
         return parts
 
+    def _group_norm(
+        self, x: ir.Value, *affine: ir.Value, num_groups: int, epsilon: float = 1e-5, **_: int
+    ) -> ir.Value:
+        """Group norm as PyTorch exports it. The standard's own form rounds more."""
+        build, (batch, channels, *_rest) = self.builder, shape_of(x)
+        ones, groups = np.ones(num_groups, np.float32), build.reshape(x, (batch, num_groups, -1))
+        normal = build.op("InstanceNormalization", groups, ones, ones * 0, epsilon=epsilon)
+        # Before opset 21, the scale and the bias have one entry for each group.
+        if size_of(affine[0]) == channels:
+            normal = build.reshape(normal, shape_of(x))
+        scale, bias = (build.reshape(each, (-1, *[1] * (rank_of(normal) - 2))) for each in affine)
+        return build.reshape(build.add(build.mul(normal, scale), bias), shape_of(x))
+
     def _refuse(self, node: ir.Node, reason: str) -> UnsupportedOperator:
         return UnsupportedOperator(node.op_type, self.builder.origin, reason)
 
 
-def _origin(node: ir.Node) -> Origin:
+def _origin(node: ir.Node, named: bool) -> Origin:
+    own = (node.name or f"{node.op_type}:{node.outputs[0].name}") if named else ""
     scopes = node.metadata_props.get("pkg.torch.onnx.name_scopes")
     if scopes:
         # Both lists end with the operator itself, and the root module's path is "".
         paths = [path for path in ast.literal_eval(scopes)[:-1] if path]
         classes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.class_hierarchy", "[]"))
-        return Origin(tuple(paths), classes[-2].rpartition(".")[2] if len(classes) > 1 else "")
+        return Origin(tuple(paths), classes[-2].rpartition(".")[2] if classes[1:] else "", own)
     # The TorchScript exporter names nodes /encoder/layer.0/attention/MatMul.
     names = [name for name in (node.name or "").split("/")[:-1] if name]
-    return Origin(tuple(itertools.accumulate(names, "{}.{}".format)))
+    return Origin(tuple(itertools.accumulate(names, "{}.{}".format)), node=own)

@@ -1,6 +1,9 @@
 """Finds what would keep an ONNX file from loading on a target."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
 
 import onnx
 
@@ -13,7 +16,7 @@ _ONNXRUNTIME_DOMAINS = ("ai.onnx.ml", "com.microsoft")
 
 def find_problems(model: onnx.ModelProto, limits: OnnxLimits) -> Iterator[Problem]:
     """Each way in which the model goes past the limits."""
-    opset = next((each.version for each in model.opset_import if each.domain in _STANDARD), 0)
+    opset = opset_of(model)
     if opset > limits.opset:
         yield Problem(f"It is opset {opset}; {limits.runtime} takes up to {limits.opset}")
     if model.ir_version > limits.ir_version:
@@ -27,15 +30,30 @@ def find_problems(model: onnx.ModelProto, limits: OnnxLimits) -> Iterator[Proble
 
     nodes = all_nodes(model)
     constants = _constants(model, nodes)
+    types = _element_types(model) if limits.missing_kernels else {}
+    for each in (*real_inputs(model.graph), *model.graph.output):
+        if (dtype := types.get(each.name)) in limits.missing_types:
+            yield Problem(f"it is {dtype}, a type that {limits.runtime} lacks", "Tensor", each.name)
     functions = {(each.domain, each.name) for each in model.functions}
     for node in nodes:
         if (node.domain, node.op_type) in functions and limits.extensions:
             continue  # onnxruntime inlines it, and its body is among the nodes
-        reason = _operator_problem(node, limits)
+        reason = _operator_problem(node, limits) or _type_problem(node, types, limits)
         if limits.refuses and not reason and (refused := limits.refuses(node, constants, opset)):
             reason = f"{limits.runtime} does not take it {refused}"
         if reason:
             yield Problem(reason, node.op_type, node.name or "".join(node.output[:1]))
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    return next((each.version for each in model.opset_import if each.domain in _STANDARD), 0)
+
+
+def is_quantized(model: onnx.ModelProto) -> bool:
+    """Whether the model has QDQ or integer operators."""
+    return any(
+        re.match(r"(De|Dynamic)[Qq]uantize|QLinear|QGemm", x.op_type) for x in all_nodes(model)
+    )
 
 
 def real_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
@@ -76,12 +94,42 @@ def _nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
             yield from _nested(attribute.g.node)
 
 
-def _constants(model: onnx.ModelProto, nodes: list[onnx.NodeProto]) -> set[str]:
-    names = {"", *(each.name for each in all_weights(model))}  # "" is an input left out
+def _constants(model: onnx.ModelProto, nodes: list[onnx.NodeProto]) -> dict[str, Any]:
+    """Each constant's TensorProto, by name. The name "" is an input that is left out."""
+    found: dict[str, Any] = {"": None} | {each.name: each for each in all_weights(model)}
     for node in nodes:
-        if node.op_type in ("Constant", "Identity") and names.issuperset(node.input):
-            names.update(node.output)
-    return names
+        if node.op_type == "Constant":
+            found[node.output[0]] = next((x.t for x in node.attribute if x.HasField("t")), None)
+        elif node.op_type == "Identity" and node.input[0] in found:
+            found[node.output[0]] = found[node.input[0]]
+    return found
+
+
+def _element_types(model: onnx.ModelProto) -> dict[str, str]:
+    """numpy's name for the type of each computed tensor, as far as it can be inferred."""
+    graph = model.graph
+    with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+        graph = onnx.shape_inference.infer_shapes(model).graph
+    values = (*real_inputs(graph), *graph.value_info, *graph.output)
+    return {each.name: dtype_name(each) for each in values}
+
+
+def dtype_name(value: onnx.ValueInfoProto) -> str:
+    """numpy's name for the value's declared type."""
+    kind = value.type.tensor_type.elem_type
+    known = kind in onnx.helper.get_all_tensor_dtypes()
+    return onnx.helper.tensor_dtype_to_np_dtype(kind).name if known else "object"
+
+
+def _type_problem(node: onnx.NodeProto, types: Mapping[str, str], limits: OnnxLimits) -> str | None:
+    data = node.input[1:2] if node.op_type == "Where" else node.input[:1]
+    for dtype in filter(None, map(types.get, (*data, *node.output))):
+        if dtype in limits.missing_types:
+            return f"it works on {dtype}, a type that {limits.runtime} lacks"
+    for dtype in filter(None, map(types.get, data)):
+        if node.op_type in limits.missing_kernels.get(dtype, "").split():
+            return f"{limits.runtime} has no kernel for it in {dtype}"
+    return None
 
 
 def _operator_problem(node: onnx.NodeProto, limits: OnnxLimits) -> str | None:
@@ -89,6 +137,6 @@ def _operator_problem(node: onnx.NodeProto, limits: OnnxLimits) -> str | None:
         return None
     if node.domain not in _STANDARD:
         return f"it is from {node.domain}, not from standard ONNX"
-    if not limits.has(node.op_type) or not onnx.defs.has(node.op_type, limits.opset):
+    if not limits.has(node.op_type) or not onnx.defs.has(node.op_type, min(limits.opset, 1000)):
         return f"{limits.runtime} has no such operator"
     return None

@@ -7,6 +7,7 @@ import onnx_ir as ir
 from edgemeter.export.graph.builder import Builder
 from edgemeter.export.graph.editing import clone, drop_if_unread, replace
 from edgemeter.export.graph.nodes import (
+    OPSET,
     attribute,
     operand,
     operands,
@@ -15,15 +16,16 @@ from edgemeter.export.graph.nodes import (
     unsupported,
 )
 from edgemeter.export.graph.qparams import is_integer
-from edgemeter.export.graph.values import array_of, is_constant, shape_of
+from edgemeter.export.graph.values import shape_of
 from edgemeter.export.layout.assign import assign_layouts
 from edgemeter.export.layout.placer import Rules
 from edgemeter.export.limits import OnnxLimits
 from edgemeter.export.onnx.qdq import as_qdq
 from edgemeter.export.onnx.serialize import serialize
-from edgemeter.export.rewrites import cpu, functions, plain_windows, windows
+from edgemeter.export.rewrites import cpu, functions, norms, plain_windows, windows
 from edgemeter.export.rewrites.arithmetic import constant_operand
 from edgemeter.export.rewrites.engine import Replacement, apply_rules, rule
+from edgemeter.export.rewrites.fallbacks import integers, recurrent, sampling, volumes
 
 # onnxruntime has fast code for such swaps. Any other Transpose is about ten times slower.
 _LAYOUT = Rules(channels_last=False, max_rank=4, swaps_only=True)
@@ -41,7 +43,22 @@ def write_onnx(graph: ir.Graph, limits: OnnxLimits) -> bytes:
         each for each in _NEWER_OPERATORS if not onnx.defs.has(each.op_types[0], limits.opset)
     ]
     _fold_integer_padding(graph)
-    apply_rules(graph, [*lacking, plain_windows.pool_without_ceil_mode, *functions.RULES])
+    if limits.opset < OPSET:
+        lacking += [sampling.grid_sample_as_gathers, volumes.pool_planes_then_depth]
+    if not limits.has("Mod"):
+        lacking.append(integers.remainder_by_division)
+    if limits.missing_kernels:
+        lacking += [integers.integers_in_float, sampling.gather_from_the_front]
+        lacking.append(functions.activation_by_its_formula.only("Softplus"))  # theirs reaches 0
+    tidying = [
+        norms.instance_norm_from_first_pixel,
+        windows.spell_out_window,
+        *functions.RULES,
+        *integers.RULES,
+    ]
+    apply_rules(
+        graph, [*lacking, *tidying, plain_windows.pool_without_ceil_mode, recurrent_by_steps]
+    )
     if limits.for_cpu:
         apply_rules(graph, cpu.CHANNELS_FIRST)
     graph = assign_layouts(graph, _LAYOUT)
@@ -67,9 +84,19 @@ def _fold_integer_padding(graph: ir.Graph) -> None:
 
 @rule("Linear")
 def linear_as_gemm(node: ir.Node, build: Builder) -> Replacement:
-    x, weights, bias = operands(node)
-    needed = not is_constant(bias) or array_of(bias).any()
-    return build.op("Gemm", x, weights, bias if needed else None, transB=1)
+    """Write Linear as a Gemm, with its bias even if that is zero.
+
+    Without one, TensorRT 8.2 refuses it, and onnxruntime 1.10 fuses it into a node that it lacks.
+    """
+    return build.op("Gemm", *operands(node), transB=1)
+
+
+@rule("LSTM", "GRU", "RNN")
+def recurrent_by_steps(node: ir.Node, build: Builder) -> Replacement:
+    """Unroll a recurrent layer whose batch comes first, a layout that onnxruntime lacks."""
+    return (
+        recurrent.unroll_recurrent_layer.rewrite(node, build) if attribute(node, "layout") else None
+    )
 
 
 @rule("Rsqrt")

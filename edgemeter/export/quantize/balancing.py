@@ -2,17 +2,21 @@
 
 A layer's output channel is multiplied by a factor, and every layer that reads it divides by the
 same. In between there may be ReLU, pooling, sums and concatenations, which commute with it.
+So does a gate x * g(x), once a Mul has undone the factor for g.
 """
 
 from collections import defaultdict
+from typing import cast
 
 import numpy as np
 import onnx_ir as ir
 from scipy.cluster.hierarchy import DisjointSet
 
+from edgemeter.export.graph.builder import Builder
 from edgemeter.export.graph.layers import Weights, channel_axis, is_layer
 from edgemeter.export.graph.nodes import attribute, operands, producer, result
-from edgemeter.export.graph.values import shape_of
+from edgemeter.export.graph.values import rank_of, shape_of
+from edgemeter.export.quantize.gates import gate_of, useful_range
 from edgemeter.export.quantize.stats import ChannelStats, channel_axes
 
 _COMMUTING = (
@@ -29,6 +33,7 @@ _COMMUTING = (
 # A factor is weight^b / range^a. Equal ranges suit the activations, but can cost the weights.
 _EXPONENTS = ((0.0, 0.0), (0.5, 0.0), (1.0, 0.0), (0.5, 0.5), (0.75, 0.25))
 _MIN_CHANNEL_RANGE = 1 / 16  # of its layer's range: a channel silent in calibration may not stay so
+_WORTH_A_MUL = 2e-4  # the least noise, as a share of a layer's signal, that a gate's Mul must save
 _PINNED = -1  # marks a channel that cannot be rescaled
 
 
@@ -59,7 +64,10 @@ def _trace_channels(graph: ir.Graph) -> dict[ir.Value, np.ndarray]:
 
     for node in graph:
         output, inputs = result(node), [x for x in operands(node) if x in channels]
-        if is_layer(node):
+        if inputs and (gate := gate_of(inputs[0])):
+            if node is gate.product:
+                channels[output] = channels[inputs[0]]
+        elif is_layer(node):
             if inputs and axes[inputs[0]] != channel_axis(node):
                 pin(inputs[0])
             channels[output] = list(range(len(same), len(same) + len(Weights.of(node).bias)))
@@ -104,7 +112,7 @@ def _balance(family: dict[ir.Value, np.ndarray], stats: dict[ir.Value, ChannelSt
     ranges, strengths = np.full(len(ids), 1e-12), np.full(len(ids), 1e-12)
     for value, slot in slots.items():
         if value in stats:
-            peak, fresh = stats[value].peak, not producer(value, "Concat")
+            peak, fresh = _peak(value, stats[value]), not producer(value, "Concat")
             np.maximum.at(ranges, slot, np.maximum(peak, peak.max() * _MIN_CHANNEL_RANGE * fresh))
     for layer, value in readers.items():
         np.maximum.at(strengths, slots[value], np.sqrt(_dense_squares(layer).max(0)))
@@ -121,11 +129,26 @@ def _balance(family: dict[ir.Value, np.ndarray], stats: dict[ir.Value, ChannelSt
         return sum(_noise(each, stats[x], factors[slots[x]]) for each, x in readers.items())
 
     best = min(map(factors_for, _EXPONENTS), key=noise)
+    gates = {value: gate for value in family if (gate := gate_of(value))}
+    if gates and noise(np.ones(len(ids))) - noise(best) < _WORTH_A_MUL * len(gates):
+        return
+    for value, gate in gates.items():
+        shape = (-1, *[1] * (rank_of(value) - 1 - stats[value].axis))
+        undone = Builder(cast(ir.Graph, gate.product.graph), gate.chain[0]).mul(
+            value, 1 / best[slots[value]].reshape(shape)
+        )
+        gate.chain[0].replace_input_with(0, undone)
     for value, slot in slots.items():
         if (maker := value.producer()) is not None and is_layer(maker):
             Weights.of(maker).scale_outputs(best[slot]).store_in(maker)
     for layer, value in readers.items():
         Weights.of(layer).scale_inputs(1 / best[slots[value]]).store_in(layer)
+
+
+def _peak(value: ir.Value, channel_stats: ChannelStats) -> np.ndarray:
+    """Each channel's largest magnitude that matters."""
+    floor = np.min((useful_range(value) or [-np.inf])[0])
+    return np.maximum(channel_stats.high, -np.maximum(channel_stats.low, floor))
 
 
 def _dense_squares(layer: ir.Node) -> np.ndarray:

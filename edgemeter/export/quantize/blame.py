@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import onnx_ir as ir
 import torch
 from torch import Tensor
@@ -14,22 +15,25 @@ from edgemeter.export.quantize.simulation import Inputs, Simulation
 _MODULES_LISTED = 5
 
 
-def error_shares(graph: ir.Graph, frames: Sequence[Inputs]) -> dict[ir.Value, float]:
+def error_shares(
+    graph: ir.Graph, frames: Sequence[Inputs], deviations: Sequence[np.ndarray]
+) -> dict[ir.Value, float]:
     """Each quantized tensor's share of the squared error in the outputs, largest first.
 
-    A tensor's rounding error is carried to the outputs by its gradient.
+    A tensor's rounding error is carried to the outputs by its gradient, and counts there in units
+    of their `deviations`.
     """
     costs: dict[ir.Value, float] = defaultdict(float)
     simulation, random = Simulation(graph), torch.Generator().manual_seed(0)
     for frame in frames:
-        for value, effect in _effects(simulation, frame, random):
+        for value, effect in _effects(simulation, frame, deviations, random):
             costs[value] += effect**2
     total = sum(costs.values()) or 1
     return {value: costs[value] / total for value in sorted(costs, key=lambda x: -costs[x])}
 
 
 def _effects(
-    simulation: Simulation, frame: Inputs, random: torch.Generator
+    simulation: Simulation, frame: Inputs, deviations: Sequence[np.ndarray], random: torch.Generator
 ) -> Iterator[tuple[ir.Value, float]]:
     """Each quantized tensor, with the first-order effect of its rounding on the outputs.
 
@@ -43,17 +47,16 @@ def _effects(
         for node in simulation.graph:
             simulation.store(node, simulation.compute(node, known), known, exact.__setitem__)
             rounded |= {x: known[x].requires_grad_() for x in node.outputs if qparams_of(x)}
-    outputs = [known[x] for x in simulation.graph.outputs if x in known and known[x].requires_grad]
-    if not outputs:
+    pairs = zip(simulation.graph.outputs, deviations, strict=True)
+    units = {x: torch.tensor(unit) for x, unit in pairs if x in known and known[x].requires_grad}
+    if not units:
         return
-    directions = [
-        torch.randn(y.shape, generator=random) / (y.detach().std(correction=0).item() or 1)
-        for y in outputs
-    ]
+    outputs = [known[x] for x in units]
+    directions = [torch.randn(unit.shape, generator=random) / unit for unit in units.values()]
     gradients = torch.autograd.grad(outputs, list(rounded.values()), directions, allow_unused=True)
     for (value, tensor), gradient in zip(rounded.items(), gradients, strict=True):
         if gradient is not None:
-            yield value, (gradient * (tensor - exact[value]).detach()).sum().item()
+            yield value, (gradient * (tensor - exact[value]).detach()).nan_to_num().sum().item()
 
 
 def maker_of(value: ir.Value) -> ir.Node | None:
@@ -65,10 +68,10 @@ def maker_of(value: ir.Value) -> ir.Node | None:
 
 
 def by_module(shares: dict[ir.Value, float]) -> dict[str, float]:
-    """The shares summed by PyTorch module, for the few modules with the largest."""
+    """The shares summed by PyTorch module or ONNX node, for the few with the largest."""
     modules: dict[str, float] = defaultdict(float)
     for value, share in shares.items():
         node = maker_of(value)
-        modules["(input)" if node is None else origin_of(node).module or "(forward)"] += share
+        modules["(input)" if node is None else origin_of(node).place] += share
     worst = sorted(modules, key=lambda module: -modules[module])[:_MODULES_LISTED]
     return {module: round(modules[module], 3) for module in worst}

@@ -7,7 +7,15 @@ import onnx_ir as ir
 
 from edgemeter.export.graph.builder import Builder
 from edgemeter.export.graph.nodes import attribute, operand, operands, producer, result
-from edgemeter.export.graph.values import dtype_of, ints_of, is_constant, rank_of, shape_of, size_of
+from edgemeter.export.graph.values import (
+    dtype_of,
+    ints_of,
+    is_constant,
+    is_float,
+    rank_of,
+    shape_of,
+    size_of,
+)
 from edgemeter.export.quantize.stats import ChannelStats
 from edgemeter.export.rewrites.engine import Replacement, Rule, rule
 
@@ -87,9 +95,18 @@ def _rsqrt(build: Builder, x: ir.Value) -> ir.Value:
     return build.op("Rsqrt", x, like=(shape_of(x), dtype_of(x)))
 
 
-@rule("ReduceMean", "ReduceSum")
+@rule("ReduceSum")
+def sum_as_mean(node: ir.Node, build: Builder) -> Replacement:
+    """Write a sum as a mean times the count. Past its grid, TFLite 2.5's int8 SUM wraps around."""
+    x = operand(node)
+    if not is_float(x):
+        return None
+    return build.mul(build.mean(x, ints_of(operand(node, 1))), size_of(x) / size_of(result(node)))
+
+
+@rule("ReduceMean")
 def long_reduction_in_two(node: ir.Node, build: Builder) -> Replacement:
-    """Split a long mean or sum over three or more axes into two.
+    """Split a long mean over three or more axes into two.
 
     XNNPACK's int8 sum overflows on thousands of neighbouring elements near the grid's end.
     """

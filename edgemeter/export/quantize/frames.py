@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from edgemeter.export.formats import Predict
+from edgemeter.export.graph.evaluation import Predict
 from edgemeter.export.quantize.simulation import Inputs
 
 _HELD_OUT_SHARE = 1 / 8

@@ -1,18 +1,153 @@
 """Measures how far a quantized model's outputs are from the float one's, without labels."""
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
-from scipy.special import softmax
+import onnx_ir as ir
 
-from edgemeter.export.formats import Predict
+from edgemeter.export.graph.editing import output_names
+from edgemeter.export.graph.evaluation import Predict
+from edgemeter.export.graph.values import is_float
+from edgemeter.export.quantize.outputs import Run, Scores, find_runs, find_scores
 from edgemeter.export.quantize.simulation import Inputs
 from edgemeter.schemas.bundle import QuantizationLoss
+from edgemeter.tasks.base import Agreement
+
+BY_DEVIATION = "RMS error / output's deviation"
+BY_SCORE = "score error / highest score, where confident"
+BY_CONFIDENT_VALUE = "mean error / output's deviation, where confident"
+BY_CHANGES = "share of values that change"
+_QUIET = 0.1  # a highest score below this is no finding, and counts as this
 
 
-def measure_name(classifies: bool) -> str:
-    """What `loss_against` measures, in words for messages and reports."""
-    return "probability moved to other classes" if classifies else "RMS error / output's deviation"
+@dataclass(frozen=True, order=True)
+class Loss:
+    """The loss of one run of channels, as a fraction: 0 is none."""
+
+    value: float
+    measure: str
+    output: str
+
+
+class Guard:
+    """Judges each output by itself, and in it each run of channels that has a scale of its own.
+
+    It learns the runs from the float model's outputs for `frames`. The task's `agreement`, if
+    there is one, judges the first output.
+    """
+
+    def __init__(
+        self,
+        graph: ir.Graph,
+        reference: Predict,
+        frames: Sequence[Inputs],
+        agreement: Agreement | None = None,
+    ) -> None:
+        self._reference, self._agreement, self._names = reference, agreement, output_names(graph)
+        seen = [reference(each) for each in frames]
+        found = (find_scores(index, value, seen) for index, value in enumerate(graph.outputs))
+        self._scores = {each.run: each for each in found if each}
+        self._runs: dict[Run, Scores | None] = {}  # with the scores that say which cells matter
+        for index, value in enumerate(graph.outputs):
+            self._runs |= self._runs_of(index, is_float(value), seen)
+        # For each element of each output, the standard deviation of its run.
+        self.deviations = [np.ones(y.shape, np.float32) for y in seen[0]]
+        for run in self._runs:
+            by_channel = np.moveaxis(np.atleast_1d(self.deviations[run.output]), run.axis, 0)
+            means, squares = np.mean([_moments(_finite(run.of(each))) for each in seen], axis=0)
+            by_channel[list(run.channels or range(len(by_channel)))] = (
+                _deviation(means, squares) if squares > means**2 else 1
+            )
+
+    def _runs_of(
+        self, index: int, is_float: bool, seen: list[list[np.ndarray]]
+    ) -> dict[Run, Scores | None]:
+        shape = seen[0][index].shape
+        if not is_float or not math.prod(shape):
+            return {Run(index): None} if math.prod(shape) else {}
+        peaks = reduce(np.maximum, (np.abs(_finite(each[index])) for each in seen))
+        for scores in sorted(self._scores.values(), key=lambda each: each.run.output != index):
+            axis = scores.run.axis
+            if scores.run.output == index:
+                rest = sorted(
+                    {*range(shape[axis])} - {*(scores.run.channels or range(shape[axis]))}
+                )
+                others = (
+                    find_runs(index, peaks, len(seen), Run(index, axis, tuple(rest)))
+                    if rest
+                    else []
+                )
+                return dict.fromkeys([scores.run, *others], scores)
+            if (
+                (*shape[:axis], *shape[axis + 1 :]) == scores.cells
+                and len(shape) > axis
+                and math.prod(scores.cells) > 1
+            ):
+                return dict.fromkeys(find_runs(index, peaks, len(seen), Run(index, axis)), scores)
+        return dict.fromkeys(find_runs(index, peaks, len(seen)))
+
+    def loss(self, quantized: Predict, frames: Iterable[Inputs]) -> Loss:
+        """The loss of the run that loses the most on these frames."""
+        sums: dict[Run, list[list[float]]] = defaultdict(list)
+        for frame in frames:
+            actual, expected = quantized(frame), self._reference(frame)
+            for run in self._runs:
+                sums[run].append(self._terms(run, actual, expected))
+        losses = (self._finish(run, np.array(terms)) for run, terms in sums.items())
+        return max(losses, default=Loss(0, BY_DEVIATION, ""))
+
+    def _terms(
+        self, run: Run, actual: Sequence[np.ndarray], expected: Sequence[np.ndarray]
+    ) -> list[float]:
+        """One frame's error and its weight, and the float values' mean, mean square and peak."""
+        if self._agreement and run.output == 0:
+            return [self._agreement.measure(actual[0], expected[0]), 1, 0, 0, 0]
+        scores = self._runs[run]
+        found, wanted = ((self._scores.get(run) or run).of(each) for each in (actual, expected))
+        if wanted.dtype.kind != "f":
+            return [np.mean(found != wanted), 1, 0, 0, -1]
+        errors = np.abs(np.where(np.isfinite(wanted), found, 0) - (wanted := _finite(wanted)))
+        moments = [*_moments(wanted), np.abs(wanted).max()]
+        if scores is None:
+            return [np.square(errors).mean(), 1, *moments]
+        weights = np.maximum(scores.of(actual), scores.of(expected)).max(-1).astype(np.float64) ** 2
+        by_cell = errors.max(-1) if run in self._scores else errors.mean(-1)
+        return [(by_cell * weights).sum(), weights.sum(), *moments]
+
+    def _finish(self, run: Run, terms: np.ndarray) -> Loss:
+        error, weight, mean, mean_square, _ = terms.mean(0)
+        peak, where = terms[:, -1].max(), run.describe(self._names)
+        deviation = _deviation(mean, mean_square)
+        if self._agreement and run.output == 0:
+            value, measure, where = error, self._agreement.name, self._names[0]
+        elif peak < 0:
+            value, measure = error, BY_CHANGES
+        elif run in self._scores:
+            value, measure = error / (weight or 1) / max(peak, _QUIET), BY_SCORE
+        elif self._runs[run]:
+            # Cells that are all quiet weigh less than one finding would.
+            value, measure = error / max(weight, _QUIET**2) / deviation, BY_CONFIDENT_VALUE
+        else:
+            value, measure = math.sqrt(error) / deviation, BY_DEVIATION
+        return Loss(float(np.nan_to_num(value, nan=np.inf, posinf=np.inf)), measure, where)
+
+
+def _finite(y: np.ndarray) -> np.ndarray:
+    """The array in float64, with 0 where it is not finite."""
+    return np.nan_to_num(y.astype(np.float64), posinf=0, neginf=0)
+
+
+def _moments(y: np.ndarray) -> tuple[float, float]:
+    return y.mean(), np.square(y).mean()
+
+
+def _deviation(mean: float, mean_square: float) -> float:
+    """The standard deviation. Values that barely move count as moving by a thousandth."""
+    return math.sqrt(max(mean_square - mean**2, 1e-6 * mean_square + 1e-30))
 
 
 def describe_loss(path: str, found: QuantizationLoss, quick: bool) -> str:
@@ -23,38 +158,8 @@ def describe_loss(path: str, found: QuantizationLoss, quick: bool) -> str:
     worst = ", ".join(f"{name} ({share:.0%})" for name, share in found.costly_modules.items())
     first = "Leave out --quick, calibrate" if quick else "Calibrate"
     return (
-        f"{text}, which is past the limit of {found.limit:.1%}. Most of it comes from {worst}. "
-        f"{first} on more frames like the real ones, or use a file with more float in it."
+        f"{text}, in {found.output}, which is past the limit of {found.limit:.1%}. "
+        + (f"Most of it comes from {worst}. " if worst else "")
+        + f"{first} on more frames like the real ones, or leave the costliest in float with "
+        "--keep-float."
     )
-
-
-def loss_against(
-    reference: Predict, quantized: Predict, frames: Sequence[Inputs], classifies: bool
-) -> float:
-    """How far `quantized` is from `reference` on the frames, as a fraction: 0 is no loss.
-
-    For a classifier it is the probability that moves to other classes in the first output.
-    Otherwise it is the RMS error over the standard deviation, of the worst output.
-    """
-    # For each frame and output: squared error, mean, mean square, probability moved.
-    found = np.array(
-        [
-            [_compare(*pair, classifies) for pair in zip(quantized(x), reference(x), strict=True)]
-            for x in frames
-        ]
-    )
-    error, mean, mean_square, moved = found.mean(0).T
-    if classifies:
-        return float(moved[0])
-    variance = np.maximum(mean_square - mean**2, 1e-12 * mean_square + 1e-30)
-    return float(np.sqrt(error / variance).max())
-
-
-def _compare(actual: np.ndarray, expected: np.ndarray, classifies: bool) -> list[float]:
-    actual, expected = actual.astype(np.float64).ravel(), expected.astype(np.float64).ravel()
-    moved = 0.0
-    if classifies:
-        are_logits = expected.min() < 0 or not np.isclose(expected.sum(), 1)
-        p, q = (softmax(each) if are_logits else each for each in (actual, expected))
-        moved = np.abs(p - q).sum() / 2
-    return [np.square(actual - expected).mean(), expected.mean(), np.square(expected).mean(), moved]

@@ -24,8 +24,9 @@ _HAVE_KERNELS = {
     *KEEP_QPARAMS,
     *_FIXED_QPARAMS,
     *_FUSING,
-    *("ArgMax", "ArgMin", "Clip", "Gelu", "MatMul", "ReduceMean", "ReduceSum", "Relu", "Rsqrt"),
+    *("ArgMax", "ArgMin", "Clip", "Gelu", "MatMul", "ReduceMean", "Relu", "Rsqrt"),
 }
+_NEED_SMALL_VALUES = ("Div", "Log", "Pow", "Rsqrt", "Sqrt")
 _MIN_INT8_CHANNELS = 8  # int8 kernels pad fewer channels to this many
 
 
@@ -64,17 +65,29 @@ def choose_integer_nodes(graph: ir.Graph, also_float: Collection[ir.Node] = ()) 
         joins = node.op_type in ("Add", "Concat")
         if is_layer(node) or (any if joins else all)(each in integer for each in sources):
             integer.add(node)
+    # A root, a logarithm or a divisor needs the small values that a grid rounds to zero.
+    for node in (x for x in graph if x.op_type in _NEED_SMALL_VALUES):
+        waiting = [operands(node)[-1 if node.op_type == "Div" else 0].producer()]
+        while waiting:
+            source = waiting.pop()
+            if source is not None and source in integer and not is_layer(source):
+                integer.remove(source)
+                waiting += source.predecessors()
     # Padding belongs to its convolution, into which runtimes fuse it.
     pads = (node for node in graph if node.op_type == "Pad" and has_int8_kernel(node))
-    return integer | {pad for pad in pads if only_consumer(result(pad)) in integer}
+    return integer | {
+        pad for pad in pads if pad not in also_float and only_consumer(result(pad)) in integer
+    }
 
 
 def mark_borders(graph: ir.Graph, integer: set[ir.Node], integer_ends: bool) -> list[ir.Value]:
     """Insert Quantize and Dequantize around the `integer` nodes. Returns what needs qparams.
 
-    With `integer_ends`, the graph's inputs and outputs are int8 too.
+    With `integer_ends`, the graph's inputs and outputs are int8 too, where integer nodes alone
+    read or make them.
     """
-    quantized_values = dict.fromkeys(x for x in graph.inputs if integer_ends and is_float(x))
+    ends = (x for x in graph.inputs if integer_ends and is_float(x))
+    quantized_values = dict.fromkeys(x for x in ends if integer.issuperset(x.consumers()))
     converted: dict[tuple[ir.Value, str], ir.Value] = {}
 
     def convert(value: ir.Value, op_type: str, before: ir.Node | None) -> ir.Value:

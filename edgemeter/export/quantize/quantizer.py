@@ -8,16 +8,18 @@ import numpy as np
 import onnx_ir as ir
 import torch
 
-from edgemeter.export.formats import FORMATS, Predict
+from edgemeter.export.formats import FORMATS
 from edgemeter.export.graph.editing import clone
+from edgemeter.export.graph.evaluation import Predict
 from edgemeter.export.graph.layers import Weights, macs_of
-from edgemeter.export.graph.nodes import OPSET, unsupported
+from edgemeter.export.graph.nodes import OPSET, operand, origin_of, unsupported
+from edgemeter.export.graph.values import is_float
 from edgemeter.export.limits import OnnxLimits, TfliteLimits
 from edgemeter.export.onnx.writer import write_onnx
 from edgemeter.export.quantize import forms
 from edgemeter.export.quantize.balancing import balance_channels
 from edgemeter.export.quantize.frames import DistillationSamples, spaced
-from edgemeter.export.quantize.guard import loss_against
+from edgemeter.export.quantize.guard import Guard
 from edgemeter.export.quantize.partition import (
     choose_integer_nodes,
     has_int8_kernel,
@@ -27,12 +29,14 @@ from edgemeter.export.quantize.partition import (
 from edgemeter.export.quantize.ranges import choose_qparams, correct_biases, layer_means
 from edgemeter.export.quantize.simulation import Inputs, Simulation
 from edgemeter.export.quantize.stats import ChannelStats, collect_stats
+from edgemeter.export.quantize.tail import float_tail
 from edgemeter.export.quantize.tuning import fine_tune
 from edgemeter.export.rewrites import arithmetic, folding, functions, norms
 from edgemeter.export.rewrites.engine import Rule, apply_rules
 from edgemeter.export.tflite.lowering_rules import lowering_rules
 from edgemeter.progress import Progress
 from edgemeter.schemas.enums import Format
+from edgemeter.tasks.base import Agreement
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ _HOST_LIMITS = OnnxLimits("this machine's onnxruntime", OPSET, ir_version=9)
 _TUNING_MACS = 1e12  # a larger model gets fewer steps
 _MIN_STEPS = 200
 _SAFETY_FRAMES = 5
+_TAIL_FRAMES = 4
+_GUARD_FRAMES = 8
 _CLEARLY_WORSE = 1.5
 
 
@@ -72,8 +78,15 @@ class Quantizer:
     """Balances a copy of a float graph once, and makes calibrated graphs from that."""
 
     def __init__(
-        self, graph: ir.Graph, frames: Sequence[Inputs], limits: TfliteLimits, effort: Effort
+        self,
+        graph: ir.Graph,
+        frames: Sequence[Inputs],
+        limits: TfliteLimits,
+        effort: Effort,
+        keep_float: Sequence[str] = (),
+        agreement: Agreement | None = None,
     ) -> None:
+        self._keep_float, self._agreement = keep_float, agreement
         self.frames, self.limits, self.effort = frames, limits, effort
         self._float = graph
         self._sample = spaced(frames, effort.range_frames)
@@ -81,11 +94,17 @@ class Quantizer:
         apply_rules(self._balanced, self._rules_for_both())
         self._stats = collect_stats(self._balanced, self._sample)
         balance_channels(self._balanced, self._stats)
+        self._few = list(spaced(frames, _TAIL_FRAMES))
 
     @cached_property
     def reference(self) -> Predict:
         """A function that runs the float model, in onnxruntime."""
         return FORMATS[Format.ONNX].open(write_onnx(self._float, _HOST_LIMITS))
+
+    @cached_property
+    def guard(self) -> Guard:
+        frames = spaced(self.frames, _GUARD_FRAMES)
+        return Guard(self._float, self.reference, frames, self._agreement)
 
     def _rules_for_both(self) -> list[Rule]:
         kept_whole = (
@@ -96,22 +115,36 @@ class Quantizer:
         return [
             functions.hard_swish_by_its_formula,  # the Edge TPU has no HARD_SWISH
             forms.two_slopes_by_relu,
-            *([] if self.limits.has("GELU") else [forms.gelu_as_sigmoid]),
+            forms.sum_as_mean,
+            *self._sparing([] if self.limits.has("GELU") else [forms.gelu_as_sigmoid]),
             *(each for each in lowering_rules(self.limits) if each not in kept_whole),
         ]
 
-    def integer(self) -> Quantized:
-        """The graph in int8 from input to output. Raises UnsupportedOperator if it cannot be."""
+    def _sparing(self, rules: Sequence[Rule]) -> list[Rule]:
+        """The rules, which are for int8's sake, made to leave what the user keeps in float."""
+        return [each.unless(self._is_kept) for each in rules]
+
+    def _is_kept(self, node: ir.Node) -> bool:
+        return origin_of(node).matches(self._keep_float)
+
+    def integer(self, integer_ends: bool = True) -> Quantized:
+        """The graph in int8 from its input to its float tail, or raises UnsupportedOperator.
+
+        Without `integer_ends`, all its inputs and outputs are float.
+        """
         graph = clone(self._balanced)
         # Balancing has not touched what norms and divisions read.
         stats = _stats_for_copy(self._stats, self._balanced, graph)
-        roots = [forms.divide_by_root, forms.root_rule(stats)]
-        apply_rules(graph, [forms.norm_rule(stats), *roots])
-        apply_rules(graph, [forms.attend_to_centred_values, forms.long_reduction_in_two, *_TIDYING])
-        for node in graph:
-            if not has_int8_kernel(node):
+        restating = [forms.norm_rule(stats), forms.divide_by_root, forms.root_rule(stats)]
+        apply_rules(graph, self._sparing(restating))
+        restating = [forms.attend_to_centred_values, forms.long_reduction_in_two, *_TIDYING]
+        apply_rules(graph, self._sparing(restating))
+        tail = float_tail(graph, self._few)
+        integer = [x for x in graph if not (x in tail or self._is_kept(x) or _converts_input(x))]
+        for node in integer or graph:
+            if not has_int8_kernel(node) and not self._is_kept(node):
                 raise unsupported(node, "it has no int8 form")
-        return self._calibrated(graph, set(graph), integer_ends=True)
+        return self._calibrated(graph, set(integer), integer_ends)
 
     def mixed(self, also_float: Collection[int] = ()) -> Quantized:
         """The graph in int8 where that pays, and in float elsewhere.
@@ -119,7 +152,8 @@ class Quantizer:
         `also_float` names more nodes to leave in float, by the `places` of an earlier result.
         """
         graph = clone(self._balanced)
-        chosen = [node for place, node in enumerate(graph) if place in also_float]
+        chosen = float_tail(graph, self._few)
+        chosen |= {x for place, x in enumerate(graph) if place in also_float or self._is_kept(x)}
         return self._calibrated(graph, choose_integer_nodes(graph, chosen), integer_ends=False)
 
     def _calibrated(self, graph: ir.Graph, integer: set[ir.Node], integer_ends: bool) -> Quantized:
@@ -145,15 +179,15 @@ class Quantizer:
             for layer, uncorrected in weights.items():
                 uncorrected.store_in(layer)
 
-    def loss(self, graph: ir.Graph, frames: Sequence[Inputs], classifies: bool = False) -> float:
-        """The simulated graph's loss against the float model, as `loss_against` measures it."""
+    def loss(self, graph: ir.Graph, frames: Sequence[Inputs]) -> float:
+        """The simulated graph's loss against the float model, as the guard measures it."""
         simulation = Simulation(graph)
 
         def run(frame: Inputs) -> list[np.ndarray]:
             return [output.numpy() for output in simulation.run(frame)]
 
         with torch.no_grad():
-            return loss_against(self.reference, run, frames, classifies)
+            return self.guard.loss(run, frames).value
 
     def fine_tune(self, start: Quantized, seed: int, progress: Progress, label: str) -> ir.Graph:
         """Tunes `start` in place, and returns a copy of how it was before."""
@@ -169,8 +203,16 @@ class Quantizer:
             return next(samples)
 
         with torch.enable_grad():
-            fine_tune(start.graph, start.groups, stats, next_sample, steps)
+            fine_tune(start.graph, start.groups, stats, self.guard.deviations, next_sample, steps)
         return before
+
+
+def _converts_input(node: ir.Node) -> bool:
+    """Whether the node only moves or casts an integer input, such as a camera's bytes."""
+    if is_float(operand(node)) or node.op_type not in ("Cast", "Reshape", "Slice", "Transpose"):
+        return False
+    source = operand(node).producer()
+    return source is None or _converts_input(source)
 
 
 def _stats_for_copy(

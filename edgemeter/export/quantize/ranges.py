@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from edgemeter.export.graph.layers import Weights, channel_axis, is_layer
-from edgemeter.export.graph.nodes import operand, producer, result
+from edgemeter.export.graph.nodes import descendants, operand, producer, result
 from edgemeter.export.graph.qparams import QuantParams, is_integer, qparams_of, set_qparams
 from edgemeter.export.graph.values import size_of
+from edgemeter.export.quantize.gates import useful_range
 from edgemeter.export.quantize.partition import fixed_qparams
 from edgemeter.export.quantize.simulation import Inputs, Simulation
 from edgemeter.export.quantize.stats import Range, channel_means, collect_ranges, in_memory_order
@@ -31,7 +32,16 @@ _CLIPPING_WEIGHT = 6  # unseen frames reach further, and large values tend to ca
 
 def choose_qparams(graph: ir.Graph, groups: list[list[ir.Value]], frames: Sequence[Inputs]) -> None:
     """Give each group of values its qparams. The graph must have none yet."""
-    ranges = collect_ranges(graph, itertools.chain(*groups), frames)
+    useful = {
+        value: [torch.tensor(each, dtype=torch.float32) for each in limits]
+        for value, *others in groups
+        if not others and (limits := useful_range(value))
+    }
+
+    def clipped(value: ir.Value, tensor: Tensor) -> Tensor:
+        return tensor.clamp(*useful[value]) if value in useful else tensor
+
+    ranges = collect_ranges(graph, itertools.chain(*groups), frames, clipped)
     bounds = [_extremes([ranges[value] for value in group]) for group in groups]
     counts = torch.zeros(len(groups), _BINS, dtype=torch.float64)
     places = {
@@ -44,7 +54,7 @@ def choose_qparams(graph: ir.Graph, groups: list[list[ir.Value]], frames: Sequen
     def observe(value: ir.Value, tensor: Tensor) -> None:
         if (index := places.get(value)) is not None:
             # In memory order, and without the zeros, which every grid holds exactly.
-            flat = in_memory_order(tensor)
+            flat = in_memory_order(clipped(value, tensor))
             flat = flat[::_SAMPLING_STRIDE].contiguous() if len(flat) > _LARGE_TENSOR else flat
             low, high = bounds[index]
             counts[index] += torch.histc(flat, _BINS, low, high)
@@ -63,8 +73,8 @@ def choose_qparams(graph: ir.Graph, groups: list[list[ir.Value]], frames: Sequen
             qparams = QuantParams.covering(low * _HEADROOM, high * _HEADROOM)
         else:
             qparams = least_error_qparams(histogram, low, high)
-        if limits := saturation_limits(group):
-            qparams = QuantParams.covering(*limits)
+        if ends := saturation_limits(group):
+            qparams = QuantParams.covering(*ends)
         elif _would_round_its_shift(group[0], qparams):
             qparams = replace(qparams, scale=qparams.scale * _SAME_SCALE_RATIO**2)
         for value in group:
@@ -98,8 +108,15 @@ def _would_round_its_shift(value: ir.Value, qparams: QuantParams) -> bool:
 def _leaves_graph(value: ir.Value) -> bool:
     return any(
         each.op_type in ("ArgMax", "ArgMin")
-        or (each.op_type == "Dequantize" and result(each).is_graph_output())
+        or (each.op_type == "Dequantize" and not _reaches_integers(result(each)))
         for each in value.consumers()
+    )
+
+
+def _reaches_integers(value: ir.Value) -> bool:
+    """Whether a float value is quantized again, or read by a layer, further on."""
+    return any(
+        each.op_type == "Quantize" or is_layer(each) for each in descendants(value.consumers())
     )
 
 

@@ -1,7 +1,7 @@
 """Statistics of the float model's tensors on calibration frames, channel by channel."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,8 +35,10 @@ class ChannelStats:
         return np.maximum(-self.low, self.high)
 
 
-def collect_stats(graph: ir.Graph, frames: Iterable[Inputs]) -> dict[ir.Value, ChannelStats]:
-    """The channel statistics of the graph's float inputs and results, over the frames.
+def collect_stats(
+    graph: ir.Graph, frames: Iterable[Inputs], only: Collection[ir.Value] | None = None
+) -> dict[ir.Value, ChannelStats]:
+    """The channel statistics of the graph's float values, or of `only` some, over the frames.
 
     A layer's result that only a ReLU reads is left out: it never gets qparams.
     """
@@ -45,7 +47,7 @@ def collect_stats(graph: ir.Graph, frames: Iterable[Inputs]) -> dict[ir.Value, C
     axes = channel_axes(graph)
 
     def observe(value: ir.Value, tensor: Tensor) -> None:
-        if value in skipped:
+        if value in skipped or (only is not None and value not in only):
             return
         axis = axes.get(value, -1)
         rows = _rows(tensor, axis)
@@ -114,14 +116,17 @@ def channel_axes(graph: ir.Graph) -> dict[ir.Value, int]:
 
 
 def collect_ranges(
-    graph: ir.Graph, values: Iterable[ir.Value], frames: Iterable[Inputs]
+    graph: ir.Graph,
+    values: Iterable[ir.Value],
+    frames: Iterable[Inputs],
+    clipped: Callable[[ir.Value, Tensor], Tensor] = lambda value, tensor: tensor,
 ) -> dict[ir.Value, Range]:
     """The lowest and highest element of each value: far cheaper to find than its stats."""
     ranges = dict.fromkeys(values, (math.inf, -math.inf))
 
     def observe(value: ir.Value, tensor: Tensor) -> None:
         if value in ranges:
-            low, high = torch.aminmax(in_memory_order(tensor))
+            low, high = torch.aminmax(in_memory_order(clipped(value, tensor)))
             ranges[value] = min(ranges[value][0], low.item()), max(ranges[value][1], high.item())
 
     Simulation(graph).observe(frames, observe)

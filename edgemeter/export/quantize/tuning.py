@@ -54,12 +54,14 @@ def fine_tune(
     graph: ir.Graph,
     groups: list[list[ir.Value]],
     stats: dict[ir.Value, ChannelStats],
+    deviations: Sequence[np.ndarray],
     next_sample: Callable[[int], tuple[Inputs, Sequence[np.ndarray]]],
     steps: int,
 ) -> None:
     """Train the graph's weights, biases and scales in place, to match the float model.
 
-    `next_sample(step)` gives a frame, and the float model's outputs for it.
+    `next_sample(step)` gives a frame, and the float model's outputs for it. An error in each
+    output counts in units of its `deviations`.
     """
     simulation = Simulation(graph)
     layers = [_Layer(n, stats_after(n, stats)) for n in graph if is_layer(n) and is_integer(n)]
@@ -89,8 +91,8 @@ def fine_tune(
         pairs = zip(simulation.run(frame), map(torch.tensor, wanted), strict=True)
         # The root keeps one hard frame from deciding a step.
         losses = [
-            (found - goal).square().mean().add(1e-20).sqrt() / _deviation(stats[value])
-            for value, (found, goal) in zip(graph.outputs, pairs, strict=True)
+            ((found - goal) / torch.from_numpy(unit)).square().mean().add(1e-20).sqrt()
+            for unit, (found, goal) in zip(deviations, pairs, strict=True)
             if found.requires_grad
         ]
         if not losses:
@@ -106,9 +108,3 @@ def fine_tune(
     for value in (value for group in free for value in group):
         if qparams := qparams_of(value):
             set_qparams(value, replace(qparams, scale=tuned[qparams]))
-
-
-def _deviation(channel_stats: ChannelStats) -> float:
-    return (
-        math.sqrt(max(channel_stats.mean_square.mean() - channel_stats.mean.mean() ** 2, 0)) or 1.0
-    )

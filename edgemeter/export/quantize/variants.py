@@ -1,14 +1,15 @@
 """The `int8` and `mixed` graphs that `--precision int8` makes of a model, and their losses."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import onnx_ir as ir
 
-from edgemeter.export.formats import Predict
+from edgemeter.export.graph.evaluation import Predict
 from edgemeter.export.graph.layers import is_layer, macs_of
 from edgemeter.export.graph.nodes import result
 from edgemeter.export.limits import TfliteLimits
-from edgemeter.export.quantize import blame, guard
+from edgemeter.export.quantize import blame
 from edgemeter.export.quantize.frames import hold_out, spaced
 from edgemeter.export.quantize.quantizer import FULL, QUICK, Quantized, Quantizer
 from edgemeter.export.quantize.simulation import Inputs
@@ -16,11 +17,14 @@ from edgemeter.options.export import Int8Options
 from edgemeter.progress import Progress
 from edgemeter.schemas.bundle import QuantizationLoss
 from edgemeter.schemas.enums import Precision
+from edgemeter.tasks.base import Agreement
 
 _TRIAL_FRAMES = 8
 _WORTH_TUNING = 1 / 4  # of the limit
 _LARGE_MODEL_MACS = 2e9  # a step takes a second, so such a model is tuned only past the limit
 _MAX_FLOAT_MACS = 1 / 4  # that `mixed` gives up to get under the limit
+# Within the limit but past half of it, a few costly tensors go to float if that is cheap and helps.
+_CHEAP_MACS, _COSTLY_SHARE, _HELPS = 1 / 16, 0.04, 0.8
 
 
 class ModelQuantization:
@@ -35,59 +39,82 @@ class ModelQuantization:
         frames: Sequence[Inputs],
         options: Int8Options,
         limits: TfliteLimits,
-        classifies: bool,
+        agreement: Agreement | None,
         progress: Progress,
     ) -> None:
-        self._options, self._classifies, self._progress = options, classifies, progress
+        self._options, self._progress = options, progress
         self.calibration, self._held_out = hold_out(frames)
         self._trial = list(spaced(self.calibration, _TRIAL_FRAMES))
         progress.step("Balancing channels")
         effort = QUICK if options.quick else FULL
-        self._quantizer = Quantizer(graph, self.calibration, limits, effort)
+        self._quantizer = Quantizer(
+            graph, self.calibration, limits, effort, options.keep_float, agreement
+        )
         self._costly: dict[str, dict[str, float]] = {}
+        self._int8_loss = math.inf
 
     def graph(self, precision: Precision) -> ir.Graph:
         """The calibrated `int8` or `mixed` graph, fine-tuned if its loss calls for that."""
         self._progress.step(f"Calibrating {precision}")
         quantized = self._quantizer.integer() if precision == Precision.INT8 else self._mixed()
-        graph = quantized.graph
+        graph, loss = quantized.graph, self._loss(quantized.graph)
+        if precision == Precision.INT8:
+            self._int8_loss = loss
         share = 1 if sum(map(macs_of, graph)) > _LARGE_MODEL_MACS else _WORTH_TUNING
-        if not self._options.quick and self._loss(graph) > self._options.max_loss * share:
+        if not self._options.quick and loss > self._options.max_loss * share:
             label, seed = f"Fine-tuning {precision}", self._options.seed
             untuned = self._quantizer.fine_tune(quantized, seed, self._progress, label)
             graph = min(untuned, graph, key=self._loss)
-        self._costly[precision] = blame.by_module(blame.error_shares(graph, self._trial))
+        self._costly[precision] = blame.by_module(self._error_shares(graph))
         return graph
 
     def judge(self, precision: Precision, file: Predict) -> QuantizationLoss:
         """A written file's loss on the held-out frames. Call `graph(precision)` first."""
-        classifies = self._classifies
+        loss = self._quantizer.guard.loss(file, self._held_out)
         return QuantizationLoss(
-            loss=guard.loss_against(self._quantizer.reference, file, self._held_out, classifies),
-            measure=guard.measure_name(classifies),
+            loss=loss.value,
+            measure=loss.measure,
+            output=loss.output,
             limit=self._options.max_loss,
             frames=len(self._held_out),
             costly_modules=self._costly[precision],
         )
 
     def _loss(self, graph: ir.Graph) -> float:
-        return self._quantizer.loss(graph, self._trial, self._classifies)
+        return self._quantizer.loss(graph, self._trial)
+
+    def _error_shares(self, graph: ir.Graph) -> dict[ir.Value, float]:
+        return blame.error_shares(graph, self._trial, self._quantizer.guard.deviations)
 
     def _mixed(self) -> Quantized:
-        """The `mixed` graph, with more float around the costliest tensors if it loses too much."""
-        by_rule = self._quantizer.mixed()
-        loss = self._loss(by_rule.graph)
-        if loss <= self._options.max_loss:
-            return by_rule
-        to_remove = 1 - (self._options.max_loss / loss) ** 2 / 2  # of the squared error, amply
-        budget = _MAX_FLOAT_MACS * sum(map(macs_of, by_rule.graph))
+        """The `mixed` graph, with more float around the costliest tensors if it loses much.
+
+        If it is still past the limit, and `int8` loses less, it is that graph with float ends.
+        """
+        best, limit = self._quantizer.mixed(), self._options.max_loss
+        if (loss := self._loss(best.graph)) > limit / 2:
+            relieved = self._quantizer.mixed(self._costliest(best, loss))
+            if (less := self._loss(relieved.graph)) < loss * (1 if loss > limit else _HELPS):
+                best, loss = relieved, less
+        return self._quantizer.integer(False) if loss > max(limit, self._int8_loss) else best
+
+    def _costliest(self, quantized: Quantized, loss: float) -> set[int]:
+        """The places of the nodes to leave in float."""
+        is_past = loss > self._options.max_loss
+        to_remove = (
+            1 - (self._options.max_loss / loss) ** 2 / 2 if is_past else 1
+        )  # of the squared error
+        budget = (_MAX_FLOAT_MACS if is_past else _CHEAP_MACS) * sum(map(macs_of, quantized.graph))
         chosen: set[ir.Node] = set()
-        for value, share in blame.error_shares(by_rule.graph, self._trial).items():
+        for value, share in self._error_shares(quantized.graph).items():
             more = chosen | set(_touching(value))
-            if to_remove > 0 and sum(map(macs_of, more)) <= budget:
+            if (
+                to_remove > 0
+                and (is_past or share > _COSTLY_SHARE)
+                and sum(map(macs_of, more)) <= budget
+            ):
                 chosen, to_remove = more, to_remove - share
-        places = {by_rule.places[node] for node in chosen if node in by_rule.places}
-        return min(by_rule, self._quantizer.mixed(places), key=lambda each: self._loss(each.graph))
+        return {quantized.places[node] for node in chosen if node in quantized.places}
 
 
 def _touching(value: ir.Value) -> Iterator[ir.Node]:

@@ -17,13 +17,14 @@ from edgemeter.export.rewrites import (
     windows,
 )
 from edgemeter.export.rewrites.engine import apply_rules
+from edgemeter.export.rewrites.fallbacks import integers, rare
 
 # Later rules rely on these forms.
 CANONICAL = [
     each
     for kind in (movement, arithmetic, norms, windows, functions, indexing, products, resizing)
     for each in kind.RULES
-]
+] + [*integers.RULES, *rare.RULES]
 FASTER = [*merging.RULES, *folding.RULES]
 
 

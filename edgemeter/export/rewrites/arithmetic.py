@@ -16,6 +16,7 @@ from edgemeter.export.graph.nodes import (
 )
 from edgemeter.export.graph.values import (
     array_of,
+    dtype_of,
     ints_of,
     is_constant,
     is_float,
@@ -46,11 +47,22 @@ def constant_on_the_right(node: ir.Node, build: Builder) -> Replacement:
             return build.op(node.op_type, y, x)
         case "Sub" if is_constant(y) and is_float(x):
             return build.add(x, -array_of(y))
-        case "Div" if is_constant(y) and is_float(x) and array_of(y).all():
+        case "Div" if (
+            is_constant(y) and is_float(x) and array_of(y).all() and not _is_rounded(node)
+        ):
             return build.mul(x, 1 / array_of(y))
         case "Neg" if is_float(x):
             return build.mul(x, -1.0)
     return None
+
+
+def _is_rounded(quotient: ir.Node) -> bool:
+    """Whether the quotient is made whole, where x * (1 / c) could fall just short of x / c."""
+    return any(
+        each.op_type in ("Cast", "Ceil", "Equal", "Floor", "Round")
+        or (each.op_type in ("Abs", "Reshape", "Transpose") and _is_rounded(each))
+        for each in result(quotient).consumers()
+    )
 
 
 @rule("Add", "Mul")
@@ -87,8 +99,12 @@ def without_repeats(array: np.ndarray) -> np.ndarray:
 
 @rule("Pow")
 def small_powers(node: ir.Node, build: Builder) -> Replacement:
-    """Write the powers 1, 2, 3, 0.5 and -0.5 with products and roots."""
+    """Give Pow operands of one type. Write the powers 1, 2, 3 and ±0.5 with products and roots."""
     x, exponent = operands(node)
+    if exponent.dtype != x.dtype and (is_float(x) or not is_float(exponent)):
+        return build.op("Pow", x, build.cast(exponent, dtype_of(x)))
+    if exponent.dtype != x.dtype:
+        return build.cast(build.op("Pow", build.cast(x, np.float32), exponent), dtype_of(x))
     if shape_of(x) != shape_of(result(node)):
         return None
     match scalar_of(exponent):
@@ -171,6 +187,14 @@ def clip_bounds(node: ir.Node) -> tuple[float, float] | None:
         for index, default in ((1, -math.inf), (2, math.inf))
     )
     return None if low is None or high is None else (low, high)
+
+
+def clip_by_min_and_max(clip: ir.Node, build: Builder) -> ir.Value:
+    x = operand(clip)
+    for op_type, index in (("Max", 1), ("Min", 2)):
+        if (bound := optional_operand(clip, index)) is not None:
+            x = build.op(op_type, x, bound)
+    return x
 
 
 RULES = [

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import wraps
 from typing import Protocol
 
 import onnx_ir as ir
@@ -40,6 +41,15 @@ class Rule:
     def only(self, *op_types: str) -> "Rule":
         """The same rewrite, tried only on these types."""
         return Rule(op_types, self.rewrite)
+
+    def unless(self, is_spared: Callable[[ir.Node], bool]) -> "Rule":
+        """The same rewrite, which declines the nodes that are spared."""
+
+        @wraps(self.rewrite)
+        def rewrite(node: ir.Node, build: Builder) -> Replacement:
+            return None if is_spared(node) else self.rewrite(node, build)
+
+        return Rule(self.op_types, rewrite)
 
 
 def rule(*op_types: str) -> Callable[[Rewrite], Rule]:

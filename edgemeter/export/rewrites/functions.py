@@ -23,6 +23,9 @@ from edgemeter.export.rewrites.engine import Replacement, rule
 # within 1.5e-6 of it everywhere. tanh-GELU is the same form with two terms, and 100 times as far.
 _NORMAL_CDF = (1.595739439, 7.278452867e-2, -1.756233168e-4, -7.339335377e-5, 2.850421895e-6)
 
+# log(1 + u) is z P(z^2) with z = u / (u + 2). For u in 0..1 this fit is as exact as float32.
+_LOG_OF_ONE_PLUS = (2.0, 0.66666435, 0.40020604, 0.28015442, 0.27950257)
+
 
 @rule("Sum", "Mean", "Max", "Min")
 def two_operands_at_a_time(node: ir.Node, build: Builder) -> Replacement:
@@ -123,7 +126,11 @@ def hard_swish_by_its_formula(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Mish")
 def mish_by_its_formula(node: ir.Node, build: Builder) -> Replacement:
-    return build.mul(operand(node), build.op("Tanh", build.op("Softplus", operand(node))))
+    """Write x tanh(softplus(x)) as x n / (n + 2), with n = e^x (e^x + 2)."""
+    x = operand(node)
+    growth = build.op("Exp", build.op("Min", x, 20.0))  # from there on, the quotient is 1
+    n = build.mul(growth, build.add(growth, 2.0))
+    return build.mul(x, build.op("Div", n, build.add(n, 2.0)))
 
 
 @rule("HardSigmoid", "Softplus", "Softsign", "Elu", "Celu", "Selu", "PRelu", "Sign", "IsNaN")
@@ -135,8 +142,9 @@ def activation_by_its_formula(node: ir.Node, build: Builder) -> Replacement:
         case "HardSigmoid":  # through ReLU6, which fuses into the operator before it
             slope, offset = 6 * attribute(node, "alpha", 0.2), 6 * attribute(node, "beta", 0.5)
             return build.mul(op("Clip", build.add(build.mul(x, slope), offset), 0.0, 6.0), 1 / 6)
-        case "Softplus":  # the form whose exponential cannot overflow
-            tail = op("Log", build.add(op("Exp", build.mul(op("Abs", x), -1.0)), 1.0))
+        case "Softplus":  # relu(x) + log(1 + u), where 1 + u would round a small u away
+            u = op("Exp", build.mul(op("Abs", x), -1.0))
+            tail = odd_polynomial(build, op("Div", u, build.add(u, 2.0)), _LOG_OF_ONE_PLUS)
             return build.add(op("Relu", x), tail)
         case "Softsign":
             return op("Div", x, build.add(op("Abs", x), 1.0))
@@ -144,8 +152,7 @@ def activation_by_its_formula(node: ir.Node, build: Builder) -> Replacement:
             return build.add(op("Relu", x), build.mul(op("Min", x, 0.0), operand(node, 1)))
         case "Sign":
             above, below = (
-                op("Cast", op(each, x, 0.0), to=int(ir.DataType.FLOAT))
-                for each in ("Greater", "Less")
+                build.cast(op(each, x, 0.0), np.float32) for each in ("Greater", "Less")
             )
             return op("Sub", above, below)
         case "IsNaN":

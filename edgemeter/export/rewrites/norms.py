@@ -20,6 +20,7 @@ from edgemeter.export.graph.values import rank_of, shape_of
 from edgemeter.export.rewrites.engine import Replacement, rule
 
 _DEFAULT_EPSILON = 1e-5
+_LARGE_PLANE = 256  # pixels
 
 
 def _per_channel(build: Builder, vector: ir.Value, x: ir.Value) -> ir.Value:
@@ -93,6 +94,25 @@ def normalize_in_steps(node: ir.Node, build: Builder) -> Replacement:
     variance = build.mean(build.mul(centred, centred), axes)
     deviation = build.op("Sqrt", build.add(variance, attribute(node, "epsilon")))
     return build.mul(centred, build.op("Reciprocal", deviation))
+
+
+@rule("Normalize")
+def instance_norm_from_first_pixel(node: ir.Node, build: Builder) -> Replacement:
+    """Subtract each large plane's first pixel before its norm, which changes nothing exact.
+
+    A plane may be flat. The rounding of its mean would then be magnified as if it were the signal.
+    """
+    x = operand(node)
+    if (
+        rank_of(x) != 4
+        or attribute(node, "axes") != [2, 3]
+        or math.prod(shape_of(x)[2:]) < _LARGE_PLANE
+    ):
+        return None
+    if (shift := producer(x, "Sub")) and shape_of(operand(shift, 1))[2:] == (1, 1):
+        return None
+    shifted = build.op("Sub", x, build.slice(build.slice(x, 2, 0, 1), 3, 0, 1))
+    return build.normalize(shifted, [2, 3], attribute(node, "epsilon"))
 
 
 RULES = [batch_norm_as_affine, split_layer_norm, split_instance_norm, normalize_before_reshape]

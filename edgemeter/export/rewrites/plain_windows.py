@@ -8,12 +8,11 @@ from scipy.linalg import block_diag
 
 from edgemeter.export.graph.builder import Builder
 from edgemeter.export.graph.layers import Weights, is_layer
-from edgemeter.export.graph.nodes import attribute, attributes, operand, producer, result
+from edgemeter.export.graph.nodes import attribute, operand, producer, result
 from edgemeter.export.graph.values import array_of, rank_of, shape_of
 from edgemeter.export.rewrites.arithmetic import clip_bounds
 from edgemeter.export.rewrites.engine import Replacement, rule
 from edgemeter.export.rewrites.merging import layer_like
-from edgemeter.export.rewrites.products import along_axis
 
 _MIN_GROUP_WIDTH = 16  # narrower groups are joined: a few zeros cost less than more operators
 
@@ -81,56 +80,48 @@ def plain_max_pool(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("AveragePool")
 def plain_average_pool(node: ir.Node, build: Builder) -> Replacement:
-    """Write an AveragePool that TFLite lacks as a depthwise convolution.
+    """Write an AveragePool that TFLite lacks as a depthwise convolution."""
+    if rank_of(operand(node)) != 4:
+        return None
+    is_plain = attribute(node, "dilations") == [1, 1] and _is_plain(node)
+    return None if is_plain and not attribute(node, "count_include_pad") else _as_conv(node, build)
+
+
+def _as_conv(pool: ir.Node, build: Builder) -> ir.Value:
+    """Average pooling as a depthwise convolution.
 
     A factor for each pixel follows, where the windows differ in how many pixels they count.
     """
-    x = operand(node)
-    if rank_of(x) != 4:
-        return _average_by_matrices(node, build)
-    counts_zeros = attribute(node, "count_include_pad") and any(attribute(node, "pads"))
-    if attribute(node, "dilations") == [1, 1] and _is_plain(node) and not counts_zeros:
-        return None
-    window = attribute(node, "kernel_shape")
-    geometry = {name: attribute(node, name) for name in ("strides", "dilations")}
+    x, window = operand(pool), attribute(pool, "kernel_shape")
+    geometry = {name: attribute(pool, name) for name in ("strides", "dilations")}
 
     def mean(x: ir.Value) -> ir.Value:
         kernel = np.full((shape_of(x)[1], 1, *window), 1 / math.prod(window))
-        return build.conv(x, kernel, pads=needed_pads(node), group=len(kernel), **geometry)
+        return build.conv(x, kernel, pads=needed_pads(pool), group=len(kernel), **geometry)
 
     ones = build.op("Expand", 1.0, (1, 1, *shape_of(x)[2:]))
-    factors = array_of(build.again(node, ones)) / array_of(mean(ones))
+    factors = array_of(build.again(pool, ones)) / array_of(mean(ones))
     return mean(x) if np.allclose(factors, 1, atol=1e-6) else build.mul(mean(x), factors)
 
 
 @rule("MaxPool", "AveragePool")
 def pool_without_ceil_mode(node: ir.Node, build: Builder) -> Replacement:
-    """Write pooling without `ceil_mode` or dilation.
+    """Write pooling without `ceil_mode`, dilation, or an average's lopsided padding.
 
     This is for ONNX, whose runtimes have rounded the last window differently over the years.
+    TensorRT 8.2 pads an average's end as its start, or by one more.
     """
-    dilated = attribute(node, "dilations", [1, 1]) != [1, 1]
-    if rank_of(operand(node)) != 4 or not (attribute(node, "ceil_mode") or dilated):
+    if rank_of(operand(node)) != 4 or len(node.outputs) > 1:
         return None
-    if dilated or attribute(node, "count_include_pad"):
-        plain = plain_max_pool if node.op_type == "MaxPool" else plain_average_pool
-        if (replacement := plain.rewrite(node, build)) is not None:
-            return replacement
-    return (
-        build.again(node, pads=needed_pads(node), ceil_mode=0) if len(node.outputs) == 1 else None
-    )
-
-
-def _average_by_matrices(node: ir.Node, build: Builder) -> ir.Value:
-    """Average pooling as a matrix along each axis in turn. LocalResponseNorm pools in 3-D."""
-    x, sides = operand(node), rank_of(operand(node)) - 2
-    for side, length in enumerate(shape_of(x)[2:]):
-        lists = {name: each for name, each in attributes(node).items() if isinstance(each, list)}
-        own = {name: each[side::sides] for name, each in lists.items()}
-        matrix = array_of(build.again(node, np.eye(length, dtype=np.float32)[None], **own))[0].T
-        if not np.array_equal(matrix, np.eye(length)):
-            x = along_axis(build, x, side + 2, matrix)
-    return x
+    rounds_up, is_average = attribute(node, "ceil_mode"), node.op_type == "AveragePool"
+    pads = needed_pads(node) if rounds_up else attribute(node, "pads")
+    lopsided = is_average and not {pads[2] - pads[0], pads[3] - pads[1]} <= {0, 1}
+    dilated = attribute(node, "dilations") != [1, 1]
+    if is_average and (dilated or lopsided or (rounds_up and attribute(node, "count_include_pad"))):
+        return _as_conv(node, build)
+    if dilated:
+        return plain_max_pool.rewrite(node, build)
+    return build.again(node, pads=pads, ceil_mode=0) if rounds_up else None
 
 
 @rule("Conv", "ConvTranspose")

@@ -22,9 +22,9 @@ WINDOWS = ("Conv", "ConvTranspose", "MaxPool", "AveragePool")
 
 @rule(*WINDOWS)
 def spell_out_window(node: ir.Node, build: Builder) -> Replacement:
-    """Make a convolution or pooling 2-D, with all its attributes and any bias explicit."""
+    """Spell out all attributes and any bias of a convolution or pooling. 1-D becomes 2-D."""
     x, given = operand(node), attributes(node)
-    if rank_of(x) not in (3, 4) or len(node.outputs) > 1 or "output_shape" in given:
+    if rank_of(x) not in (3, 4, 5) or len(node.outputs) > 1:
         return None
     sides, weighted = rank_of(x) - 2, node.op_type.startswith("Conv")
     spelled: dict[str, Any] = {
@@ -38,9 +38,12 @@ def spell_out_window(node: ir.Node, build: Builder) -> Replacement:
     if node.op_type == "ConvTranspose":
         spelled["output_padding"] = [0] * sides
     spelled |= given
-    if (mode := spelled.pop("auto_pad", "NOTSET")).startswith("SAME"):
-        spelled["pads"] = _same_pads(node, spelled, mode)
-    if spelled == given and sides == 2 and len(node.inputs) != 2:
+    mode = spelled.pop("auto_pad", "NOTSET")
+    if spelled.pop("output_shape", None) or mode.startswith("SAME"):
+        spelled |= _implied_padding(node, spelled, mode)
+    if not weighted:
+        spelled |= _pooling_within_the_map(node, spelled)
+    if spelled == given and sides > 1 and len(node.inputs) != 2:
         return None
 
     rest: list[Any] = []
@@ -56,14 +59,29 @@ def spell_out_window(node: ir.Node, build: Builder) -> Replacement:
     return build.reshape(build.op(node.op_type, x, *rest, **spelled), shape_of(result(node)))
 
 
-def _same_pads(node: ir.Node, spelled: dict[str, Any], mode: str) -> list[int]:
+def _implied_padding(node: ir.Node, spelled: dict[str, Any], mode: str) -> dict[str, list[int]]:
+    """The padding that gives the result its shape, where `auto_pad` or `output_shape` sets that."""
     fine, coarse = np.array(shape_of(operand(node))[2:]), np.array(shape_of(result(node))[2:])
     if node.op_type == "ConvTranspose":
         fine, coarse = coarse - spelled["output_padding"], fine
     reach = (np.array(spelled["kernel_shape"]) - 1) * spelled["dilations"] + 1
-    total = np.maximum((coarse - 1) * spelled["strides"] + reach - fine, 0)
+    excess = (coarse - 1) * spelled["strides"] + reach - fine
+    total = np.maximum(excess, 0)
     start = total // 2 if mode == "SAME_UPPER" else total - total // 2
-    return [*start.tolist(), *(total - start).tolist()]
+    implied = {"pads": [*start.tolist(), *(total - start).tolist()]}
+    if node.op_type == "ConvTranspose":
+        implied["output_padding"] = (total - excess + spelled["output_padding"]).tolist()
+    return implied
+
+
+def _pooling_within_the_map(node: ir.Node, spelled: dict[str, Any]) -> dict[str, Any]:
+    """Changes that leave out what lies past the padded map, on which runtimes disagree."""
+    padded = np.reshape(spelled["pads"], (2, -1)).sum(0) + shape_of(operand(node))[2:]
+    window = np.minimum(spelled["kernel_shape"], (padded - 1) // spelled["dilations"] + 1)
+    changes: dict[str, Any] = {"kernel_shape": window.tolist()}
+    if spelled.get("count_include_pad") and not any(spelled["pads"]):
+        changes["count_include_pad"] = 0
+    return changes
 
 
 @rule("Conv")

@@ -8,6 +8,8 @@ from edgemeter.export.limits import TfliteLimits
 from edgemeter.export.problems import Problem
 
 BUILTINS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+
+DTYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
 # Custom operators that every interpreter registers by itself.
 BUNDLED_CUSTOM = {"AudioSpectrogram", "Mfcc", "NumericVerify", "TFLite_Detection_PostProcess"}
 EDGE_TPU_CUSTOM = "edgetpu-custom-op"
@@ -90,6 +92,9 @@ def _use_problem(
         return f"it has rank {rank}; {limits.runtime} takes up to {limits.ranks[name]}"
     if len(set(shapes)) > 1 and rank > (most := limits.broadcast_ranks.get(name, rank)):
         return f"it broadcasts at rank {rank}; {limits.runtime} does so up to {most}"
+    for data in filter(None, inputs[:1]):
+        if name in limits.missing_kernels.get(dtype := DTYPES.get(data.type, ""), "").split():
+            return f"{limits.runtime} has no kernel for it in {dtype}"
     if name == "CONV_2D":
         if len(inputs) < 3:
             return f"it has no bias, which {limits.runtime} requires"

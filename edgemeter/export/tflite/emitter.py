@@ -28,7 +28,13 @@ Input = ir.Value | np.ndarray | Sequence[int] | int  # an int is a tensor that e
 # The Edge TPU refuses an activation on pooling and concatenation, TFLite 2.5 on TRANSPOSE_CONV.
 _FUSING = ("CONV_2D", "DEPTHWISE_CONV_2D", "ADD", "SUB", "MUL", "DIV")
 # For every other operator, version 2 brought int8.
-_INT8_VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "QUANTIZE": 1, "RESHAPE": 1}
+_INT8_VERSIONS = {
+    "CONV_2D": 3,
+    "DEPTHWISE_CONV_2D": 3,
+    "QUANTIZE": 1,
+    "RELU_N1_TO_1": 1,
+    "RESHAPE": 1,
+}
 _TYPES = ("float32", "int32", "int8", "uint8", "bool")
 
 

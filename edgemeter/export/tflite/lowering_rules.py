@@ -1,10 +1,12 @@
 """The rewrites after which every node has one TFLite operator."""
 
+import math
+
 import onnx_ir as ir
 
 from edgemeter.export.graph.builder import Builder
-from edgemeter.export.graph.nodes import attribute, operand, optional_operand, result
-from edgemeter.export.graph.values import dtype_of, shape_of
+from edgemeter.export.graph.nodes import attribute, operand, result
+from edgemeter.export.graph.values import ints_of, is_float, shape_of, size_of
 from edgemeter.export.limits import TfliteLimits
 from edgemeter.export.rewrites import (
     arithmetic,
@@ -15,8 +17,12 @@ from edgemeter.export.rewrites import (
     norms,
     plain_windows,
     products,
+    windows,
 )
 from edgemeter.export.rewrites.engine import Replacement, Rule, rule
+from edgemeter.export.rewrites.fallbacks import integers, rare, recurrent, sampling, volumes
+
+_MAX_PLAIN_SUM = 2048
 
 
 def lowering_rules(limits: TfliteLimits) -> list[Rule]:
@@ -33,11 +39,26 @@ def lowering_rules(limits: TfliteLimits) -> list[Rule]:
         products.cumulative_sum_as_linear,
         clip_as_min_and_max,
         position_without_its_axis,
+        integers.integers_in_float.only("MatMul", "Pow"),
+        integers.truncated_remainder_as_floored,
+        rare.function_by_its_formula,
+        rare.local_response_by_matrix,
+        rare.lp_pool_as_average,
+        rare.unit_vector_by_its_formula,
+        recurrent.unroll_recurrent_layer,
+        sampling.grid_sample_as_gathers,
+        sampling.computed_elements_as_gather,
+        sampling.computed_rows_as_gather,
+        sampling.gather_from_the_front,
+        windows.spell_out_window,
+        volumes.depth_as_channels,
+        volumes.pool_planes_then_depth,
         *plain_windows.RULES,
         # What these leave behind is tidied and folded like the rest.
         *movement.RULES,
         *arithmetic.RULES,
         *functions.RULES,
+        *integers.RULES,
         folding.fold_into_previous_layer,
         folding.fold_into_next_layers,
     ]
@@ -45,13 +66,8 @@ def lowering_rules(limits: TfliteLimits) -> list[Rule]:
 
 @rule("Clip")
 def clip_as_min_and_max(node: ir.Node, build: Builder) -> Replacement:
-    x = operand(node)
-    if arithmetic.clip_bounds(node) in arithmetic.ACTIVATIONS and dtype_of(x).kind == "f":
-        return None
-    for op_type, index in (("Max", 1), ("Min", 2)):
-        if (bound := optional_operand(node, index)) is not None:
-            x = build.op(op_type, x, bound)
-    return x
+    is_activation = arithmetic.clip_bounds(node) in arithmetic.ACTIVATIONS
+    return None if is_activation else arithmetic.clip_by_min_and_max(node, build)
 
 
 @rule("ArgMax", "ArgMin")
@@ -60,3 +76,25 @@ def position_without_its_axis(node: ir.Node, build: Builder) -> Replacement:
     if not attribute(node, "keepdims", 1):
         return None
     return build.reshape(build.again(node, keepdims=0), shape_of(result(node)))
+
+
+@rule("ReduceMean", "ReduceSum")
+def long_sum_in_stages(node: ir.Node, build: Builder) -> Replacement:
+    """Split a long float mean or sum into two of about its square root's length.
+
+    TFLite 2.5 adds one element after another, so the rounding of a long sum builds up.
+    """
+    x, axes = operand(node), ints_of(operand(node, 1))
+    count, shape = size_of(x) // size_of(result(node)), shape_of(x)
+    if count <= _MAX_PLAIN_SUM or not is_float(x):
+        return None
+    if axes[1:]:
+        longest = max(axes, key=shape.__getitem__)
+        return build.again(node, build.again(node, x, [longest]), sorted(set(axes) - {longest}))
+    run = max(each for each in range(1, math.isqrt(count) + 1) if count % each == 0)
+    if run == 1:
+        return None
+    runs = build.reshape(x, (math.prod(shape[: axes[0]]), run, count // run, -1))
+    return build.reshape(
+        build.again(node, build.again(node, runs, [2]), [1]), shape_of(result(node))
+    )

@@ -22,7 +22,6 @@ from edgemeter.export.graph.values import (
     array_of,
     dtype_of,
     ints_of,
-    is_constant,
     rank_of,
     scalar_of,
     shape_of,
@@ -44,6 +43,7 @@ _WITHOUT_OPTIONS = {
     "LogSoftmax": "LOG_SOFTMAX",
     "Max": "MAXIMUM",
     "Min": "MINIMUM",
+    "Mod": "FLOOR_MOD",
     "Sigmoid": "LOGISTIC",
     "Where": "SELECT_V2",
 }
@@ -100,14 +100,14 @@ def _softmax(node: ir.Node, out: Emitter) -> None:
 
 @lowers("LpNormalization")
 def _unit_vector(node: ir.Node, out: Emitter) -> None:
-    if attribute(node, "p", 2) != 2:
-        raise unsupported(node, "TFLite has only the Euclidean norm")
     out.emit(node, "L2_NORMALIZATION", operands(node), options("L2Norm"))
 
 
 def _window(node: ir.Node) -> dict[str, Any]:
     if rank_of(operand(node)) != 4 or len(node.outputs) > 1:
-        raise unsupported(node, "only 1-D and 2-D windows with one result are covered")
+        raise unsupported(
+            node, "its weights are computed from the input, or it also returns positions"
+        )
     down, across = attribute(node, "strides", [1, 1])
     sides, outputs = np.array(shape_of(operand(node))[1:3]), shape_of(result(node))[1:3]
     reach = (np.array(attribute(node, "kernel_shape", 1)) - 1) * attribute(node, "dilations", 1) + 1
@@ -155,8 +155,12 @@ def _pool(node: ir.Node, out: Emitter) -> None:
 
 @lowers("Resize")
 def _resize(node: ir.Node, out: Emitter) -> None:
-    if dtype_of(operand(node)) != np.float32 or any(optional_operand(node, i) for i in (1, 2)):
-        raise unsupported(node, "only float maps can be resized, by constant sizes and uncropped")
+    if dtype_of(operand(node)) != np.float32:
+        raise unsupported(
+            node, f"it resizes {dtype_of(operand(node))}, and only float32 is covered"
+        )
+    if any(optional_operand(node, i) for i in (1, 2)):
+        raise unsupported(node, "it crops, or its scales are computed from the input")
     inputs: list[Input] = [operand(node), shape_of(result(node))[1:3]]
     if attribute(node, "mode") == "nearest":
         return out.emit(node, "RESIZE_NEAREST_NEIGHBOR", inputs, options("ResizeNearestNeighbor"))
@@ -253,8 +257,6 @@ def _reduce(node: ir.Node, out: Emitter) -> None:
 
 @lowers("ArgMax", "ArgMin")
 def _position_of_extreme(node: ir.Node, out: Emitter) -> None:
-    if attribute(node, "select_last_index"):
-        raise unsupported(node, "TFLite takes the first of equal values, not the last")
     table = options(node.op_type, outputType=schema.TensorType.INT32)
     builtin = "ARG_MAX" if node.op_type == "ArgMax" else "ARG_MIN"
     out.emit(node, builtin, [operand(node), [attribute(node, "axis")]], table)
@@ -263,7 +265,4 @@ def _position_of_extreme(node: ir.Node, out: Emitter) -> None:
 @lowers("TopK")
 def _top_k(node: ir.Node, out: Emitter) -> None:
     x, count = operands(node)
-    last = attribute(node, "axis", -1) % rank_of(x) == rank_of(x) - 1
-    if not (last and is_constant(count) and attribute(node, "largest", 1)):
-        raise unsupported(node, "TFLite finds only the largest values, along the last axis")
     out.emit(node, "TOPK_V2", [x, np.array(ints_of(count)[0])])

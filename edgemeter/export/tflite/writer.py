@@ -8,10 +8,10 @@ from edgemeter.export.graph.qparams import qparams_of, set_qparams
 from edgemeter.export.layout.assign import assign_layouts
 from edgemeter.export.layout.placer import Rules
 from edgemeter.export.limits import TfliteLimits
-from edgemeter.export.rewrites import cpu
+from edgemeter.export.rewrites import cpu, movement, norms
 from edgemeter.export.rewrites.engine import apply_rules
 from edgemeter.export.tflite.emitter import Emitter
-from edgemeter.export.tflite.lowering_rules import lowering_rules
+from edgemeter.export.tflite.lowering_rules import long_sum_in_stages, lowering_rules
 from edgemeter.export.tflite.lowerings import LOWERINGS
 
 
@@ -20,7 +20,9 @@ def write_tflite(graph: ir.Graph, limits: TfliteLimits) -> bytes:
     graph = clone(graph)
     if limits.for_cpu:
         apply_rules(graph, cpu.CHANNELS_LAST)
-    apply_rules(graph, lowering_rules(limits))
+    apply_rules(graph, [norms.instance_norm_from_first_pixel, *lowering_rules(limits)])
+    if limits.versions:
+        apply_rules(graph, [long_sum_in_stages, movement.merge_reshapes])
     # The Edge TPU maps three axes. Only a file that is integer from its input goes there.
     for_edge_tpu = limits.edge_tpu and any(map(qparams_of, graph.inputs))
     graph = assign_layouts(graph, Rules(channels_last=True, max_rank=3 if for_edge_tpu else 4))

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edgemeter.backends.registry import REFERENCE
-from edgemeter.reports.analysis.values import distinct, median_ms, metrics_of, rounds_of, scored_on
+from edgemeter.reports.analysis.values import (
+    distinct,
+    median_ms,
+    metrics_of,
+    rounds_of,
+    scored_on,
+    wrong_parts,
+)
 from edgemeter.reports.tables.table import devices_in
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import SCORING, Result
@@ -13,7 +20,6 @@ from edgemeter.tasks.registry import METRICS, TASKS
 
 DECIDING_METRICS = [task.metrics[0].name for task in TASKS.values()]
 SCORE_TOLERANCE = 0.02  # of the best score
-PARITY_LIMIT = 0.01  # of the output's range, for a float file without a score
 
 
 @dataclass(frozen=True)
@@ -55,19 +61,23 @@ def choices(results: Sequence[Result]) -> list[Choice]:
         for data in distinct(map(scored_on, scored or files)):
             entrants = sorted((x for x in files if scored_on(x) == data), key=total_ms)
             rivals = [each for each in results if data and scored_on(each) == data]
-            best = min(rivals, key=badness, default=None)
+            best = min([*filter(_is_sound, rivals)] or rivals, key=badness, default=None)
             kept = [each for each in entrants if _keeps_accuracy(each, best)]
             chosen, runner_up, *_ = [*kept, None, None]
             found.append(Choice(device, data, chosen, runner_up, entrants[0], best))
     return found
 
 
+def _is_sound(result: Result) -> bool:
+    return all(each.part != WHOLE_MODEL for each in wrong_parts(result))
+
+
 def _keeps_accuracy(result: Result, best: Result | None) -> bool:
+    if not _is_sound(result):
+        return False
     if best:
         limit = badness(best) + SCORE_TOLERANCE * abs(badness(best))
         return math.isfinite(limit) and badness(result) <= limit
     if SCORING in result.failures:
         return False
-    if result.quantization:
-        return result.quantization.loss <= result.quantization.limit
-    return all((x.parity or 0) <= PARITY_LIMIT for x in result.timings if x.part == WHOLE_MODEL)
+    return not result.quantization or result.quantization.loss <= result.quantization.limit

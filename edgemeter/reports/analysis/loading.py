@@ -1,14 +1,16 @@
 """Loads results from folders and files, and names and orders them for one report."""
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from copy import copy
 from pathlib import Path
 
 from edgemeter.backends.registry import REFERENCE
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.options.bench import LOCAL
-from edgemeter.schemas.results import Result
+from edgemeter.schemas.results import Accuracy, Result
 
 
 def load_results(paths: Sequence[Path]) -> list[Result]:
@@ -24,12 +26,26 @@ def _result_files(path: Path) -> list[Path]:
         return [path]
     # The folder of `edgemeter run` keeps its results one level down.
     for folder in (path, path / "results"):
-        if files := sorted(folder.glob("[!.]*.json")):
+        if files := results_in(folder):
             return files
     found = "it holds no result files" if path.exists() else "there is no such file or folder"
     raise EdgemeterError(
         f"Cannot report on {path}: {found}. Give a folder that `edgemeter bench` wrote."
     )
+
+
+def results_in(folder: Path) -> list[Path]:
+    """The result files in a folder. Any other JSON there, such as a report, is passed over."""
+
+    def is_result(path: Path) -> bool:
+        named = re.fullmatch(r".+\.[0-9a-f]{10}\.json", path.name)  # even if it is damaged
+        return bool(named) or (
+            b'"timings"' in (text := path.read_bytes()) and b'"rounds_ms"' in text
+        )
+
+    return [
+        each for each in sorted(folder.glob("[!.]*.json")) if each.is_file() and is_result(each)
+    ]
 
 
 def _load(file: Path) -> Result:
@@ -47,7 +63,7 @@ def arrange(results: Sequence[Result]) -> list[Result]:
     """
     results = [
         each.model_copy(
-            update={"model": each.model.model_copy(), "device": each.device.model_copy()}
+            update={key: copy(getattr(each, key)) for key in ("model", "device", "accuracy")}
         )
         for each in results
     ]
@@ -55,6 +71,7 @@ def arrange(results: Sequence[Result]) -> list[Result]:
     for result, name in zip(results, models, strict=True):
         result.model.name = name
 
+    _name_data_sets([each.accuracy for each in results if each.accuracy])
     repeats: dict[Hashable, Iterator[int]] = defaultdict(itertools.count)
 
     def device_identity(result: Result) -> Hashable:
@@ -70,6 +87,16 @@ def arrange(results: Sequence[Result]) -> list[Result]:
 def variant_of(result: Result) -> str:
     """A result's runtime and precision, as "onnxruntime fp32"."""
     return f"{result.runtime} {result.precision}"
+
+
+def _name_data_sets(scores: Sequence[Accuracy]) -> None:
+    """Number the data sets that share a name and a size but not their frames."""
+    contents: dict[Hashable, list[str]] = defaultdict(list)
+    for each in (each for each in scores if each.content):
+        known = contents[each.data, each.frames]
+        known += [] if each.content in known else [each.content]
+        if number := known.index(each.content):
+            each.data = f"{each.data} ({number + 1})"
 
 
 def _model_identity(result: Result) -> Hashable:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.options.report import CompareOptions
-from edgemeter.reports.analysis.values import timing_of
+from edgemeter.reports.analysis.values import is_wrong, timing_of
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import Result
 from edgemeter.statistics import ratio
@@ -54,6 +54,8 @@ def _judge_pair(old: Result, new: Result | None, limits: CompareOptions) -> Iter
             f"OLD was measured on {_setting(old)}, and NEW on {_setting(new)}. "
             "Measure both on one device, or add --allow-unlike."
         )
+    if is_wrong(after, new.precision):
+        yield Verdict(f"wrong outputs in NEW, off by {after.parity:.2g} of their range", True)
     found = ratio(after, before)
     interval = "{:.3f}–{:.3f}".format(*found.interval) if found.interval else "no interval"
     change = "no difference" if found.no_difference else "slower" if found.value > 1 else "faster"
@@ -69,9 +71,12 @@ def _judge_accuracy(old: Result, new: Result, limit: float) -> Iterator[Verdict]
         yield Verdict("no accuracy in NEW", regressed=True)
         return
     scored = [f"{each.frames} frames of {each.data}" for each in (old.accuracy, new.accuracy)]
-    if scored[0] != scored[1]:
+    contents = old.accuracy.content, new.accuracy.content
+    if len(set(contents if all(contents) else scored)) > 1:
+        other = " with other content" if scored[0] == scored[1] else ""
         raise EdgemeterError(
-            f"OLD was scored on {scored[0]}, and NEW on {scored[1]}. Score both on the same frames."
+            f"OLD was scored on {scored[0]}, and NEW on {scored[1]}{other}. "
+            "Score both on the same frames."
         )
     for metric, kind in METRICS.items():
         if kind.gated and metric in old.accuracy.metrics and metric in new.accuracy.metrics:

@@ -1,9 +1,12 @@
 """The values that a report reads from a result."""
 
+import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeVar
 
+from edgemeter.export.parity import FLOAT16_TOLERANCE, FLOAT32_TOLERANCE
 from edgemeter.schemas.bundle import WHOLE_MODEL, ModelInfo
+from edgemeter.schemas.enums import Precision
 from edgemeter.schemas.results import Accuracy, Result, Timing
 from edgemeter.statistics import time_of
 from edgemeter.tasks.registry import METRICS
@@ -54,6 +57,19 @@ def has_many_blocks(results: Sequence[Result]) -> bool:
 
 def timing_of(result: Result, part: str) -> Timing | None:
     return next((timing for timing in result.timings if timing.part == part), None)
+
+
+def is_wrong(timing: Timing, precision: Precision) -> bool:
+    """Whether a file's outputs on the device were too far from the original's."""
+    # Release 1 stored no limit, and its quantized files cannot be judged without one.
+    usual = {Precision.FP32: FLOAT32_TOLERANCE, Precision.FP16: FLOAT16_TOLERANCE}
+    limit = timing.parity_limit or usual.get(precision, math.inf)
+    return not (timing.parity or 0) <= limit
+
+
+def wrong_parts(result: Result) -> list[Timing]:
+    """The timings of the whole model and the blocks whose outputs were wrong on the device."""
+    return [each for each in result.timings if is_wrong(each, result.precision)]
 
 
 def rounds_of(result: Result, part: str) -> list[list[float]]:

@@ -1,6 +1,5 @@
 """A report's pictures. One is left out where the results have nothing for it."""
 
-import io
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,6 +7,7 @@ from typing import Any
 
 import matplotlib.style
 
+from edgemeter.own_files import png_of
 from edgemeter.reports.pictures import accuracy, predictions, times
 from edgemeter.reports.render.document import Picture
 from edgemeter.schemas.results import Result
@@ -44,7 +44,5 @@ def draw_pictures(results: Sequence[Result]) -> list[Picture]:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have the name in full
         for name, title, caption, draw in KINDS:
             if figure := draw(results):
-                file = io.BytesIO()
-                figure.savefig(file, format="png")
-                pictures.append(Picture(name, title, caption, file.getvalue()))
+                pictures.append(Picture(name, title, caption, png_of(figure)))
     return pictures

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from edgemeter.reports.analysis.choices import SCORE_TOLERANCE, Choice, choices, deciding_metric
 from edgemeter.reports.analysis.loading import variant_of
 from edgemeter.reports.analysis.ratios import speed_up
-from edgemeter.reports.analysis.values import distinct, model_label, timing_of
-from edgemeter.reports.tables.cells import metric_cell, speed_cell, time_cell
+from edgemeter.reports.analysis.values import distinct, model_label, timing_of, wrong_parts
+from edgemeter.reports.tables.cells import WRONG, metric_cell, speed_cell, time_cell
 from edgemeter.reports.tables.table import devices_in
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import Result
@@ -66,5 +66,6 @@ def _score(result: Result) -> str:
 
 
 def _figures(result: Result) -> str:
-    time = time_cell(timing_of(result, WHOLE_MODEL), " ms")
+    marks = [WRONG for each in wrong_parts(result) if each.part == WHOLE_MODEL]
+    time = time_cell(timing_of(result, WHOLE_MODEL), " ms", marks)
     return f"{_name(result)}, {time}, {_score(result)}"

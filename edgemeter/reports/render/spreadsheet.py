@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 
-from edgemeter.reports.analysis.values import metrics_in, metrics_of
+from edgemeter.reports.analysis.values import metrics_in, metrics_of, wrong_parts
 from edgemeter.reports.tables.board import board_columns
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import SCORING, Result, Timing
@@ -30,7 +30,7 @@ def to_csv(results: Sequence[Result]) -> str:
         columns += QUANTIZED_COLUMNS
     timings = [timing for result in results for timing in result.timings]
     columns += next((board_columns(each) for each in timings if each.conditions), [])
-    if any(each.failures for each in results):
+    if any(each.failures or wrong_parts(each) for each in results):
         columns.append("failure")
     if any(timing.without_copies_ms for each in results for timing in each.timings):
         columns.append("without_copies_ms")
@@ -50,6 +50,8 @@ def measurements(results: Sequence[Result]) -> list[dict[str, Cell]]:
         for step, cause in result.failures.items():
             part = WHOLE_MODEL if step == SCORING else step
             rows.setdefault(part, _names(result, part))["failure"] = cause
+        for each in wrong_parts(result):
+            rows[each.part].setdefault("failure", "wrong outputs")
         found += rows.values()
     return found
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
-from edgemeter.reports.analysis.values import marks_of, timing_of
-from edgemeter.reports.tables.cells import ABSENT, duration_cell
+from edgemeter.reports.analysis.values import marks_of, timing_of, wrong_parts
+from edgemeter.reports.tables.cells import ABSENT, WRONG, duration_cell
 from edgemeter.reports.tables.table import Table, by_device, row_names
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import Conditions, Result, Timing
 
 MARK_NOTES = {
+    WRONG: "WRONG: on that device, the file's outputs are too far from the original's.",
     "throttled": "Throttled: the board slowed itself down in at least one round.",
     "hot": "Hot: it was near that point in at least one round.",
     "busy": "Busy: other programs took over a tenth of the measured core's time.",
@@ -56,6 +57,7 @@ def board_table(results: Sequence[Result]) -> Table:
 def marks_note(results: Sequence[Result]) -> str:
     """The sentences that explain the marks, such as "hot", beside these results' times."""
     used = {mark for result in results for each in result.timings for mark in marks_of(each)}
+    used |= {WRONG for result in results if wrong_parts(result)}
     return "".join(f" {note}" for mark, note in MARK_NOTES.items() if mark in used)
 
 

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 
-from edgemeter.reports.analysis.values import marks_of, metrics_of, timing_of
+from edgemeter.reports.analysis.values import is_wrong, marks_of, metrics_of, timing_of
 from edgemeter.schemas.results import Result, Timing
 from edgemeter.statistics import Ratio, time_of
 from edgemeter.tasks.registry import METRICS
 
 ABSENT = "–"
 FAILED = "failed"
+WRONG = "WRONG"
 
 
 def metric_cell(result: Result, name: str) -> str:
@@ -18,7 +19,7 @@ def metric_cell(result: Result, name: str) -> str:
     return ABSENT if value is None else f"{value:.{METRICS[name].decimals}f}"
 
 
-def time_cell(timing: Timing | None, unit: str = "") -> str:
+def time_cell(timing: Timing | None, unit: str = "", marks: Sequence[str] = ()) -> str:
     """A timing's median and 95% interval, as "6.54 (6.50–6.61)", and any marks such as "hot"."""
     if timing is None:
         return ABSENT
@@ -26,13 +27,15 @@ def time_cell(timing: Timing | None, unit: str = "") -> str:
     decimals = _decimals(time.median_ms)
     bounds = [f"{bound:.{decimals}f}" for bound in time.interval_ms or ()]
     cell = f"{time.median_ms:.{decimals}f}{unit} ({'–'.join(bounds) or 'too few rounds'})"
-    return " ".join([cell, *marks_of(timing)])
+    return " ".join([cell, *marks_of(timing), *marks])
 
 
 def part_cell(result: Result, part: str) -> str:
     """The time of the whole model or one block, or "failed"."""
     timing = timing_of(result, part)
-    return FAILED if timing is None and part in result.failures else time_cell(timing)
+    if timing is None:
+        return FAILED if part in result.failures else ABSENT
+    return time_cell(timing, marks=[WRONG] * is_wrong(timing, result.precision))
 
 
 def narrow_cell(result: Result, part: str) -> str:
@@ -42,7 +45,7 @@ def narrow_cell(result: Result, part: str) -> str:
     """
     timing = timing_of(result, part)
     time = time_of(timing) if timing else None
-    if timing is None or time is None or time.interval_ms is None:
+    if not (timing and time and time.interval_ms) or is_wrong(timing, result.precision):
         return part_cell(result, part)
     reach = max(abs(each / time.median_ms - 1) for each in time.interval_ms)
     spread = f"±{math.ceil(round(100 * reach, 6))}%"

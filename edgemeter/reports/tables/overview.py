@@ -12,10 +12,11 @@ from edgemeter.reports.analysis.values import (
     metrics_in,
     model_label,
     scored_on,
+    wrong_parts,
 )
 from edgemeter.reports.tables.block import methods_note
 from edgemeter.reports.tables.board import marks_note
-from edgemeter.reports.tables.cells import ABSENT, block_cells, metric_cell, part_cell
+from edgemeter.reports.tables.cells import ABSENT, WRONG, block_cells, metric_cell, part_cell
 from edgemeter.reports.tables.table import Table, devices_in, totals_title
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import Result
@@ -75,6 +76,9 @@ def _row_a_model(
         own = [each for each in results if each.model.name == name]
         best = min(own, key=badness)
         files = {each.device: cells(each.chosen) for each in choices(own) if each.chosen}
+        for each in filter(wrong_parts, own):  # never chosen, but not to be overlooked
+            shown = files.setdefault(each.device.name, [ABSENT] * len(headings))
+            shown[-1] += f"; {variant_of(each)} {WRONG}"
         row = [model_label(best.model), *(metric_cell(best, each) for each in metrics)]
         rows.append(row + [x for at in devices for x in files.get(at, [ABSENT] * len(headings))])
     return Table(

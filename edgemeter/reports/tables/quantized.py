@@ -39,7 +39,9 @@ def _losses(results: Sequence[Result]) -> Table:
 def _loss_cells(guard: QuantizationLoss) -> list[str]:
     costly = sorted(guard.costly_modules.items(), key=lambda each: -each[1])[:MODULES_SHOWN]
     return [
-        "within the limit" if guard.loss <= guard.limit else "PAST THE LIMIT",
+        "within the limit"
+        if guard.loss <= guard.limit
+        else "PAST THE LIMIT" + (f" in {guard.output}" if guard.output else ""),
         ", ".join(f"{module} ({share:.0%})" for module, share in costly) or ABSENT,
         f"{guard.loss:.1%}",
         f"{guard.limit:.1%}",

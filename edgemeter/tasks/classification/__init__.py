@@ -1,8 +1,8 @@
 """Classification: one class for the whole photo."""
 
-from edgemeter.tasks.base import Metric, Task
+from edgemeter.tasks.base import Agreement, Metric, Task
 from edgemeter.tasks.classification import data
-from edgemeter.tasks.classification.scoring import ClassScorer, count_classes
+from edgemeter.tasks.classification.scoring import ClassScorer, count_classes, probability_moved
 
 IMAGENET_CROP = 0.875
 
@@ -18,4 +18,5 @@ CLASSIFICATION = Task(
     find_photos=data.find_photos,
     default_crop=IMAGENET_CROP,
     count_classes=count_classes,
+    agreement=Agreement("probability moved to other classes", probability_moved),
 )

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.options.bench import DataOptions
+from edgemeter.own_files import is_own
 from edgemeter.tasks.base import PhotoReader, photos_of
 from edgemeter.tasks.classification.idx_files import find_idx_frames
 from edgemeter.tasks.dataset import Frame, Label, Reader, Split
-from edgemeter.tasks.images import check_count, is_stray, photos_in, read_photo
+from edgemeter.tasks.images import check_count, files_in, is_stray, photos_in, read_photo
 
 LAYOUT = "Give a folder that holds one folder of photos for each class."
 
@@ -34,12 +35,14 @@ def find_class_frames(folder: Path) -> list[Reader]:
     if not folder.is_dir():
         found = "it is a file" if folder.exists() else "there is no such folder"
         raise EdgemeterError(f"Cannot read data from {folder}: {found}. {LAYOUT}")
-    names = tuple(sorted(x.name for x in folder.iterdir() if x.is_dir() and not is_stray(x.name)))
-    by_class, count = [], 0
-    for name in names:
-        by_class.append([partial(_read, x, Label(name, names)) for x in photos_in(folder / name)])
-        count += len(by_class[-1])
-        check_count(folder, count)
+    photos, count = {}, 0
+    for each in sorted(x for x in folder.iterdir() if x.is_dir() and not is_stray(x.name)):
+        # An empty class keeps its place among the outputs. A folder that we wrote is no class.
+        if (inside := photos_in(each)) or not any(map(is_own, files_in(each))):
+            photos[each.name] = inside
+            check_count(folder, count := count + len(inside))
+    names = tuple(photos)
+    by_class = [[partial(_read, x, Label(name, names)) for x in photos[name]] for name in names]
     if not any(by_class):
         raise EdgemeterError(f"{folder} holds no class folder with a photo. {LAYOUT}")
     return [reader for turn in itertools.zip_longest(*by_class) for reader in turn if reader]

@@ -21,6 +21,15 @@ def count_classes(shape: Sequence[int]) -> int:
     return math.prod(shape)
 
 
+def probability_moved(actual: np.ndarray, expected: np.ndarray) -> float:
+    """The share of the probability that two sets of class scores give to different classes."""
+    rows = [np.atleast_2d(each.squeeze()).astype(np.float64) for each in (actual, expected)]
+    if expected.min() < 0 or expected.max() > 1:  # logits
+        rows = [np.exp(each - each.max(-1, keepdims=True)) for each in rows]
+    p, q = (each / (each.sum(-1, keepdims=True) + 1e-30) for each in rows)
+    return float((q - p).clip(min=0).sum(-1).mean())
+
+
 class ClassScorer:
     def __init__(self, task: TaskSpec) -> None:
         self._classes = task.classes

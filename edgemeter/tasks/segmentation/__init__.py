@@ -1,8 +1,8 @@
 """Semantic segmentation: a class for each pixel."""
 
-from edgemeter.tasks.base import Metric, Task
+from edgemeter.tasks.base import Agreement, Metric, Task
 from edgemeter.tasks.segmentation import data
-from edgemeter.tasks.segmentation.scoring import SegmentationScorer
+from edgemeter.tasks.segmentation.scoring import SegmentationScorer, pixels_changed
 
 SEGMENTATION = Task(
     name="segmentation",
@@ -11,4 +11,5 @@ SEGMENTATION = Task(
     scorer=SegmentationScorer,
     objective="edgemeter.tasks.segmentation.training:SegmentationObjective",
     find_photos=data.find_photos,
+    agreement=Agreement("pixels that change their class", pixels_changed),
 )

@@ -31,6 +31,12 @@ def check_labels(labels: np.ndarray, classes: int) -> None:
         )
 
 
+def pixels_changed(actual: np.ndarray, expected: np.ndarray) -> float:
+    """The share of pixels that two maps of logits give to different classes."""
+    check_logits((1, *expected.shape[1:]))
+    return float(np.mean(actual.argmax(1) != expected.argmax(1)))
+
+
 class SegmentationScorer:
     """Computes mIoU, counting pixels over the whole data set at each label map's own size."""
 

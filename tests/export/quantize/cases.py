@@ -6,7 +6,6 @@ from edgemeter.backends.targets import TARGETS
 from edgemeter.export.formats import FORMATS
 from edgemeter.export.graph.editing import set_outputs
 from edgemeter.export.graph.values import shape_of
-from edgemeter.export.quantize.guard import loss_against
 from edgemeter.export.quantize.quantizer import Effort, Quantizer
 from edgemeter.export.rewrites import simplify
 
@@ -25,11 +24,14 @@ def quantizer_for(case, *outputs, steps=0):
     return Quantizer(case.graph, frames_for(case, 32), CORAL["tflite"], Effort(32, 16, steps))
 
 
+def loss_of(quantizer, file, frames):
+    return quantizer.guard.loss(file, frames).value
+
+
 def losses(case, quantizer, graph, old_runtimes):
     """On new frames: in onnxruntime, in LiteRT and in TFLite 2.5."""
     files = {name: FORMATS[name].write(graph, CORAL[name]) for name in FORMATS}
     assert [list(FORMATS[name].problems(files[name], CORAL[name])) for name in files] == [[], []]
     runners = [FORMATS[name].open(content) for name, content in files.items()]
     runners.append(lambda frame: old_runtimes.run("tflite", files["tflite"], frame))
-    unseen = frames_for(case, 8, seed=2)
-    return [loss_against(quantizer.reference, each, unseen, classifies=False) for each in runners]
+    return [loss_of(quantizer, each, frames_for(case, 8, seed=2)) for each in runners]

@@ -7,7 +7,6 @@ from torch import nn
 from edgemeter import EdgemeterError, export_model
 from edgemeter.export.formats import FORMATS
 from edgemeter.export.quantize.frames import hold_out
-from edgemeter.export.quantize.guard import loss_against
 from edgemeter.progress import Progress
 from edgemeter.tasks.images import preprocess
 from edgemeter.tasks.registry import open_dataset, scorer_for
@@ -66,12 +65,6 @@ def test_past_the_limit_it_warns_and_mixed_turns_the_worst_to_float(tmp_path):
 def test_the_guards_frames_are_not_calibrated_on():
     calibration, held_out = map(set, hold_out(range(100)))
     assert (len(held_out), len(calibration), calibration & held_out) == (12, 88, set())
-
-
-def test_the_loss_by_hand():
-    reference, frames = (lambda x: [x]), [np.array([0.0, 4.0])]
-    assert loss_against(reference, lambda x: [x + 1], frames, classifies=False) == 0.5
-    assert loss_against(reference, lambda x: [x + 1], frames, classifies=True) == 0
 
 
 def test_photos_need_no_labels(tmp_path):

@@ -12,13 +12,12 @@ from edgemeter.export.graph.qparams import QuantParams, encode_weights, is_integ
 from edgemeter.export.parity import parity_error
 from edgemeter.export.quantize import quantizer as quantizer_module
 from edgemeter.export.quantize.balancing import balance_channels
-from edgemeter.export.quantize.guard import loss_against
 from edgemeter.export.quantize.ranges import layer_means, least_error_qparams
 from edgemeter.export.quantize.simulation import Simulation
 from edgemeter.export.quantize.stats import collect_stats
 from edgemeter.progress import SILENT
 from tests.export.graphs import Case, paddings, pairs, tflite_operators
-from tests.export.quantize.cases import CORAL, frames_for, losses, quantizer_for
+from tests.export.quantize.cases import CORAL, frames_for, loss_of, losses, quantizer_for
 
 
 def attention(case, x):
@@ -204,9 +203,7 @@ def test_fine_tuning_lowers_the_loss_and_repeats():
         graphs = quantizer.fine_tune(start, 0, SILENT, ""), start.graph
         files = [FORMATS["tflite"].write(graph, CORAL["tflite"]) for graph in graphs]
         runners = map(FORMATS["tflite"].open, files)
-        return files[1], [
-            loss_against(quantizer.reference, x, quantizer.frames, False) for x in runners
-        ]
+        return files[1], [loss_of(quantizer, x, quantizer.frames) for x in runners]
 
     with torch.no_grad():  # as a user's script may have it
         content, (before, after) = tuned()

@@ -1,0 +1,190 @@
+"""Checks a model, and then each of its float32 files, on several inputs and output by output."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import onnx_ir as ir
+
+from edgemeter.errors import EdgemeterError, first_line
+from edgemeter.export.capture.tracing import Captured
+from edgemeter.export.graph.editing import output_names
+from edgemeter.export.graph.evaluation import Predict
+from edgemeter.export.graph.nodes import operands, origin_of, result
+from edgemeter.export.graph.values import array_of, dtype_of, is_constant, is_float
+from edgemeter.export.parity import FLOAT32_TOLERANCE, output_error, parity_error
+from edgemeter.export.quantize.frames import spaced
+from edgemeter.export.quantize.simulation import Inputs
+from edgemeter.progress import Progress
+from edgemeter.schemas.bundle import Sample
+
+_REAL_FRAMES = 2
+_NUDGE = 1e-5  # of an input: about ten times what a network's rounding adds up to
+_NUDGES = 12
+_NOT_ALIKE = "has another shape, or NaN or infinity in other places"
+_WEIGHTED = ("BatchNormalization", "Conv", "ConvTranspose", "Gemm", "GRU", "LSTM", "MatMul", "RNN")
+
+# Inputs of other magnitudes than the example, from it and from noise as large as it.
+_MADE_UP: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "noise": lambda example, noise: noise,
+    "an input 100 times as large as the example": lambda example, noise: 70 * (noise - example),
+    "an input 100 times as small as the example": lambda example, noise: (example + noise) / 140,
+    "a constant input": lambda example, noise: np.full_like(example, -7.3 * _size(example)),
+}
+
+
+@dataclass
+class _Case:
+    label: str
+    sample: Sample
+    is_real: bool
+    leeway: list[np.ndarray] | None = None  # for each element of each output, once it is needed
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """An output of a file that is too far from the original's."""
+
+    text: str  # completes "the file ..."
+    is_real: bool  # on the example or a calibration frame, and not on an input that we made up
+
+
+class Verifier:
+    """Holds what the original computes from several inputs, to compare files with.
+
+    Without `original`, as for a block, it has only the sample.
+    """
+
+    def __init__(
+        self,
+        graph: ir.Graph,
+        sample: Sample,
+        original: Predict | None = None,
+        frames: Sequence[Inputs] = (),
+    ) -> None:
+        self._sample, self._original, self._frames = sample, original, frames
+        self._names, self._made_up = output_names(graph), _MADE_UP
+        if any(node.op_type == "TopK" for node in graph):  # the order of equal values is free
+            self._made_up = {"noise": _MADE_UP["noise"]}
+
+    def mismatch(self, file: Predict) -> Mismatch | None:
+        """The first output that is off, trying real inputs first. None if the file is right."""
+        for case in self._cases:
+            try:
+                outputs = file(case.sample.inputs)
+            except Exception as error:  # the runtimes' exceptions share no other base
+                return Mismatch(f"fails on {case.label}: {first_line(error)[:-1]}", case.is_real)
+            for index, pair in enumerate(zip(outputs, case.sample.outputs, strict=True)):
+                if (size := output_error(*pair)) <= FLOAT32_TOLERANCE:
+                    continue
+                if output_error(*pair, self._leeway(case)[index]) > FLOAT32_TOLERANCE:
+                    text = f"differs from the original on {case.label}: {self._names[index]}"
+                    found = f"is off by {size:.2g} of its range" if size < np.inf else _NOT_ALIKE
+                    return Mismatch(f"{text} {found}", case.is_real)
+        return None
+
+    @cached_property
+    def _cases(self) -> list[_Case]:
+        cases, random = [_Case("the example", self._sample, True)], np.random.default_rng(1)
+        others = [("a calibration frame", x, True) for x in spaced(self._frames, _REAL_FRAMES)]
+        for label, make in self._made_up.items():
+            inputs = [
+                np.asarray(make(x, random.standard_normal(x.shape) * _size(x)), x.dtype)
+                if x.dtype.kind == "f"
+                else x
+                for x in self._sample.inputs
+            ]
+            others.append((label, inputs, False))
+        for label, given, is_real in others:
+            if (outputs := self._finite_outputs(given)) is not None:
+                cases.append(_Case(label, Sample(list(given), outputs), is_real))
+        return cases
+
+    def _finite_outputs(self, inputs: Inputs) -> list[np.ndarray] | None:
+        """The original's outputs, or None where these inputs are outside what it takes."""
+        try:
+            outputs = self._original(inputs) if self._original else []
+        except Exception:  # the user's code may raise anything
+            return None
+        return outputs if outputs and all(np.isfinite(y).all() for y in outputs) else None
+
+    def _leeway(self, case: _Case) -> Sequence[np.ndarray]:
+        """How far each element of the original's outputs moves when its inputs are nudged.
+
+        Where rounding alone decides a result, as at a tie, no file can be held to it.
+        """
+        if case.leeway is not None:
+            return case.leeway
+        random, usual = np.random.default_rng(2), case.sample.outputs
+        case.leeway = [np.zeros(y.shape) for y in usual]
+
+        def nudged(x: np.ndarray, example: np.ndarray, alike: bool) -> np.ndarray:
+            if x.dtype.kind != "f":
+                return x
+            step = np.maximum(np.abs(x), 0 if case.is_real else _size(example)) * _NUDGE
+            return np.asarray(x + step * random.standard_normal(() if alike else x.shape), x.dtype)
+
+        for turn in range(_NUDGES):
+            pairs = zip(case.sample.inputs, self._sample.inputs, strict=True)
+            moved = self._finite_outputs([nudged(*each, alike=turn % 3 == 0) for each in pairs])
+            for most, y, before in zip(case.leeway, moved or usual, usual, strict=True):
+                with np.errstate(invalid="ignore"):
+                    np.fmax(most, 2 * np.abs(y.astype(np.float64) - before), out=most)
+        return case.leeway
+
+
+def _size(x: np.ndarray) -> float:
+    """The root of the mean square of the finite elements, or 1 where that is 0."""
+    values = x[np.isfinite(x)].astype(np.float64)
+    return math.sqrt(np.square(values).sum() / (values.size or 1)) or 1.0
+
+
+def check_original(name: str, captured: Captured, progress: Progress) -> None:
+    """Raise if no file could be verified: the model has NaN in it, or is not deterministic."""
+    damaged = [
+        node
+        for node in captured.graph
+        if any(
+            is_constant(x) and is_float(x) and np.isnan(array_of(x)).any() for x in operands(node)
+        )
+    ]
+    outputs = dict(zip(output_names(captured.graph), captured.sample.outputs, strict=False))
+    undefined = [key for key, y in outputs.items() if y.dtype.kind == "f" and np.isnan(y).any()]
+    for node in damaged:
+        if node.op_type in _WEIGHTED or (undefined and node.op_type != "Where"):
+            raise EdgemeterError(
+                f"Cannot export {name}: a weight of {node.op_type} in {origin_of(node)} is NaN. "
+                "Its training may have diverged; use an earlier checkpoint."
+            )
+    for key in undefined:
+        if np.isnan(outputs[key]).all():
+            raise EdgemeterError(
+                f"Cannot export {name}: its own output {key} is NaN on the example, so no file "
+                "could be checked. Mend the model, or give it inputs like the real ones."
+            )
+        share = np.isnan(outputs[key]).mean()
+        progress.warn(f"{share:.1%} of {name}'s own output {key} is NaN on the example.")
+    if (
+        parity_error(captured.original(captured.sample.inputs), captured.sample.outputs)
+        > FLOAT32_TOLERANCE
+    ):
+        raise EdgemeterError(
+            f"Cannot export {name}: it gives other outputs each time for the same input. Make it "
+            "deterministic in eval mode."
+        )
+
+
+def int32_caveats(graph: ir.Graph) -> list[str]:
+    """A warning if int64 arithmetic looks as if it could pass the limits of int32."""
+    for node in graph:
+        limit = {"Add": 2**30, "Sub": 2**30, "Mod": 2**31, "Mul": 2**20}.get(node.op_type)
+        if limit and dtype_of(result(node)) == np.int64:
+            for large in (abs(array_of(x)).max() for x in operands(node) if is_constant(x)):
+                if large >= limit:
+                    return [
+                        f"computes int64 in 32 bits, which {node.op_type} in {origin_of(node)} may "
+                        f"overflow with its constant {large:,}"
+                    ]
+    return []
