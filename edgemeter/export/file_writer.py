@@ -1,7 +1,7 @@
 """Writes a bundle's model files, and verifies each as it reads back."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -12,13 +12,16 @@ import onnx_ir as ir
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.export.formats import FORMATS
-from edgemeter.export.graph.editing import output_names
+from edgemeter.export.graph.editing import clone, output_names
 from edgemeter.export.graph.evaluation import Predict
 from edgemeter.export.graph.nodes import UnsupportedOperator
+from edgemeter.export.limits import Limits
 from edgemeter.export.onnx.half import nodes_to_keep, to_half
 from edgemeter.export.parity import FLOAT16_TOLERANCE, FLOAT32_TOLERANCE, parity_error
 from edgemeter.export.pieces import Piece
 from edgemeter.export.quantize.simulation import Inputs
+from edgemeter.export.rewrites.engine import apply_rules
+from edgemeter.export.rewrites.norms import norm_from_first_element
 from edgemeter.export.verification import int32_caveats
 from edgemeter.options.export import Int8Options
 from edgemeter.progress import Progress
@@ -89,13 +92,17 @@ class FileWriter:
     def _write(
         self, piece: Piece, graph: ir.Graph, precision: Precision, format_name: Format
     ) -> tuple[ModelFile, Predict]:
-        write, limits = FORMATS[format_name].write, self.request.limits[format_name]
-        file, runner = self._store(write(graph, limits), piece, graph, precision, format_name)
+        file_format, limits = FORMATS[format_name], self.request.limits[format_name]
+        content = file_format.write(graph, limits)
+        file, runner = self._store(content, piece, graph, precision, format_name)
         mismatch = piece.verifier.mismatch(runner) if precision == Precision.FP32 else None
-        if mismatch and limits.for_cpu:  # Winograd rounds more than a plain convolution does
-            plain = write(graph, replace(limits, for_cpu=False))
-            file, runner = self._store(plain, piece, graph, precision, format_name)
-            mismatch = piece.verifier.mismatch(runner)
+        for slower in _more_exact_forms(graph, limits) if mismatch else ():
+            content = file_format.write(*slower)
+            left = piece.verifier.mismatch(file_format.open(content))
+            if not left or (mismatch and mismatch.is_real and not left.is_real):
+                file, runner = self._store(content, piece, graph, precision, format_name)
+                if not (mismatch := left):
+                    break
         subject = f"{file.path} of {self.request.model.name}"
         if mismatch and mismatch.is_real:
             raise EdgemeterError(
@@ -140,6 +147,14 @@ class FileWriter:
             parity=parity,
         )
         return file, runner
+
+
+def _more_exact_forms(graph: ir.Graph, limits: Limits) -> Iterator[tuple[ir.Graph, Limits]]:
+    """The graph and limits for files that are slower but round less, the quickest first."""
+    if apply_rules(graph := clone(graph), [norm_from_first_element]):
+        yield graph, limits
+    if limits.for_cpu:  # Winograd rounds more than a plain convolution does
+        yield graph, replace(limits, for_cpu=False)
 
 
 def _path_of(piece: Piece, precision: Precision, format_name: Format) -> str:

@@ -9,6 +9,7 @@ FLOAT16_TOLERANCE = 2e-2
 # An output that barely moves counts as spanning this much, or this share of its size. So an error
 # of 1e-6, which is float32's own rounding, always passes.
 _MIN_RANGE = 0.01
+_HUGE = 3e38
 _NEAR_TIES = 1e-4
 INT8_ALLOWANCE = 2e-2  # a few steps of a grid
 
@@ -27,7 +28,7 @@ def output_error(
     if actual.shape != expected.shape:
         return float("inf")
     is_whole = expected.dtype.kind != "f"
-    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    actual, expected = _overflowed(actual), _overflowed(expected)
     finite = np.isfinite(expected)
     if not np.array_equal(np.where(finite, 0, actual), np.where(finite, 0, expected), True):
         return float("inf")
@@ -41,3 +42,9 @@ def output_error(
     # A single number has no range, so its size stands in.
     size = np.abs(expected).max()
     return float(max(worst, 0) / max(np.ptp(expected) or size, _MIN_RANGE * max(size, 1)))
+
+
+def _overflowed(y: np.ndarray) -> np.ndarray:
+    """The array in float64, with infinity for float32's extremes, at which some kernels stop."""
+    y = y.astype(np.float64)
+    return np.where(np.abs(y) > _HUGE, np.copysign(np.inf, y), y)

@@ -124,7 +124,8 @@ class Verifier:
             if x.dtype.kind != "f":
                 return x
             step = np.maximum(np.abs(x), 0 if case.is_real else _size(example)) * _NUDGE
-            return np.asarray(x + step * random.standard_normal(() if alike else x.shape), x.dtype)
+            noise = random.standard_normal(() if alike else x.shape)
+            return np.asarray(x + np.nan_to_num(step, posinf=0) * noise, x.dtype)
 
         for turn in range(_NUDGES):
             pairs = zip(case.sample.inputs, self._sample.inputs, strict=True)

@@ -19,7 +19,7 @@ from edgemeter.export.capture.tracing import Captured, does_not_run
 from edgemeter.export.graph.evaluation import Predict, open_session, run_session
 from edgemeter.export.graph.nodes import OPSET
 from edgemeter.export.graph.reading import read_graph
-from edgemeter.export.graph.values import Shape
+from edgemeter.export.graph.values import Shape, shape_of
 from edgemeter.export.onnx import check
 from edgemeter.export.onnx.check import is_quantized, real_inputs
 from edgemeter.options.parsing import with_scalars
@@ -58,15 +58,13 @@ class OnnxSource:
         except Exception as error:
             if not re.search("NOT_IMPLEMENTED|opset|layout", str(error)):
                 raise
-        evaluator, names = ReferenceEvaluator(self._model), [each.name for each in self._inputs]
+        return self._in_numpy
 
-        def run(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-            with np.errstate(all="ignore"):
-                return list(
-                    map(np.asarray, evaluator.run(None, dict(zip(names, inputs, strict=True))))
-                )
-
-        return run
+    def _in_numpy(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The outputs by the standard's own implementation: slow, but with every operator."""
+        feeds = {each.name: x for each, x in zip(self._inputs, inputs, strict=True)}
+        with np.errstate(all="ignore"):
+            return list(map(np.asarray, ReferenceEvaluator(self._model).run(None, feeds)))
 
     def parameters(self) -> int:
         """The number of elements in the file's float32 initializers."""
@@ -125,6 +123,9 @@ class OnnxSource:
                 f"Export the file again at opset {OPSET}."
             ) from error
         graph = read_graph(source, [x.shape for x in inputs], names_nodes=True)
+        # onnxruntime departs from the standard in a few corners, such as SAME with dilation.
+        if [y.shape for y in outputs] != list(map(shape_of, graph.outputs)):
+            return Captured(graph, Sample(list(inputs), self._in_numpy(inputs)), self._in_numpy)
         return Captured(graph, Sample(list(inputs), outputs), self._run)
 
     def _check_count(self, count: int) -> None:

@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from edgemeter.export.graph.builder import Builder, constant, new_graph, new_value
 from edgemeter.export.graph.editing import own_constant, set_outputs
+from edgemeter.export.graph.newer_operators import RESTATED
 from edgemeter.export.graph.nodes import OPSET, Origin, UnsupportedOperator, attributes
 from edgemeter.export.graph.standard_functions import function_body
 from edgemeter.export.graph.values import (
@@ -80,8 +81,8 @@ class _Reader:
                 if inputs[2:] and inputs[2] is not None and scalar_of(inputs[2]) != 0:
                     raise self._refuse(node, "it is in training mode")
                 return [inputs[0], constant(np.broadcast_to(True, shape_of(inputs[0])))]
-            case "GroupNormalization":
-                return [self._group_norm(*inputs, **given)]
+            case "GatherND" | "ScatterND":
+                inputs[1] = build.cast(inputs[1], np.int64)
             case "Resize":  # exporters fill the inputs that they do not use
                 inputs = [x if x is not None and size_of(x) else None for x in inputs]
                 if given.get("coordinate_transformation_mode") != "tf_crop_and_resize":
@@ -101,6 +102,11 @@ class _Reader:
                 return [inputs[0][ints_of(inputs[1])[0]]]
             case "If" if is_constant(inputs[0]):
                 return self.read(given["then_branch" if ints_of(inputs[0])[0] else "else_branch"])
+        if (
+            node.op_type in RESTATED
+            and (y := RESTATED[node.op_type](build, *inputs, **given)) is not None
+        ):
+            return [y]
         if (body := function_body(node, inputs, self.opset)) is not None:
             self.known.update(itertools.zip_longest(body.inputs, inputs))
             return self.read(body, build.origin)
@@ -134,19 +140,6 @@ class _Reader:
         if split is None and not keepdims:
             return [self.builder.op("Squeeze", part, [axis]) for part in parts]
         return parts
-
-    def _group_norm(
-        self, x: ir.Value, *affine: ir.Value, num_groups: int, epsilon: float = 1e-5, **_: int
-    ) -> ir.Value:
-        """Group norm as PyTorch exports it. The standard's own form rounds more."""
-        build, (batch, channels, *_rest) = self.builder, shape_of(x)
-        ones, groups = np.ones(num_groups, np.float32), build.reshape(x, (batch, num_groups, -1))
-        normal = build.op("InstanceNormalization", groups, ones, ones * 0, epsilon=epsilon)
-        # Before opset 21, the scale and the bias have one entry for each group.
-        if size_of(affine[0]) == channels:
-            normal = build.reshape(normal, shape_of(x))
-        scale, bias = (build.reshape(each, (-1, *[1] * (rank_of(normal) - 2))) for each in affine)
-        return build.reshape(build.add(build.mul(normal, scale), bias), shape_of(x))
 
     def _refuse(self, node: ir.Node, reason: str) -> UnsupportedOperator:
         return UnsupportedOperator(node.op_type, self.builder.origin, reason)

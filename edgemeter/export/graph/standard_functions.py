@@ -15,33 +15,39 @@ _ALWAYS = ("AffineGrid", "CenterCropPad", "MeanVarianceNormalization", "Shrink",
 
 def function_body(node: ir.Node, inputs: Sequence[Any], opset: int) -> ir.Graph | None:
     """The graph that defines the node, for these inputs. None if it is read as an operator."""
-    returns_statistics = node.op_type == "LayerNormalization" and any(
-        map(is_read, node.outputs[1:])
-    )
-    is_ours = onnx.defs.has(node.op_type, OPSET) and node.op_type not in _ALWAYS
-    if (is_ours and not returns_statistics) or not onnx.defs.has(node.op_type, opset):
+    if _is_read_as_it_is(node) or not onnx.defs.has(node.op_type, opset):
         return None
-    schema = onnx.defs.get_schema(node.op_type, opset)
-    if schema.has_context_dependent_function:  # type: ignore[attr-defined]
+    schema: Any = onnx.defs.get_schema(node.op_type, opset)
+    proto, function = ir.serde.serialize_node(node), onnx.FunctionProto()
+    if schema.has_context_dependent_function:
         types = [
             onnx.helper.make_tensor_type_proto(int(x.dtype), shape_of(x)) if x else onnx.TypeProto()
             for x in inputs
         ]
-        content = schema.get_context_dependent_function(  # type: ignore[attr-defined]
-            ir.serde.serialize_node(node).SerializeToString(),
-            [x.SerializeToString() for x in types],
+        content = schema.get_context_dependent_function_with_opset_version(
+            max(schema.context_dependent_function_opset_versions),
+            proto.SerializeToString(),
+            [each.SerializeToString() for each in types],
         )
-        function = onnx.FunctionProto.FromString(content)
-    elif schema.has_function:  # type: ignore[attr-defined]
+        function.ParseFromString(content)
+    elif schema.has_function:
         function = schema.function_body
-    else:
-        return None
     if not function.node:
         return None
     given = {name: each.default_value for name, each in schema.attributes.items()}
-    given |= {each.name: each for each in ir.serde.serialize_node(node).attribute}
-    _bind(function.node, given)
+    _bind(function.node, given | {each.name: each for each in proto.attribute})
+    # An optional output is computed only where the node has it.
+    computed = {name for each in function.node for name in each.output}
+    function.output[:] = [x if x in computed else function.output[0] for x in function.output]
     return ir.serde.deserialize_function(function).graph
+
+
+def _is_read_as_it_is(node: ir.Node) -> bool:
+    if node.op_type in _ALWAYS or not onnx.defs.has(node.op_type, OPSET):
+        return False
+    if node.op_type == "LayerNormalization":
+        return not any(map(is_read, node.outputs[1:]))
+    return node.attributes.keys() <= onnx.defs.get_schema(node.op_type, OPSET).attributes.keys()
 
 
 def _bind(nodes: Iterable[onnx.NodeProto], given: Mapping[str, onnx.AttributeProto]) -> None:

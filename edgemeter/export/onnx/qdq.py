@@ -8,7 +8,7 @@ import onnx_ir as ir
 from edgemeter.export.graph.builder import Builder, constant, new_graph, new_value
 from edgemeter.export.graph.editing import output_names, own_constant, set_outputs
 from edgemeter.export.graph.layers import Weights, is_layer
-from edgemeter.export.graph.nodes import operand, result
+from edgemeter.export.graph.nodes import operand, operands, producer, result
 from edgemeter.export.graph.qparams import (
     INT8_MIN,
     QuantParams,
@@ -36,6 +36,7 @@ def as_qdq(graph: ir.Graph) -> ir.Graph:
         if node.op_type in ("Quantize", "Dequantize"):
             outputs = [copies[operand(node)]]
         elif is_integer(node):
+            inputs = [_own_copy(build, x) if x in inputs[:i] else x for i, x in enumerate(inputs)]
             outputs = build.copy(node, _integer_inputs(build, node, inputs))
         else:
             outputs = build.copy(node, inputs)
@@ -43,8 +44,21 @@ def as_qdq(graph: ir.Graph) -> ir.Graph:
             output.meta.clear()
             copies[value] = _rounded(build, output, qparams_of(value))
     results = [copies.get(value) or own_constant(value) for value in graph.outputs]
+    results = [_own_copy(build, x) if x.uses() else x for x in results]
     set_outputs(build.graph, results, output_names(graph))
     return build.graph
+
+
+def _own_copy(build: Builder, x: Any) -> Any:
+    """The value from a DequantizeLinear of its own, if it comes from one.
+
+    onnxruntime 1.10 removes those that it fuses: twice if one operator reads them twice, and even
+    if they make an output.
+    """
+    if x is None or (node := producer(x, "DequantizeLinear")) is None:
+        return x
+    levels, *parameters = operands(node)
+    return _decoded(build, levels, *map(array_of, parameters))
 
 
 def _integer_inputs(build: Builder, node: ir.Node, inputs: list[Any]) -> list[Any]:

@@ -82,6 +82,18 @@ def _flat_indices(indices: ir.Value, shape: tuple[int, ...]) -> np.ndarray:
     return np.ravel_multi_index(tuple(array_of(indices).reshape(-1, len(shape)).T), shape, "wrap")
 
 
+@rule("ScatterElements")
+def scatter_elements_as_gather(node: ir.Node, build: Builder) -> Replacement:
+    """Write assignment at constant indices as a Gather from the old elements and the new."""
+    x, indices, updates = operands(node)
+    if not is_constant(indices) or attribute(node, "reduction", "none") != "none":
+        return None
+    old = np.arange(size_of(x)).reshape(shape_of(x))
+    new = old.size + np.arange(size_of(updates)).reshape(shape_of(updates))
+    both = build.concat([build.reshape(each, (-1,)) for each in (x, updates)], 0)
+    return build.op("Gather", both, build.again(node, old, indices, new), axis=0)
+
+
 @rule("GatherElements")
 def gather_elements_as_gather(node: ir.Node, build: Builder) -> Replacement:
     x, indices = operands(node)
@@ -183,6 +195,7 @@ RULES = [
     gather_as_transpose,
     gather_nd_as_gather,
     scatter_nd_as_gather,
+    scatter_elements_as_gather,
     gather_elements_as_gather,
     drop_expand_before_broadcast,
     copying_pad_as_concat,

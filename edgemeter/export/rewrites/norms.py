@@ -4,6 +4,7 @@ Batch norm has fixed statistics, so it needs only the factor and the offset.
 """
 
 import math
+from functools import reduce
 
 import onnx_ir as ir
 
@@ -97,22 +98,29 @@ def normalize_in_steps(node: ir.Node, build: Builder) -> Replacement:
 
 
 @rule("Normalize")
-def instance_norm_from_first_pixel(node: ir.Node, build: Builder) -> Replacement:
-    """Subtract each large plane's first pixel before its norm, which changes nothing exact.
+def norm_from_first_element(node: ir.Node, build: Builder) -> Replacement:
+    """Subtract the first of the elements that are normalized together, which changes nothing exact.
 
-    A plane may be flat. The rounding of its mean would then be magnified as if it were the signal.
+    They may all be equal. The rounding of their mean would be magnified as if it were the signal.
     """
-    x = operand(node)
-    if (
-        rank_of(x) != 4
-        or attribute(node, "axes") != [2, 3]
-        or math.prod(shape_of(x)[2:]) < _LARGE_PLANE
-    ):
+    x, axes = operand(node), attribute(node, "axes")
+    if (shift := producer(x, "Sub")) and producer(operand(shift, 1), "Slice"):
         return None
-    if (shift := producer(x, "Sub")) and shape_of(operand(shift, 1))[2:] == (1, 1):
+    first = reduce(lambda part, axis: build.slice(part, axis, 0, 1), axes, x)
+    if first is x:
         return None
-    shifted = build.op("Sub", x, build.slice(build.slice(x, 2, 0, 1), 3, 0, 1))
-    return build.normalize(shifted, [2, 3], attribute(node, "epsilon"))
+    return build.normalize(build.op("Sub", x, first), axes, attribute(node, "epsilon"))
+
+
+def _is_no_large_plane(node: ir.Node) -> bool:
+    shape = shape_of(operand(node))
+    return (
+        attribute(node, "axes") != [2, 3] or len(shape) != 4 or math.prod(shape[2:]) < _LARGE_PLANE
+    )
+
+
+# Planes are often flat. Other norms pay for the extra pass only if verification calls for it.
+instance_norm_from_first_pixel = norm_from_first_element.unless(_is_no_large_plane)
 
 
 RULES = [batch_norm_as_affine, split_layer_norm, split_instance_norm, normalize_before_reshape]

@@ -13,6 +13,7 @@ from edgemeter.export.graph.nodes import (
     optional_operand,
     private_producer,
     result,
+    unsupported,
 )
 from edgemeter.export.graph.values import ints_of, rank_of, scalar_of, shape_of
 from edgemeter.export.rewrites.engine import Replacement, rule
@@ -78,6 +79,12 @@ def _pooling_within_the_map(node: ir.Node, spelled: dict[str, Any]) -> dict[str,
     """Changes that leave out what lies past the padded map, on which runtimes disagree."""
     padded = np.reshape(spelled["pads"], (2, -1)).sum(0) + shape_of(operand(node))[2:]
     window = np.minimum(spelled["kernel_shape"], (padded - 1) // spelled["dilations"] + 1)
+    if (
+        spelled.get("count_include_pad")
+        and spelled.get("ceil_mode")
+        and max(spelled["dilations"]) > 1
+    ):
+        raise unsupported(node, "runtimes disagree on what its last, dilated window counts")
     changes: dict[str, Any] = {"kernel_shape": window.tolist()}
     if spelled.get("count_include_pad") and not any(spelled["pads"]):
         changes["count_include_pad"] = 0

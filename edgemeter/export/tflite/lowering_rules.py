@@ -2,11 +2,12 @@
 
 import math
 
+import numpy as np
 import onnx_ir as ir
 
 from edgemeter.export.graph.builder import Builder
-from edgemeter.export.graph.nodes import attribute, operand, result
-from edgemeter.export.graph.values import ints_of, is_float, shape_of, size_of
+from edgemeter.export.graph.nodes import attribute, operand, producer, result
+from edgemeter.export.graph.values import ints_of, is_float, scalar_of, shape_of, size_of
 from edgemeter.export.limits import TfliteLimits
 from edgemeter.export.rewrites import (
     arithmetic,
@@ -39,6 +40,7 @@ def lowering_rules(limits: TfliteLimits) -> list[Rule]:
         products.cumulative_sum_as_linear,
         clip_as_min_and_max,
         position_without_its_axis,
+        fully_masked_by_comparing,
         integers.integers_in_float.only("MatMul", "Pow"),
         integers.truncated_remainder_as_floored,
         rare.function_by_its_formula,
@@ -76,6 +78,17 @@ def position_without_its_axis(node: ir.Node, build: Builder) -> Replacement:
     if not attribute(node, "keepdims", 1):
         return None
     return build.reshape(build.again(node, keepdims=0), shape_of(result(node)))
+
+
+@rule("Equal")
+def fully_masked_by_comparing(node: ir.Node, build: Builder) -> Replacement:
+    """Restate `max(x) == -inf`. TFLite 2.5's largest element is never below the lowest float."""
+    largest = producer(operand(node), "ReduceMax")
+    if largest is None or scalar_of(operand(node, 1)) != -np.inf:
+        return None
+    unmasked = build.cast(build.op("Greater", operand(largest), -np.inf), np.float32)
+    zeros = np.zeros(shape_of(operand(node, 1)), np.float32)
+    return build.op("Equal", build.again(largest, unmasked), zeros)
 
 
 @rule("ReduceMean", "ReduceSum")

@@ -256,4 +256,6 @@ def random_model(seed):
             graph.pool.append(y)
     outputs = dict.fromkeys([graph.pool[-1], graph.pick(*graph.pool[-3:])])
     set_outputs(graph.graph, list(outputs))
-    return serialize(graph.graph), [graph.weights(*shape_of(graph.pool[0]))]
+    model = serialize(graph.graph)
+    model.opset_import[0].version = 22  # whose shapes after ceil_mode are onnxruntime's
+    return model, [graph.weights(*shape_of(graph.pool[0]))]

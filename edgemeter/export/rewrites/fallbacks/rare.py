@@ -63,6 +63,18 @@ def xor_by_and_and_or(node: ir.Node, build: Builder) -> Replacement:
     return build.op("And", either, build.op("Not", both))
 
 
+@rule("IsInf")
+def infinity_by_comparing(node: ir.Node, build: Builder) -> Replacement:
+    x, largest = operand(node), np.finfo(dtype_of(operand(node))).max
+    above = build.op(
+        "Greater", x, largest if attribute(node, "detect_positive", 1) else largest * np.inf
+    )
+    below = build.op(
+        "Less", x, -largest if attribute(node, "detect_negative", 1) else largest * -np.inf
+    )
+    return build.op("Or", above, below)
+
+
 @rule("LpPool", "GlobalLpPool")
 def lp_pool_as_average(node: ir.Node, build: Builder) -> Replacement:
     x, given = operand(node), attributes(node)
@@ -110,4 +122,5 @@ RULES = [
     hardmax_by_argmax,
     log_of_sum,
     xor_by_and_and_or,
+    infinity_by_comparing,
 ]

@@ -50,8 +50,11 @@ def _taps(node: ir.Node, build: Builder, coordinate: ir.Value, length: int) -> l
     """The pixels that a coordinate in -1..1 reads along one axis, each brought inside the map."""
     corners, padding = attribute(node, "align_corners"), attribute(node, "padding_mode", "zeros")
     at = build.add(build.mul(coordinate, (length - 1 if corners else length) / 2), (length - 1) / 2)
+    mode = attribute(node, "mode", "linear")
+    if padding == "border" and not mode.endswith("cubic"):  # so that the edge is copied exactly
+        at = build.op("Min", build.op("Max", at, 0.0), length - 1.0)
     taps: list[Tap] = []
-    for position, weight in _neighbours(build, at, attribute(node, "mode", "linear")):
+    for position, weight in _neighbours(build, at, mode):
         if padding == "reflection" and length > 1:
             period = 2.0 * (length - 1 if corners else length)
             turns = build.op("Floor", build.mul(build.add(position, 0.5), 1 / period))
