@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from edgemeter.models.registry import ARCHITECTURES
+from edgemeter.reports.render.markdown import to_markdown
 from tests.cli.calls import call
-from tests.reports.made_up import read_tables
+from tests.reports.made_up import read_tables, result
 from tests.tasks.frames import write_pairs
 from tests.weights import seeded_builtin
 
@@ -83,7 +84,7 @@ def test_the_three_steps_run_apart(capsys, tmp_path):
 @pytest.fixture
 def earlier_output(tmp_path):
     (tmp_path / "out").mkdir()
-    (tmp_path / "out" / "report.md").write_text("an earlier report")
+    (tmp_path / "out" / "report.md").write_text(to_markdown([result()]))
     before = contents(tmp_path / "out")
     yield tmp_path / "out"
     assert contents(tmp_path / "out") == before

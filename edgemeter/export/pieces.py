@@ -53,6 +53,6 @@ def cut_pieces(
     for index, block in enumerate(blocks):
         inputs: list[Inputs] = [frame[index].inputs for frame in seen]
         graph, sample = block.graph(), samples[index]
-        verifier = Verifier(graph, sample)
+        verifier = Verifier(clone(graph), sample)  # `graph` is about to be rewritten
         pieces.append(Piece(part(f"T{index + 1}", block.module), graph, sample, inputs, verifier))
     return pieces

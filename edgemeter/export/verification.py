@@ -14,6 +14,7 @@ from edgemeter.export.graph.editing import output_names
 from edgemeter.export.graph.evaluation import Predict
 from edgemeter.export.graph.nodes import operands, origin_of, result
 from edgemeter.export.graph.values import array_of, dtype_of, is_constant, is_float
+from edgemeter.export.leeway import leeway
 from edgemeter.export.parity import FLOAT32_TOLERANCE, output_error, parity_error
 from edgemeter.export.quantize.frames import spaced
 from edgemeter.export.quantize.simulation import Inputs
@@ -21,8 +22,6 @@ from edgemeter.progress import Progress
 from edgemeter.schemas.bundle import Sample
 
 _REAL_FRAMES = 2
-_NUDGE = 1e-5  # of an input: about ten times what a network's rounding adds up to
-_NUDGES = 12
 _NOT_ALIKE = "has another shape, or NaN or infinity in other places"
 _WEIGHTED = ("BatchNormalization", "Conv", "ConvTranspose", "Gemm", "GRU", "LSTM", "MatMul", "RNN")
 
@@ -64,7 +63,7 @@ class Verifier:
         original: Predict | None = None,
         frames: Sequence[Inputs] = (),
     ) -> None:
-        self._sample, self._original, self._frames = sample, original, frames
+        self._graph, self._sample, self._original, self._frames = graph, sample, original, frames
         self._names, self._made_up = output_names(graph), _MADE_UP
         if any(node.op_type == "TopK" for node in graph):  # the order of equal values is free
             self._made_up = {"noise": _MADE_UP["noise"]}
@@ -111,28 +110,9 @@ class Verifier:
         return outputs if outputs and all(np.isfinite(y).all() for y in outputs) else None
 
     def _leeway(self, case: _Case) -> Sequence[np.ndarray]:
-        """How far each element of the original's outputs moves when its inputs are nudged.
-
-        Where rounding alone decides a result, as at a tie, no file can be held to it.
-        """
-        if case.leeway is not None:
-            return case.leeway
-        random, usual = np.random.default_rng(2), case.sample.outputs
-        case.leeway = [np.zeros(y.shape) for y in usual]
-
-        def nudged(x: np.ndarray, example: np.ndarray, alike: bool) -> np.ndarray:
-            if x.dtype.kind != "f":
-                return x
-            step = np.maximum(np.abs(x), 0 if case.is_real else _size(example)) * _NUDGE
-            noise = random.standard_normal(() if alike else x.shape)
-            return np.asarray(x + np.nan_to_num(step, posinf=0) * noise, x.dtype)
-
-        for turn in range(_NUDGES):
-            pairs = zip(case.sample.inputs, self._sample.inputs, strict=True)
-            moved = self._finite_outputs([nudged(*each, alike=turn % 3 == 0) for each in pairs])
-            for most, y, before in zip(case.leeway, moved or usual, usual, strict=True):
-                with np.errstate(invalid="ignore"):
-                    np.fmax(most, 2 * np.abs(y.astype(np.float64) - before), out=most)
+        if case.leeway is None:
+            sizes = [0 if case.is_real else _size(x) for x in self._sample.inputs]
+            case.leeway = leeway(self._graph, self._original, case.sample, sizes)
         return case.leeway
 
 

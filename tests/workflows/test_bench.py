@@ -1,14 +1,16 @@
 import subprocess
 import sys
 
+import onnx
 import pytest
 
 from edgemeter.devices.link.agent import Agent
 from edgemeter.errors import EdgemeterError, UsageError
-from edgemeter.progress import Progress
 from edgemeter.schemas.results import Result
-from tests.devices.bundles import contents, make_bundle
+from tests.cli.calls import call
+from tests.devices.bundles import contents, make_bundle, write_onnx
 from tests.quick import ROUNDS, bench
+from tests.reports.made_up import read_tables
 
 
 @pytest.fixture
@@ -54,12 +56,26 @@ def test_every_candidate_has_one_turn_in_each_round(bundle, out, monkeypatch):
     assert {each[0] for each in rounds} == {0, 1, 2}
 
 
-def test_parity_comes_from_the_device_and_not_the_manifest(tmp_path, out):
-    warnings, progress = [], Progress()
-    progress.warn = warnings.append
-    (result,) = bench([make_bundle(tmp_path / "b", reference_offset=4)], out, progress=progress)
-    assert all(timing.parity > 0.1 for timing in result.timings)
-    assert "model.fp32.onnx in onnxruntime is off from PyTorch" in warnings[0]
+def test_a_file_that_is_off_on_the_device_is_marked_and_fails_the_command(bundle, out, capsys):
+    wrong = make_bundle(bundle.with_name("wrong"), "wrong", reference_offset=4)
+    outcome = call(capsys, "bench", wrong, bundle, "-o", out)
+    assert outcome.status == 1
+    assert "model.fp32.onnx of wrong gives wrong outputs in onnxruntime" in outcome.err
+    markdown = call(capsys, "report", out).out
+    totals = next(iter(read_tables(markdown).values()))
+    assert {x["Model"]: "WRONG" in str(x) for x in totals} == {"wrong": True, "tiny": False}
+    assert "On local: tiny " in markdown
+    assert call(capsys, "bench", wrong, "-o", out).status == 1  # from the stored result too
+
+
+def test_a_file_past_the_devices_runtime_is_not_sent(tmp_path, out, tx1_python, monkeypatch):
+    sent, upload = [], Agent.upload
+    monkeypatch.setattr(Agent, "upload", lambda self, path: sent.append(path) or upload(self, path))
+    node = onnx.helper.make_node("Gelu", ["x"], ["y"])
+    write_onnx(tmp_path / "new.onnx", [node], {"x": [4]}, {"y": [4]}, opset=20)
+    with pytest.raises(EdgemeterError, match=r"not sent. It is opset 20; onnxruntime 1\.10 takes"):
+        bench([tmp_path / "new.onnx"], out, python=str(tx1_python))
+    assert "new.onnx" not in [path.name for path in sent]
 
 
 @pytest.mark.slow
@@ -144,7 +160,7 @@ def test_two_models_of_one_name_are_refused(bundle, tmp_path, out):
 def test_wrong_paths(bundle, out):
     with pytest.raises(EdgemeterError, match="no data at"):
         bench([bundle], out, data=bundle / "absent")
-    with pytest.raises(EdgemeterError, match="Cannot write results"):
+    with pytest.raises(EdgemeterError, match="it is a file"):
         bench([bundle], bundle / "manifest.json")
     (bundle / "T1.npz").write_bytes(b"PK\x03\x04 cut short")
     with pytest.raises(EdgemeterError, match=r"sample for T1.*Export the model again"):

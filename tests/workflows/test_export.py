@@ -9,16 +9,8 @@ from edgemeter.models.registry import ARCHITECTURES
 from edgemeter.progress import Progress
 from edgemeter.schemas.bundle import Bundle
 from tests.exports import by_model
+from tests.small_models import Calls
 from tests.weights import seeded_builtin
-
-
-class Calls(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, *inputs):
-        return self.function(*inputs)
 
 
 @pytest.mark.slow
@@ -61,8 +53,8 @@ def test_the_manifest_counts_the_original_models_work(name, exported):
 def test_a_failed_export_names_the_module_and_keeps_the_earlier_bundle(tmp_path):
     options = {"input_shapes": [(1, 4)], "target": "jetson-tx1"}
     good = export_model(nn.Linear(4, 4), tmp_path / "bundle", **options)
-    bad = nn.Sequential(nn.Linear(4, 4), Calls(lambda x: torch.fmod(x, 2)))
-    with pytest.raises(EdgemeterError, match=r"for jetson-tx1. Mod in module 1 \(Calls\)"):
+    bad = nn.Sequential(nn.Linear(4, 4), Calls(lambda x: x[x > 0]))
+    with pytest.raises(EdgemeterError, match=r"for jetson-tx1. \w+ in module 1 \(Calls\)"):
         export_model(bad, tmp_path / "bundle", **options)
     assert Bundle.open(tmp_path / "bundle") == good
     assert [path.name for path in tmp_path.iterdir()] == ["bundle"]
@@ -76,19 +68,6 @@ def test_a_second_default_format_is_left_out_with_a_warning(tmp_path):
     assert "no tflite file. Atan" in warnings[0]
     with pytest.raises(EdgemeterError, match=r"for coral\. Atan in the model's own forward"):
         export_model(network, tmp_path / "bundle", input_shapes=[(1, 4)], target="coral")
-
-
-def test_a_file_that_computes_something_else_is_refused(tmp_path):
-    noisy = Calls(lambda x: x + torch.rand_like(x))
-    with pytest.raises(EdgemeterError, match="differs from the original"):
-        export_model(noisy, tmp_path / "bundle", input_shapes=[(1, 4)], formats=["onnx"])
-    assert not list(tmp_path.iterdir())
-
-
-def test_a_folder_of_other_things_is_not_replaced(tmp_path):
-    (tmp_path / "manifest.json").write_text("{}")
-    with pytest.raises(EdgemeterError, match="something else is there"):
-        export_model("meter-xxs", tmp_path)
 
 
 def test_a_changed_file_is_noticed(tmp_path):

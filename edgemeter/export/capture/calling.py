@@ -6,18 +6,32 @@ The torch runtime receives this file by value, so it imports nothing of edgemete
 import copy
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 INNER = "model"  # where a FlatCall keeps the user's module
 
 
 class _Enough(Exception):
     """Ends a forward pass once every module that was asked for has returned."""
+
+
+@contextmanager
+def _until_enough() -> Iterator[None]:
+    """Catch _Enough. The modules that it cuts short come off the tracer's stack, if it traces."""
+    tracing = get_proxy_mode()
+    running = tracing.tracer.module_stack if tracing else {}
+    depth = len(running)
+    try:
+        yield
+    except _Enough:
+        while len(running) > depth:
+            running.popitem()
 
 
 class FlatCall(nn.Module):
@@ -44,7 +58,7 @@ class FlatCall(nn.Module):
         split = len(inputs) - len(self.keywords)
         by_name = dict(zip(self.keywords, inputs[split:], strict=True)) | self.settings
         found: dict[str, list[tuple[str, Tensor]]] = {}
-        with self._tapping(found), suppress(_Enough):
+        with self._tapping(found), _until_enough():
             own = list(_tensors_in(self.model(*inputs[:split], **by_name), ""))
             self.returned = [name for name, _ in own]
             found |= {name: [(name, tensor)] for name, tensor in own}
@@ -66,8 +80,8 @@ class FlatCall(nn.Module):
                 hooks.enter_context(modules[name].register_forward_hook(partial(keep, name)))
             yield
 
-    def forward(self, *inputs: Tensor) -> list[Tensor]:
-        return [tensor for _, tensor in self.named_outputs(*inputs)]
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(tensor for _, tensor in self.named_outputs(*inputs))
 
 
 def _tensors_in(value: Any, name: str) -> Iterator[tuple[str, Tensor]]:

@@ -24,7 +24,7 @@ CANONICAL = [
     each
     for kind in (movement, arithmetic, norms, windows, functions, indexing, products, resizing)
     for each in kind.RULES
-] + [*integers.RULES, *rare.RULES]
+] + [*integers.RULES, *rare.RULES, functions.gelu_from_its_formula]
 FASTER = [*merging.RULES, *folding.RULES]
 
 

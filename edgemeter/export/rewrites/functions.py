@@ -1,6 +1,7 @@
 """Rules that write rare or new operators with common ones."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -22,6 +23,16 @@ from edgemeter.export.rewrites.engine import Replacement, rule
 # The normal distribution is sigmoid(x * P(x^2)). This minimax fit of P, constant term first, is
 # within 1.5e-6 of it everywhere. tanh-GELU is the same form with two terms, and 100 times as far.
 _NORMAL_CDF = (1.595739439, 7.278452867e-2, -1.756233168e-4, -7.339335377e-5, 2.850421895e-6)
+# erf(x) is tanh(x * P(x^2)), and this fit is as exact as float32.
+_ERF = (
+    1.128379274,
+    0.1027690558,
+    -1.918307372e-4,
+    -6.197847014e-4,
+    8.763733863e-5,
+    -5.668476871e-6,
+    1.418522704e-7,
+)
 
 # log(1 + u) is z P(z^2) with z = u / (u + 2). For u in 0..1 this fit is as exact as float32.
 _LOG_OF_ONE_PLUS = (2.0, 0.66666435, 0.40020604, 0.28015442, 0.27950257)
@@ -86,6 +97,28 @@ def triangle_as_mask(node: ir.Node, build: Builder) -> Replacement:
     return build.op("Where", array_of(mask) > 0, x, np.zeros((), dtype_of(x)))
 
 
+@rule("Mul")
+def gelu_from_its_formula(node: ir.Node, build: Builder) -> Replacement:
+    """Find x (1 + erf(x / sqrt 2)), as files before opset 20 spell twice GELU."""
+    for (x, first), (gate, second) in itertools.permutations(map(_scaled, operands(node))):
+        total = producer(gate, "Add")
+        if total is None or scalar_of(operand(total, 1)) != 1 or shape_of(x) != shape_of(gate):
+            continue
+        if (erf := producer(operand(total), "Erf")) is not None:
+            inner, slope = _scaled(operand(erf))
+            if inner is x and math.isclose(slope, math.sqrt(0.5), rel_tol=1e-6):
+                return build.mul(build.op("Gelu", x), 2 * first * second)
+    return None
+
+
+def _scaled(y: ir.Value) -> tuple[ir.Value, float]:
+    """`y` as a value times a number, which is 1 unless a Mul made it."""
+    node = producer(y, "Mul")
+    if node is None or (factor := scalar_of(operand(node, 1))) is None:
+        return y, 1.0
+    return (operand(node), factor) if shape_of(operand(node)) == shape_of(y) else (y, 1.0)
+
+
 @rule("Gelu")
 def gelu_by_its_formula(node: ir.Node, build: Builder) -> Replacement:
     x = operand(node)
@@ -100,11 +133,10 @@ def gelu_by_its_formula(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Gelu", "Erf")
 def erf_by_polynomial(node: ir.Node, build: Builder) -> Replacement:
-    """Approximate Erf and exact GELU, for runtimes without erf: to 3e-6, and GELU to 6e-6."""
+    """Write Erf, and exact GELU to within 6e-6, for runtimes without erf."""
     x = operand(node)
-    if node.op_type == "Erf":  # erf(x) = 2 cdf(x sqrt 2) - 1, and tanh(y / 2) = 2 sigmoid(y) - 1
-        scaled = [c * 2 ** (power - 0.5) for power, c in enumerate(_NORMAL_CDF)]
-        return build.op("Tanh", odd_polynomial(build, x, scaled))
+    if node.op_type == "Erf":
+        return build.op("Tanh", odd_polynomial(build, x, _ERF))
     if attribute(node, "approximate") == "tanh":
         return None
     return build.mul(x, build.op("Sigmoid", odd_polynomial(build, x, _NORMAL_CDF)))

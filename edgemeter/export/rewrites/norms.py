@@ -21,7 +21,6 @@ from edgemeter.export.graph.values import rank_of, shape_of
 from edgemeter.export.rewrites.engine import Replacement, rule
 
 _DEFAULT_EPSILON = 1e-5
-_LARGE_PLANE = 256  # pixels
 
 
 def _per_channel(build: Builder, vector: ir.Value, x: ir.Value) -> ir.Value:
@@ -112,15 +111,12 @@ def norm_from_first_element(node: ir.Node, build: Builder) -> Replacement:
     return build.normalize(build.op("Sub", x, first), axes, attribute(node, "epsilon"))
 
 
-def _is_no_large_plane(node: ir.Node) -> bool:
-    shape = shape_of(operand(node))
-    return (
-        attribute(node, "axes") != [2, 3] or len(shape) != 4 or math.prod(shape[2:]) < _LARGE_PLANE
-    )
+def _is_no_plane(node: ir.Node) -> bool:
+    return attribute(node, "axes") != [2, 3] or rank_of(operand(node)) != 4
 
 
 # Planes are often flat. Other norms pay for the extra pass only if verification calls for it.
-instance_norm_from_first_pixel = norm_from_first_element.unless(_is_no_large_plane)
+instance_norm_from_first_pixel = norm_from_first_element.unless(_is_no_plane)
 
 
 RULES = [batch_norm_as_affine, split_layer_norm, split_instance_norm, normalize_before_reshape]

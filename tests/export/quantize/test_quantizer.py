@@ -153,7 +153,8 @@ def test_mixed_keeps_attention_and_narrow_layers_in_float():
 
 def test_an_operator_without_an_int8_kernel_is_named():
     case = Case()
-    quantizer = quantizer_for(case, case.op("Sin", case.random_conv(case.input(1, 8, 4, 4), 8)))
+    wave = case.op("Sin", case.random_conv(case.input(1, 8, 4, 4), 8))
+    quantizer = quantizer_for(case, case.random_conv(wave, 8))
     with pytest.raises(UnsupportedOperator, match=r"Sin .* no int8 form"):
         quantizer.integer()
     used = [

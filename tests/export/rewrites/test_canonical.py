@@ -95,3 +95,14 @@ def test_one_dimensional_convolution_with_automatic_padding(mode, taps, stride, 
     x, kernel = case.input(1, 2, length), case.weights(3, 2, taps)
     assume(taps >= stride)
     case.check(case.op("Conv", x, kernel, auto_pad=mode, strides=[stride]))
+
+
+@pytest.mark.parametrize("halved", ["x", "gate", "product"])
+def test_gelu_is_found_however_an_old_opset_spells_it(halved):
+    case = Case()
+    x = case.input(2, 8)
+    gate = case.add(case.op("Erf", case.op("Div", x, 2**0.5)), 1.0)
+    y = case.mul(
+        case.mul(x, 0.5) if halved == "x" else x, case.mul(gate, 0.5) if halved == "gate" else gate
+    )
+    assert case.check(case.mul(y, 0.5) if halved == "product" else y) == {"Gelu": 1}

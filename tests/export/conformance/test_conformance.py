@@ -1,0 +1,35 @@
+"""A share of what `benchmarks/conformance.py` runs: each file in its board's own runtime."""
+
+import pytest
+
+from tests.export.conformance.node_cases import node_cases
+from tests.export.conformance.random_graphs import random_model
+from tests.export.conformance.trial import FAULTS, RIGHT, Trial
+
+pytestmark = pytest.mark.slow
+
+
+def not_right(outcomes):
+    return [each for each in outcomes if each.verdict != RIGHT]
+
+
+# In the last two, a norm magnifies the rounding of a saturated map, which no input can move.
+@pytest.mark.parametrize("seed", [*range(60), 109, 964])
+def test_a_random_graph_in_float32(seed, tmp_path, old_runtimes):
+    assert not_right(Trial(*random_model(seed), tmp_path, old_runtimes).in_float32()) == []
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_random_graph_in_int8(seed, tmp_path, old_runtimes):
+    assert not_right(Trial(*random_model(seed), tmp_path, old_runtimes).in_int8()) == []
+
+
+def test_onnxs_node_tests(tmp_path, old_runtimes):
+    names = [name for index, name in enumerate(node_cases()) if index % 5 == 0 or "masked" in name]
+    outcomes = [
+        (name, outcome)
+        for name, (model, inputs, outputs) in zip(names, map(node_cases().get, names), strict=True)
+        for outcome in Trial(model, inputs, tmp_path, old_runtimes).against(outputs)
+    ]
+    assert [each for each in outcomes if each[1].verdict in FAULTS] == []
+    assert sum(each.verdict == RIGHT for _, each in outcomes) > 0.9 * len(outcomes)
