@@ -99,15 +99,15 @@ def triangle_as_mask(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("Mul")
 def gelu_from_its_formula(node: ir.Node, build: Builder) -> Replacement:
-    """Find x (1 + erf(x / sqrt 2)), as files before opset 20 spell twice GELU."""
+    """Find a multiple of x (1 + erf(x / sqrt 2)), as files before opset 20 spell GELU."""
     for (x, first), (gate, second) in itertools.permutations(map(_scaled, operands(node))):
-        total = producer(gate, "Add")
-        if total is None or scalar_of(operand(total, 1)) != 1 or shape_of(x) != shape_of(gate):
+        if (total := producer(gate, "Add")) is None or shape_of(x) != shape_of(gate):
             continue
-        if (erf := producer(operand(total), "Erf")) is not None:
+        curve, height = _scaled(operand(total))
+        if (erf := producer(curve, "Erf")) is not None and scalar_of(operand(total, 1)) == height:
             inner, slope = _scaled(operand(erf))
             if inner is x and math.isclose(slope, math.sqrt(0.5), rel_tol=1e-6):
-                return build.mul(build.op("Gelu", x), 2 * first * second)
+                return build.mul(build.op("Gelu", x), 2 * first * second * height)
     return None
 
 
