@@ -51,7 +51,7 @@ def write_onnx(graph: ir.Graph, limits: OnnxLimits) -> bytes:
         lacking += [integers.integers_in_float, sampling.gather_from_the_front]
         lacking.append(functions.activation_by_its_formula.only("Softplus"))  # theirs reaches 0
     tidying = [
-        norms.instance_norm_from_first_pixel,
+        norms.exact_on_flat_rows if limits.missing_kernels else norms.exact_on_flat_planes,
         windows.spell_out_window,
         *functions.RULES,
         *integers.RULES,

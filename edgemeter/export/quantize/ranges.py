@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from edgemeter.export.graph.layers import Weights, channel_axis, is_layer
-from edgemeter.export.graph.nodes import descendants, operand, producer, result
+from edgemeter.export.graph.nodes import descendants, operand, operands, producer, result
 from edgemeter.export.graph.qparams import QuantParams, is_integer, qparams_of, set_qparams
 from edgemeter.export.graph.values import size_of
+from edgemeter.export.quantize.blame import maker_of
 from edgemeter.export.quantize.gates import useful_range
 from edgemeter.export.quantize.partition import fixed_qparams
 from edgemeter.export.quantize.simulation import Inputs, Simulation
@@ -27,6 +28,7 @@ _HEADROOM = 1.5
 _LARGE_TENSOR = 40_000  # a sample of its elements will do
 _SAMPLING_STRIDE = 11  # shares no factor with usual widths, so it meets every channel
 _SAME_SCALE_RATIO = 1.12  # scales within this ratio count as equally fine
+_FINEST_SUM = 2**-12  # of its operands' scale; at 2^-19, TFLite aborts the process
 _CLIPPING_WEIGHT = 6  # unseen frames reach further, and large values tend to carry the meaning
 
 
@@ -77,6 +79,9 @@ def choose_qparams(graph: ir.Graph, groups: list[list[ir.Value]], frames: Sequen
             qparams = QuantParams.covering(*ends)
         elif _would_round_its_shift(group[0], qparams):
             qparams = replace(qparams, scale=qparams.scale * _SAME_SCALE_RATIO**2)
+        elif not fixed:
+            least = max(_least_scale(value, is_dead=low == high) for value in group)
+            qparams = replace(qparams, scale=max(qparams.scale, least))
         for value in group:
             set_qparams(value, qparams)
 
@@ -88,6 +93,15 @@ def _extremes(ranges: list[Range]) -> Range:
     """
     lows = [low for low, _ in ranges if low > np.finfo(np.float32).min]
     return min([0, *lows]), max(0, *(high for _, high in ranges))
+
+
+def _least_scale(value: ir.Value, is_dead: bool) -> float:
+    """The finest grid onto which kernels can bring the value. One that is always 0 needs none."""
+    node = maker_of(value)
+    if node is None:
+        return 0.0
+    coarsest = max((each.scale for each in map(qparams_of, operands(node)) if each), default=0.0)
+    return coarsest * (1 if is_dead else _FINEST_SUM if node.op_type in ("Add", "Sub") else 0)
 
 
 def _would_round_its_shift(value: ir.Value, qparams: QuantParams) -> bool:

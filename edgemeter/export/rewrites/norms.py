@@ -115,8 +115,14 @@ def _is_no_plane(node: ir.Node) -> bool:
     return attribute(node, "axes") != [2, 3] or rank_of(operand(node)) != 4
 
 
-# Planes are often flat. Other norms pay for the extra pass only if verification calls for it.
-instance_norm_from_first_pixel = norm_from_first_element.unless(_is_no_plane)
+def _spans_a_whole_map(node: ir.Node) -> bool:
+    return len(attribute(node, "axes")) > 2
+
+
+# Planes are often flat, rows seldom, and all of a map's channels hardly ever. Norms that these leave
+# out pay for the extra pass only where verification on this machine calls for it.
+exact_on_flat_planes = norm_from_first_element.unless(_is_no_plane)
+exact_on_flat_rows = norm_from_first_element.unless(_spans_a_whole_map)
 
 
 RULES = [batch_norm_as_affine, split_layer_norm, split_instance_norm, normalize_before_reshape]

@@ -20,7 +20,8 @@ def write_tflite(graph: ir.Graph, limits: TfliteLimits) -> bytes:
     graph = clone(graph)
     if limits.for_cpu:
         apply_rules(graph, cpu.CHANNELS_LAST)
-    apply_rules(graph, [norms.instance_norm_from_first_pixel, *lowering_rules(limits)])
+    exact = norms.exact_on_flat_rows if limits.versions else norms.exact_on_flat_planes
+    apply_rules(graph, [exact, *lowering_rules(limits)])
     if limits.versions:
         apply_rules(graph, [long_sum_in_stages, movement.merge_reshapes])
     # The Edge TPU maps three axes. Only a file that is integer from its input goes there.

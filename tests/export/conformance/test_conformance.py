@@ -13,13 +13,13 @@ def not_right(outcomes):
     return [each for each in outcomes if each.verdict != RIGHT]
 
 
-# In the last two, a norm magnifies the rounding of a saturated map, which no input can move.
-@pytest.mark.parametrize("seed", [*range(60), 109, 964])
+# In the last two, a norm magnifies the rounding of a saturated map, or of a flat row's mean.
+@pytest.mark.parametrize("seed", [*range(60), 964, 2679])
 def test_a_random_graph_in_float32(seed, tmp_path, old_runtimes):
     assert not_right(Trial(*random_model(seed), tmp_path, old_runtimes).in_float32()) == []
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", [*range(8), 127, 188])
 def test_a_random_graph_in_int8(seed, tmp_path, old_runtimes):
     assert not_right(Trial(*random_model(seed), tmp_path, old_runtimes).in_int8()) == []
 

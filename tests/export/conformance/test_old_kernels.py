@@ -68,6 +68,11 @@ INT8 = {
         high=1.0,
         w=noise(8, 4, 1, 1),
     ),
+    "a sum that is always zero": parsed(
+        MAP,
+        "a = Conv(x, w) b = Relu(a) c = Sub(a, b) d = Relu(c) y = Add(d, a)",
+        w=noise(8, 4, 1, 1),
+    ),
     "a sum": parsed(MAP, "a = Conv(x, w) y = ReduceSum(a, axes)", w=noise(8, 4, 1, 1), axes=[2, 3]),
 }
 
