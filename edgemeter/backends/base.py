@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,23 @@ from edgemeter.schemas.enums import Format, Precision
 from edgemeter.schemas.results import DeviceFacts
 
 
+class Rate(NamedTuple):
+    """The instructions that one kind of float32 layer takes on a Cortex-A53, fitted to counts."""
+
+    per_mac: float
+    per_input: float  # for each value that it reads
+    per_output: float
+
+
+@dataclass(frozen=True)
+class LayerRates:
+    """What layers cost in a runtime, in the forms that we export for it."""
+
+    dense: Rate
+    winograd: Rate  # a dense 3x3 convolution at stride 1, by its plain MACs
+    depthwise: Rate
+
+
 @dataclass(frozen=True)
 class Release:
     """A range of a runtime's versions, from `version` on, and the limits on files for it."""
@@ -24,6 +41,7 @@ class Release:
     runtime: str
     version: tuple[int, ...]
     limits: Limits
+    rates: LayerRates | None = None  # for pruning
 
 
 @dataclass(frozen=True)
@@ -71,6 +89,7 @@ class Backend:
     precisions: tuple[Precision, ...] = (Precision.FP32, Precision.INT8)  # that may be asked for
     uploads_weights = False  # in its first inference, which is then reported apart
     builds_engines = False  # on the device; --save-engines fetches them
+    is_guest = False  # no board ships it, so its files join the bundle of a device's other runtimes
     unfit = "is too new for"  # completes "the file ... the device"
     shell_probe = ""  # lines for the doctor's script, which report with `say KEY VALUE`
 
@@ -79,6 +98,10 @@ class Backend:
     def is_fed(self, options: ExportOptions) -> bool:
         """Whether an export with these options writes files for it."""
         return not options.formats or self.format in options.formats
+
+    def is_wanted(self, facts: DeviceFacts) -> bool:
+        """Whether `run` writes files for it, where a device has it but nobody asked for it."""
+        return True
 
     def require(self, options: ExportOptions) -> None:
         """Raise if the user named this runtime, but these options would give it no file.
@@ -175,6 +198,16 @@ class Backend:
     def prepare(self, agent: Agent, runnable: Runnable) -> str:
         """Upload a model, and return the path on the device of the file that really runs."""
         return agent.upload(runnable.path)
+
+    # Bringing
+
+    def wheels(self, facts: DeviceFacts) -> Sequence[str]:
+        """What pip must download for --bring to give it to a device. Empty if it cannot."""
+        return []
+
+    def why_bring(self, facts: DeviceFacts) -> str | None:
+        """Why --bring is likely to pay on the device, if it is."""
+        return None
 
     # Explaining
 

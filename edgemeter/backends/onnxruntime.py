@@ -4,7 +4,7 @@ import shlex
 from dataclasses import replace
 from typing import cast
 
-from edgemeter.backends.base import Backend, Diagnosis, Release
+from edgemeter.backends.base import Backend, Diagnosis, LayerRates, Rate, Release
 from edgemeter.export.limits import Limits, OnnxLimits
 from edgemeter.runtimes.base import version_number
 from edgemeter.schemas.enums import Format
@@ -26,7 +26,10 @@ _LACKS_1_10 = {
 ONNXRUNTIME_1_10 = Release(
     NAME,
     (1, 10),
-    OnnxLimits("onnxruntime 1.10", opset=13, ir_version=7, missing_kernels=_LACKS_1_10),
+    OnnxLimits(
+        "onnxruntime 1.10", opset=13, ir_version=7, missing_kernels=_LACKS_1_10, only_im2col=True
+    ),
+    LayerRates(Rate(0.32, 1, 2.5), winograd=Rate(0.19, 15, 8), depthwise=Rate(0.6, 15, 0)),
 )
 # The highest opset and IR version that each version reads, from its compatibility table.
 NEWEST_READ: dict[tuple[int, ...], tuple[int, int]] = {

@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from edgemeter.backends.base import Backend, Release
+from edgemeter.backends.base import Backend, LayerRates, Release
 from edgemeter.backends.edgetpu import EDGE_TPU
+from edgemeter.backends.ncnn import NCNN_2025_05
 from edgemeter.backends.onnxruntime import ONNXRUNTIME_1_10, ONNXRUNTIME_1_14, ONNXRUNTIME_1_17
-from edgemeter.backends.registry import BACKENDS
+from edgemeter.backends.registry import BACKENDS, FILE_BACKENDS
 from edgemeter.backends.tensorrt import NO_INT8_ON_TX1, TENSORRT_8_2
 from edgemeter.backends.tflite import LITERT, TFLITE_2_5
 from edgemeter.errors import UsageError
@@ -40,6 +41,11 @@ class Target:
     def limits(self) -> dict[Format, Any]:
         """The limits that files of each format must keep to."""
         return {x.limits.FORMAT: x.limits for x in reversed((*self.releases, *self.extras))}
+
+    @property
+    def rates(self) -> LayerRates:
+        """What layers cost on its CPU. ncnn's rates stand in for those of today's runtimes."""
+        return next(each.rates for each in (*self.releases, NCNN_2025_05) if each.rates)
 
     @property
     def formats(self) -> list[Format]:
@@ -77,13 +83,13 @@ def _jetson(shell: Mapping[str, str]) -> str | None:
     return f"{shell.get('model', 'Jetson')}, L4T {shell['l4t']}" if "l4t" in shell else None
 
 
-HOST = Target("host", (ONNXRUNTIME_1_17, LITERT))
+HOST = Target("host", (ONNXRUNTIME_1_17, LITERT), extras=(NCNN_2025_05,))
 _ALL = (
     HOST,
     Target(
         "coral",
         (EDGE_TPU, TFLITE_2_5),
-        extras=(ONNXRUNTIME_1_14,),
+        extras=(ONNXRUNTIME_1_14, NCNN_2025_05),
         signs={EDGE_TPU.runtime: (), TFLITE_2_5.runtime: TFLITE_2_5.version},
         identify=_coral,
         system_upgrade="Flash Mendel 5",
@@ -91,15 +97,16 @@ _ALL = (
     Target(
         "jetson-tx1",
         (TENSORRT_8_2, ONNXRUNTIME_1_10),
-        extras=(TFLITE_2_5,),
+        extras=(TFLITE_2_5, NCNN_2025_05),
         refusals={Precision.INT8: NO_INT8_ON_TX1},
         signs={TENSORRT_8_2.runtime: ()},
         identify=_jetson,
     ),
-    # Any other board, by its old runtime.
-    Target("onnxruntime-1.14", (ONNXRUNTIME_1_14,), extras=(TFLITE_2_5,)),
-    Target("onnxruntime-1.10", (ONNXRUNTIME_1_10,), extras=(TFLITE_2_5,)),
-    Target("tflite-2.5", (TFLITE_2_5,), extras=(ONNXRUNTIME_1_10,)),
+    # Any other board, by its runtime.
+    Target("onnxruntime-1.14", (ONNXRUNTIME_1_14,), extras=(TFLITE_2_5, NCNN_2025_05)),
+    Target("onnxruntime-1.10", (ONNXRUNTIME_1_10,), extras=(TFLITE_2_5, NCNN_2025_05)),
+    Target("tflite-2.5", (TFLITE_2_5,), extras=(ONNXRUNTIME_1_10, NCNN_2025_05)),
+    Target("ncnn", (NCNN_2025_05,), extras=(ONNXRUNTIME_1_10, TFLITE_2_5)),
 )
 TARGETS = {target.name: target for target in _ALL}
 
@@ -114,6 +121,9 @@ def target_for(facts: DeviceFacts, backend: Backend) -> Target:
     """The target whose files best suit one of a device's runtimes."""
     if not backend.releases:
         return HOST
+    others = [x for name, x in FILE_BACKENDS.items() if name in facts.runtimes and not x.is_guest]
+    if backend.is_guest and others:
+        return target_for(facts, others[0])
     release = backend.release_for(facts)
     holders = [each for each in TARGETS.values() if release in each.releases]
     return next((each for each in holders if each.recognises(facts)), holders[-1])

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from edgemeter.backends.base import Backend, Release
+from edgemeter.backends.base import Backend, LayerRates, Rate, Release
 from edgemeter.export.limits import Limits, TfliteLimits
 from edgemeter.schemas.enums import Format
 from edgemeter.schemas.results import DeviceFacts
@@ -75,13 +75,15 @@ LIMITS_2_5 = TfliteLimits(
     ranks=_by_name(_TFLITE_2_5_BY_RANK),
     broadcast_ranks=_by_name(_TFLITE_2_5_BY_BROADCAST_RANK),
     missing_kernels=_TFLITE_2_5_LACKS,
+    slow_builtins=frozenset({"ADD", "DIV", "MEAN", "PAD", "SUB", "SUM"}),
     grouped_convolution=False,
     per_channel_dense=False,
     outside_buffers=False,
 )
 
 
-TFLITE_2_5 = Release(NAME, (2, 5), LIMITS_2_5)
+_RATES_2_5 = LayerRates(Rate(0.42, 1.5, 4), winograd=Rate(0.23, 15, 12), depthwise=Rate(2.3, 0, 0))
+TFLITE_2_5 = Release(NAME, (2, 5), LIMITS_2_5, _RATES_2_5)
 LITERT = Release(NAME, (2, 17), TfliteLimits("LiteRT"))
 
 

@@ -49,4 +49,13 @@ def system_facts(core: Optional[int]) -> Dict[str, object]:
         "system": f"{platform.system()} {platform.release()}",
         "python": platform.python_version(),
         "pinned_core": core,
+        "glibc": _glibc(),
     }
+
+
+def _glibc() -> str:
+    """The version of glibc, or "" under another C library."""
+    try:
+        return (os.confstr("CS_GNU_LIBC_VERSION") or "").rpartition(" ")[2]
+    except (ValueError, OSError):
+        return ""

@@ -63,14 +63,18 @@ def _earlier_bundle(folder: Path) -> set[str]:
     if not is_own(folder / MANIFEST):
         return set()
     manifest = Manifest.load(folder / MANIFEST)
-    listed = {*(x.path for x in manifest.files), *(x.sample for x in manifest.parts), MANIFEST}
+    listed = {
+        *(path for x in manifest.files for path in x.stored),
+        *(x.sample for x in manifest.parts),
+        MANIFEST,
+    }
     return listed & ours | {STAMP, EMPTY_FILE}
 
 
 def _named_as_ours(
     folder: Path, formats: Sequence[Format], precisions: Sequence[Precision]
 ) -> set[str]:
-    endings = "|".join("_edgetpu.tflite" if x == Format.EDGETPU else f".{x}" for x in formats)
+    endings = "|".join(ending for each in formats for ending in each.endings)
     models = rf"(model|blocks/T\d+)\.({'|'.join(precisions)})({endings.replace('.', '[.]')})"
     paths = (path for each in ("", "blocks", "samples") for path in (folder / each).glob("*"))
     names = (path.relative_to(folder).as_posix() for path in paths)

@@ -1,6 +1,7 @@
 """Writes a bundle's model files, and verifies each as it reads back."""
 
 import hashlib
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -11,7 +12,7 @@ import onnx
 import onnx_ir as ir
 
 from edgemeter.errors import EdgemeterError
-from edgemeter.export.formats import FORMATS
+from edgemeter.export.formats import FORMATS, open_as, stored_content
 from edgemeter.export.graph.editing import clone, output_names
 from edgemeter.export.graph.evaluation import Predict
 from edgemeter.export.graph.nodes import UnsupportedOperator
@@ -25,7 +26,7 @@ from edgemeter.export.rewrites.norms import norm_from_first_element
 from edgemeter.export.verification import int32_caveats
 from edgemeter.options.export import Int8Options
 from edgemeter.progress import Progress
-from edgemeter.schemas.bundle import ModelFile, ModelInfo
+from edgemeter.schemas.bundle import ModelFile, ModelInfo, WeightsFile
 from edgemeter.schemas.enums import Format, Precision
 from edgemeter.schemas.task import TaskSpec
 
@@ -61,7 +62,7 @@ class FileWriter:
         Returns each file's record, with a function that runs the file as it was read back.
         """
         written = []
-        for name in list(self.formats):
+        for name in [x for x in self.formats if FORMATS[x].quantizes or not precision.is_quantized]:
             try:
                 written.append(self._write(piece, graph, precision, name))
             except UnsupportedOperator as error:
@@ -77,7 +78,7 @@ class FileWriter:
 
         It is made from the float32 file, so that both have the same nodes by the same names.
         """
-        model = onnx.load(self.folder / _path_of(piece, Precision.FP32, Format.ONNX))
+        model = onnx.load(self.folder / _paths_of(piece, Precision.FP32, Format.ONNX)[0])
         kept = nodes_to_keep(model, chain([piece.sample.inputs], frames))
         content = to_half(model, kept).SerializeToString()
         file, _ = self._store(content, piece, piece.graph, Precision.FP16, Format.ONNX)
@@ -98,7 +99,7 @@ class FileWriter:
         mismatch = piece.verifier.mismatch(runner) if precision == Precision.FP32 else None
         for slower in _more_exact_forms(graph, limits) if mismatch else ():
             content = file_format.write(*slower)
-            left = piece.verifier.mismatch(file_format.open(content))
+            left = piece.verifier.mismatch(open_as(format_name, content, file.outputs))
             if not left or (mismatch and mismatch.is_real and not left.is_real):
                 file, runner = self._store(content, piece, graph, precision, format_name)
                 if not (mismatch := left):
@@ -123,29 +124,33 @@ class FileWriter:
         precision: Precision,
         format_name: Format,
     ) -> tuple[ModelFile, Predict]:
-        path, file_format = _path_of(piece, precision, format_name), FORMATS[format_name]
-        (self.folder / path).parent.mkdir(exist_ok=True)
-        (self.folder / path).write_bytes(content)
-
-        content = (self.folder / path).read_bytes()
-        for problem in file_format.problems(content, self.request.limits[format_name]):
-            raise EdgemeterError(
-                f"{path} would not load on {self.request.target}. {problem} Write that step with "
-                "other operations or types, or choose another --target."
-            )
-        runner = file_format.open(content)
-        parity = parity_error(runner(piece.sample.inputs), piece.sample.outputs)
+        paths, file_format = _paths_of(piece, precision, format_name), FORMATS[format_name]
+        (self.folder / paths[0]).parent.mkdir(exist_ok=True)
+        parts = dict(zip(paths, content.split(b"\0", len(paths) - 1), strict=True))
+        for path, part in parts.items():
+            (self.folder / path).write_bytes(part)
+        hashes = [hashlib.sha256(part).hexdigest() for part in parts.values()]
         file = ModelFile(
-            path=path,
+            path=paths[0],
             part=piece.part.name,
             format=format_name,
             precision=precision,
-            sha256=hashlib.sha256(content).hexdigest(),
-            size_bytes=len(content),
+            sha256=hashes[0],
+            size_bytes=sum(map(len, parts.values())),
+            weights=WeightsFile(path=paths[1], sha256=hashes[1]) if paths[1:] else None,
             inputs=[file_format.describe(value, str(value.name)) for value in graph.inputs],
             outputs=list(map(file_format.describe, graph.outputs, output_names(graph))),
-            parity=parity,
+            parity=math.nan,
         )
+
+        content = stored_content(self.folder, file)
+        for problem in file_format.problems(content, self.request.limits[format_name]):
+            raise EdgemeterError(
+                f"{file.path} would not load on {self.request.target}. {problem} Write that step "
+                "with other operations or types, or choose another --target."
+            )
+        runner = open_as(format_name, content, file.outputs)
+        file.parity = parity_error(runner(piece.sample.inputs), piece.sample.outputs)
         return file, runner
 
 
@@ -157,6 +162,6 @@ def _more_exact_forms(graph: ir.Graph, limits: Limits) -> Iterator[tuple[ir.Grap
         yield graph, replace(limits, for_cpu=False)
 
 
-def _path_of(piece: Piece, precision: Precision, format_name: Format) -> str:
+def _paths_of(piece: Piece, precision: Precision, format_name: Format) -> list[str]:
     stem = "model" if piece.is_whole else f"blocks/{piece.part.name}"
-    return f"{stem}.{precision}.{format_name}"
+    return [f"{stem}.{precision}{ending}" for ending in format_name.endings]

@@ -18,6 +18,7 @@ class OnnxLimits:
     ir_version: int
     operators: frozenset[str] | None = None  # None: all of the opset
     for_cpu: bool = True  # False where the same file also goes to a GPU
+    only_im2col: bool = False  # whether it has no other kernel for a convolution, as on Arm
     extensions: bool = True  # local functions, and onnxruntime's own operators
     dynamic_shapes: bool = True
     missing_types: tuple[str, ...] = ()  # by numpy's names
@@ -49,6 +50,7 @@ class TfliteLimits:
     broadcast_ranks: Mapping[str, int] = field(default_factory=dict)  # when inputs differ in shape
     missing_kernels: Mapping[str, str] = field(default_factory=dict)  # a type -> builtins
     has_int64: bool = False  # we write such tensors as int32
+    slow_builtins: frozenset[str] = frozenset()  # some of whose forms run in plain reference code
     grouped_convolution: bool = True
     per_channel_dense: bool = True
     outside_buffers: bool = True  # weights stored after the flatbuffer
@@ -64,4 +66,20 @@ class TfliteLimits:
         return self.versions is None or builtin in self.versions
 
 
-Limits = OnnxLimits | TfliteLimits
+@dataclass(frozen=True)
+class NcnnLimits:
+    """The layers that one version of ncnn has."""
+
+    FORMAT = Format.NCNN
+
+    runtime: str  # for messages
+    layers: frozenset[str]
+    has_int64: bool = False  # it holds every number as a float
+    for_cpu: bool = True  # whether to restate convolutions for its kernels
+
+    def admits(self, written_for: Self) -> bool:
+        """Whether files that were written for other limits suit these."""
+        return written_for.layers <= self.layers
+
+
+Limits = OnnxLimits | TfliteLimits | NcnnLimits

@@ -20,7 +20,7 @@ from edgemeter.schemas.bundle import MANIFEST, Bundle, Manifest
 from edgemeter.schemas.enums import Format, Precision
 from edgemeter.tasks.registry import task_named
 
-_PACKAGES = ("edgemeter", "torch", "onnx", "onnxruntime", "ai-edge-litert")
+_PACKAGES = ("edgemeter", "torch", "onnx", "onnxruntime", "ai-edge-litert", "ncnn")
 _OVERFLOW_FRAMES = 32
 
 

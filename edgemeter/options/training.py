@@ -38,6 +38,9 @@ class TrainOptions(Options):
     prune: float | None = option(
         None, "RATIO", "Remove channels worth this share of the time, then distil.", parse=share
     )
+    target: str = option(
+        "ncnn", "NAME", "Whose CPU --prune estimates that time for. Default: ncnn.", parse=lower
+    )
     recipe: str | None = option(None, "NAME", "Default: the model's.", parse=lower)
     freeze: Sequence[str] = option((), "GLOB", "Modules to leave as they are. Repeatable.")
     freeze_statistics: bool = switch("Keep BatchNorm's means and variances.")

@@ -15,6 +15,7 @@ class Version(NamedTuple):
     label: str
     number: Tuple[int, ...]  # major and minor
     compute_capability: Optional[Tuple[int, int]] = None  # of its GPU
+    has_fp16: bool = False  # whether it can compute in float16 on this CPU
 
 
 def version_number(text: str) -> Tuple[int, ...]:

@@ -1,5 +1,6 @@
 """A bundle: the files exported from one model for one target, and their manifest."""
 
+import math
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,8 +61,14 @@ class TensorSpec(Record):
     name: str
     shape: tuple[int, ...]
     dtype: str  # numpy's name
-    # "nhwc": PyTorch's axes in the order 0, 2, 3, 1.
-    layout: Literal["torch", "nhwc"] = "torch"
+    # "nhwc": PyTorch's axes in the order 0, 2, 3, 1. "mat": floats, without a batch of 1.
+    layout: Literal["torch", "nhwc", "mat"] = "torch"
+
+    def restored(self, array: np.ndarray) -> np.ndarray:
+        """One of the file's outputs, in PyTorch's layout."""
+        if self.layout == "mat" and array.size == math.prod(self.shape):
+            return array.reshape(self.shape).astype(self.dtype)
+        return array.transpose(0, 3, 1, 2) if self.layout == "nhwc" else array
 
 
 class Part(Record):
@@ -83,6 +90,13 @@ class QuantizationLoss(Record):
     output: str = ""  # the output, and the channels of it, that lose the most
 
 
+class WeightsFile(Record):
+    """The second file of a format that keeps its weights apart."""
+
+    path: str  # relative to the bundle
+    sha256: str
+
+
 class ModelFile(Record):
     """A manifest's entry for one exported file: one part, in one format and precision."""
 
@@ -91,7 +105,8 @@ class ModelFile(Record):
     format: Format
     precision: Precision
     sha256: str
-    size_bytes: int
+    size_bytes: int  # with the weights' file
+    weights: WeightsFile | None = None
     inputs: list[TensorSpec]
     outputs: list[TensorSpec]
     parity: float  # largest error on the sample, as a share of the reference output's range
@@ -100,6 +115,11 @@ class ModelFile(Record):
     edge_tpu: EdgeTpuMapping | None = None
     caveats: list[str] = Field(default_factory=list)  # inputs on which it may be wrong
     float32_nodes: list[str] = Field(default_factory=list)  # in an fp16 file, against overflow
+
+    @property
+    def stored(self) -> dict[str, str]:
+        """The hash of each of its files, by path."""
+        return {each.path: each.sha256 for each in (self, self.weights) if each}
 
 
 class Manifest(StoredRecord):
@@ -155,9 +175,9 @@ class Bundle:
                 f"{folder} is not a bundle: {found}. Make one with `edgemeter export`."
             )
         manifest = Manifest.load(folder / MANIFEST)
-        for file in manifest.files:
-            path = folder / file.path
-            if not path.is_file() or sha256_of(path) != file.sha256:
+        for name, digest in (each for file in manifest.files for each in file.stored.items()):
+            path = folder / name
+            if not path.is_file() or sha256_of(path) != digest:
                 found = "has changed since it was verified" if path.is_file() else "is missing"
                 raise EdgemeterError(f"{path} {found}. Export the model again.")
         return cls(folder, manifest)

@@ -23,6 +23,13 @@ class Format(StrEnum):
     ONNX = "onnx"
     TFLITE = "tflite"
     EDGETPU = "edgetpu"  # an int8 TFLite file after Google's compiler
+    NCNN = "ncnn"  # a .param file of layers, beside a .bin file of weights
+
+    @property
+    def endings(self) -> tuple[str, ...]:
+        """How its file's name ends, and then that of its weights if they lie apart."""
+        special = {"edgetpu": ("_edgetpu.tflite",), "ncnn": (".ncnn.param", ".ncnn.bin")}
+        return special.get(self, (f".{self}",))
 
 
 class Method(StrEnum):

@@ -23,6 +23,7 @@ class RuntimeVersion(Record):
 
     number: tuple[int, ...]  # major and minor
     compute_capability: tuple[int, int] | None = None  # of its GPU
+    has_fp16: bool = False  # whether it can compute in float16 on this CPU
 
 
 class DeviceFacts(Record):
@@ -37,6 +38,11 @@ class DeviceFacts(Record):
     pinned_core: int | None  # None where the system cannot pin
     missing: dict[str, str] = Field(default_factory=dict)  # name -> why, for those tried
     versions: dict[str, RuntimeVersion] = Field(default_factory=dict, exclude=True)  # not stored
+    glibc: str = ""
+
+    @property
+    def is_arm(self) -> bool:
+        return self.machine.startswith(("aarch64", "arm"))
 
 
 class BoardState(Record):

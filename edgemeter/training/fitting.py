@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from edgemeter.backends.targets import target_named
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.files import sha256_of
 from edgemeter.models.layer_widths import take_tensors
@@ -58,7 +59,7 @@ def fit(
     context.from_leader(lambda: check_folder(folder))
     task, seed = student.metadata.task, options.fit.seed
     kind: type[Objective] = resolve_name(task_named(task.name).objective)
-    recipe = _recipe(kind, student, options)
+    recipe, rates = _recipe(kind, student, options), target_named(options.target).rates
     split = open_split(data, task, options, progress)
     teacher = _prepare(student, options, split, progress)
     split = _with_usable_labels(student, options, split, progress)
@@ -79,7 +80,9 @@ def fit(
         take_tensors(network, snapshot.tensors["network"])
     elif ratio := options.prune:
         inputs = as_input(sample, task, network)
-        narrower = context.from_leader(lambda: pruned_tensors(network, inputs, ratio, progress))
+        narrower = context.from_leader(
+            lambda: pruned_tensors(network, inputs, ratio, rates, progress)
+        )
         take_tensors(network, narrower)
     metadata.pruned = metadata.pruned or bool(options.prune)
     student.freeze(options.freeze)
@@ -178,6 +181,7 @@ def _settings(
         "--teacher": _identity(options.teacher),
         "--teacher-arch": options.teacher_arch and Path(options.teacher_arch).name,
         "--prune": options.prune,
+        "--target": options.target,
         "--recipe": options.recipe,
         "--batch-size": recipe.batch_size,
         "--learning-rate": recipe.learning_rate,

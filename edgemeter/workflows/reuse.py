@@ -24,7 +24,7 @@ from edgemeter.schemas.enums import Format
 from edgemeter.tasks.registry import data_files
 from edgemeter.workflows.export import Exporter
 
-LIBRARIES = ("torch", "onnx", "onnxscript", "onnxruntime", "ai-edge-litert")
+LIBRARIES = ("torch", "onnx", "onnxscript", "onnxruntime", "ai-edge-litert", "ncnn")
 
 
 def export_unless_current(
@@ -71,7 +71,9 @@ def is_current(folder: Path, inputs: str | None) -> bool:
 def _stamp(bundle: Bundle, inputs: str | None) -> str:
     """A hash of the inputs and of the exported files. Compiling the bundle does not change it."""
     manifest = bundle.manifest
-    exported = [each.sha256 for each in manifest.files if each.format != Format.EDGETPU]
+    exported = [
+        x for each in manifest.files if each.format != Format.EDGETPU for x in each.stored.values()
+    ]
     return fingerprint(inputs, manifest.model, manifest.task, exported)
 
 

@@ -23,6 +23,7 @@ from edgemeter.schemas.bundle import (
     ModelInfo,
     Part,
     Sample,
+    WeightsFile,
 )
 from edgemeter.schemas.enums import Format
 
@@ -32,7 +33,7 @@ Shape = tuple[int, ...]
 def bundle_of(
     path: Path, name: str, input_shapes: Sequence[Shape], scratch: Path, progress: Progress
 ) -> Bundle:
-    """A temporary bundle for an .onnx or .tflite file from another tool, with random inputs."""
+    """A temporary bundle for a model file from another tool, with random inputs."""
     external = open_external(path)
     shapes = _shapes(external, input_shapes, progress)
     random = np.random.default_rng(0)
@@ -41,14 +42,19 @@ def bundle_of(
     ]
     folder = Path(mkdtemp(dir=scratch))
     Sample(inputs, []).save(folder / "sample.npz")
-    whole = external.standalone(folder)
+    whole, weights = external.standalone(folder), external.weights
+    if weights and not weights.is_file():
+        raise EdgemeterError(
+            f"{path} has its weights in {weights}, which is missing. Put it there."
+        )
     file = ModelFile(
         path=whole.name,
         part=WHOLE_MODEL,
         format=Format.EDGETPU if external.compiled else external.FORMAT,
         precision=external.precision,
         sha256=sha256_of(whole),
-        size_bytes=whole.stat().st_size,
+        size_bytes=sum(each.stat().st_size for each in (whole, weights) if each),
+        weights=weights and WeightsFile(path=weights.name, sha256=sha256_of(weights)),
         inputs=[],  # the sample is in the file's own form already
         outputs=[],
         parity=math.nan,
@@ -109,7 +115,7 @@ def open_bundles(
 ) -> list[list[Bundle]]:
     """Open the bundles and group them by model, with one for each target.
 
-    An .onnx or .tflite file counts as a model of its own.
+    Another tool's file counts as a model of its own.
     """
     if not paths:
         raise UsageError("There is nothing to measure. Give a bundle from `edgemeter export`.")
@@ -117,7 +123,7 @@ def open_bundles(
     files = [x for x in paths if x.is_file() or (x.suffix.lower() in KINDS and not x.exists())]
     if input_shapes and not files:
         raise UsageError(
-            "--input-shape is for .onnx and .tflite files; a bundle's shapes are fixed. "
+            "--input-shape is for other tools' files; a bundle's shapes are fixed. "
             "Give it to `edgemeter export`."
         )
     uses = Counter(each.name for each in files)

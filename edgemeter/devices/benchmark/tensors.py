@@ -23,8 +23,4 @@ def for_file(arrays: Sequence[np.ndarray], specs: Sequence[TensorSpec]) -> list[
 
 def from_file(arrays: Sequence[np.ndarray], specs: Sequence[TensorSpec]) -> list[np.ndarray]:
     """A file's outputs, converted to PyTorch's layout."""
-    converted = list(arrays)
-    for index, (array, spec) in enumerate(zip(arrays, specs, strict=False)):
-        if spec.layout == "nhwc":
-            converted[index] = array.transpose(0, 3, 1, 2)
-    return converted
+    return [*map(TensorSpec.restored, specs, arrays), *arrays[len(specs) :]]

@@ -1,4 +1,4 @@
-"""The interface that external ONNX and TFLite files share."""
+"""The interface that all files from other tools share."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -34,6 +34,7 @@ class ExternalFile(ABC):
     FORMAT: Format
     inputs: list[Input]
     precision: Precision
+    weights: Path | None = None  # where a second file has to go to the device with it
     compiled = False  # for the Edge TPU
 
     def __init__(self, path: Path) -> None:
@@ -75,6 +76,6 @@ class ExternalFile(ABC):
 
     def _damaged(self, found: str) -> EdgemeterError:
         return EdgemeterError(
-            f"{self.path} is damaged, or is not a .{self.FORMAT} file: {found}. "
+            f"{self.path} is damaged, or is not a {self.path.suffix.lower()} file: {found}. "
             "Copy or download it again."
         )

@@ -14,7 +14,7 @@ from edgemeter.export.rewrites.windows import WINDOWS
 
 _UNARY = (
     "Abs Cast Ceil Clip Cos Dequantize Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log "
-    "Neg Not Quantize Reciprocal Relu Round Rsqrt Sigmoid Sin Softplus Sqrt Tanh"
+    "Neg Not Quantize Reciprocal Relu Round Rsqrt Sigmoid Sin Softplus Sqrt Swish Tanh"
 )
 _BROADCASTING = (
     "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Or Pow Sub Where"

@@ -66,18 +66,17 @@ def as_in_pytorch(node: ir.Node, placer: Placer) -> None:
 
 def transpose(node: ir.Node, placer: Placer) -> None:
     """Place a Transpose by describing its input's copies anew. No data moves."""
-    for copy in placer.copies(operand(node)):
-        order = orders.transposed(copy.order, attribute(node, "perm"))
-        placer.put(result(node), copy.tensor, order)
+    placer.view(
+        result(node), operand(node), lambda x: orders.transposed(x, attribute(node, "perm"))
+    )
 
 
 def reshape(node: ir.Node, placer: Placer) -> None:
     """Place a Reshape by describing its input's copies anew. Data moves only if none allows it."""
     x, shape = operand(node), shape_of(result(node))
-    described = [(c.tensor, orders.reshaped(c.order, shape_of(x), shape)) for c in placer.copies(x)]
-    usable = [(tensor, order) for tensor, order in described if order is not None]
-    for tensor, order in usable or [(placer.get_axes(x), whole_axes(shape))]:
-        placer.put(result(node), tensor, order)
+    placer.view(result(node), x, lambda order: orders.reshaped(order, shape_of(x), shape))
+    if not placer.copies(result(node)):
+        placer.get_axes(x)
 
 
 def feature_map(node: ir.Node, placer: Placer) -> None:

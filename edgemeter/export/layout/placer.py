@@ -1,7 +1,7 @@
 """Keeps the physical copies of each logical tensor, and makes the one that an operator needs."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -10,6 +10,8 @@ from edgemeter.export.graph.builder import Builder, constant, new_graph
 from edgemeter.export.graph.values import array_of, is_constant, shape_of, size_of
 from edgemeter.export.layout.orders import Order, joined, refined, whole_axes
 from edgemeter.export.layout.transposes import transpose_steps
+
+Describe = Callable[[Order], Order | None]  # a view's order from its source's, if there is one
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Placer:
         self.graph = new_graph()
         self.build = Builder(self.graph)
         self._copies: dict[ir.Value, list[Copy]] = {}
+        self._views: dict[ir.Value, tuple[ir.Value, Describe]] = {}
 
     @property
     def map_axes(self) -> tuple[int, ...]:
@@ -47,7 +50,17 @@ class Placer:
         """The physical copies that the value has so far. A constant has one, in PyTorch's order."""
         if is_constant(value):
             return [Copy(constant(array_of(value)), whole_axes(shape_of(value)))]
-        return self._copies[value]
+        source, describe = self._views.get(value, (None, None))
+        shared = self.copies(source) if source is not None else []
+        described = ((each.tensor, describe(each.order)) for each in shared if describe)
+        inherited = [
+            Copy(tensor, joined(order)) for tensor, order in described if order is not None
+        ]
+        return inherited + self._copies.get(value, [])
+
+    def view(self, value: ir.Value, source: ir.Value, describe: Describe) -> None:
+        """Record that `value` has the elements of `source`, and so every copy that it gets."""
+        self._views[value] = source, describe
 
     def allows(self, shape: Iterable[int]) -> bool:
         """Whether an operator may work on a tensor of this shape."""
@@ -56,7 +69,7 @@ class Placer:
 
     def has(self, value: ir.Value) -> bool:
         """Whether the value has been placed yet."""
-        return value in self._copies
+        return value in self._copies or value in self._views
 
     def put(self, value: ir.Value, tensor: ir.Value, order: Order) -> None:
         """Record that `tensor` holds the value's elements in this order."""

@@ -22,7 +22,7 @@ from edgemeter.export.layout.placer import Rules
 from edgemeter.export.limits import OnnxLimits
 from edgemeter.export.onnx.qdq import as_qdq
 from edgemeter.export.onnx.serialize import serialize
-from edgemeter.export.rewrites import cpu, functions, norms, plain_windows, windows
+from edgemeter.export.rewrites import cpu, functions, im2col, norms, plain_windows, windows
 from edgemeter.export.rewrites.arithmetic import constant_operand
 from edgemeter.export.rewrites.engine import Replacement, apply_rules, rule
 from edgemeter.export.rewrites.fallbacks import integers, recurrent, sampling, volumes
@@ -60,7 +60,7 @@ def write_onnx(graph: ir.Graph, limits: OnnxLimits) -> bytes:
         graph, [*lacking, *tidying, plain_windows.pool_without_ceil_mode, recurrent_by_steps]
     )
     if limits.for_cpu:
-        apply_rules(graph, cpu.CHANNELS_FIRST)
+        apply_rules(graph, im2col.RULES if limits.only_im2col else cpu.CHANNELS_FIRST)
     graph = assign_layouts(graph, _LAYOUT)
     if any(map(is_integer, graph)):
         graph = as_qdq(graph)

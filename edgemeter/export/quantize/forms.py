@@ -106,14 +106,15 @@ def sum_as_mean(node: ir.Node, build: Builder) -> Replacement:
 
 @rule("ReduceMean")
 def long_reduction_in_two(node: ir.Node, build: Builder) -> Replacement:
-    """Split a long mean over three or more axes into two.
+    """Split a long mean over three or more axes: first over the last two, a map's pixels.
 
-    XNNPACK's int8 sum overflows on thousands of neighbouring elements near the grid's end.
+    XNNPACK's int8 sum overflows on thousands of neighbouring elements near the grid's end, and old
+    TFLite has a quick int8 kernel only for the pixels.
     """
     x, axes = operand(node), ints_of(operand(node, 1))
     if len(axes) < 3 or size_of(x) // size_of(result(node)) <= _MAX_INTEGER_SUM:
         return None
-    return build.again(node, build.again(node, x, axes[:-1]), axes[-1:])
+    return build.again(node, build.again(node, x, axes[-2:]), axes[:-2])
 
 
 @rule("MatMul")

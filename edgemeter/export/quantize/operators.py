@@ -13,7 +13,6 @@ from edgemeter.export.graph.evaluation import evaluate
 from edgemeter.export.graph.nodes import attribute, attributes, operand, result
 from edgemeter.export.graph.values import ints_of, is_constant, is_float, rank_of, shape_of
 from edgemeter.export.rewrites.movement import slice_of
-from edgemeter.export.rewrites.plain_windows import needed_pads
 
 _SAME_NAME = "Abs Add Div Erf Exp Log MatMul Mul Reciprocal Relu Sigmoid Sqrt Sub Tanh Where"
 _PLAIN: dict[str, Callable[..., Tensor]] = {
@@ -94,8 +93,6 @@ def _window(node: ir.Node, x: Tensor, *weights: Tensor) -> Tensor:
     if node.op_type == "ConvTranspose":
         return functional.conv_transpose2d(x, weights[0], weights[1], strides, groups=groups)
     top, left, bottom, right = attribute(node, "pads")
-    if attribute(node, "ceil_mode"):
-        top, left, bottom, right = needed_pads(node)
     if node.op_type == "Conv":
         if (top, left) != (bottom, right):
             x, top, left = functional.pad(x, [left, right, top, bottom]), 0, 0

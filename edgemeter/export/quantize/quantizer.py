@@ -31,7 +31,7 @@ from edgemeter.export.quantize.simulation import Inputs, Simulation
 from edgemeter.export.quantize.stats import ChannelStats, collect_stats
 from edgemeter.export.quantize.tail import float_tail
 from edgemeter.export.quantize.tuning import fine_tune
-from edgemeter.export.rewrites import arithmetic, folding, functions, norms
+from edgemeter.export.rewrites import arithmetic, folding, functions, norms, plain_windows
 from edgemeter.export.rewrites.engine import Rule, apply_rules
 from edgemeter.export.tflite.lowering_rules import lowering_rules
 from edgemeter.progress import Progress
@@ -116,6 +116,7 @@ class Quantizer:
             functions.hard_swish_by_its_formula,  # the Edge TPU has no HARD_SWISH
             forms.two_slopes_by_relu,
             forms.sum_as_mean,
+            plain_windows.pool_without_ceil_mode,  # the ONNX writer leaves int8 nodes as they are
             *self._sparing([] if self.limits.has("GELU") else [forms.gelu_as_sigmoid]),
             *(each for each in lowering_rules(self.limits) if each not in kept_whole),
         ]

@@ -47,20 +47,18 @@ def constant_on_the_right(node: ir.Node, build: Builder) -> Replacement:
             return build.op(node.op_type, y, x)
         case "Sub" if is_constant(y) and is_float(x):
             return build.add(x, -array_of(y))
-        case "Div" if (
-            is_constant(y) and is_float(x) and array_of(y).all() and not _is_rounded(node)
-        ):
+        case "Div" if is_constant(y) and is_float(x) and array_of(y).all() and not is_rounded(node):
             return build.mul(x, 1 / array_of(y))
         case "Neg" if is_float(x):
             return build.mul(x, -1.0)
     return None
 
 
-def _is_rounded(quotient: ir.Node) -> bool:
+def is_rounded(quotient: ir.Node) -> bool:
     """Whether the quotient is made whole, where x * (1 / c) could fall just short of x / c."""
     return any(
         each.op_type in ("Cast", "Ceil", "Equal", "Floor", "Round")
-        or (each.op_type in ("Abs", "Reshape", "Transpose") and _is_rounded(each))
+        or (each.op_type in ("Abs", "Reshape", "Transpose") and is_rounded(each))
         for each in result(quotient).consumers()
     )
 

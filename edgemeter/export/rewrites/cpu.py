@@ -23,8 +23,8 @@ from edgemeter.export.graph.values import shape_of
 from edgemeter.export.rewrites.engine import Replacement, rule
 
 # Winograd's F(4, 3) (Lavin and Gray, 2016): four outputs of a 3-tap filter from six products.
-_TILE = 4
-_INPUT_TRANSFORM = np.array(
+TILE = 4
+INPUT_TRANSFORM = np.array(
     [
         [4, 0, -5, 0, 1, 0],
         [0, -4, -4, 1, 1, 0],
@@ -35,13 +35,13 @@ _INPUT_TRANSFORM = np.array(
     ],
     np.float32,
 )
-_KERNEL_TRANSFORM = (
+KERNEL_TRANSFORM = (
     np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 )
-_OUTPUT_TRANSFORM = np.array(
+OUTPUT_TRANSFORM = np.array(
     [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]], np.float32
 )
-_CARRIES_BIAS = np.array([0, 1, 0, 0, 0, 0])  # the product that all four outputs take once
+CARRIES_BIAS = np.array([0, 1, 0, 0, 0, 0])  # the product that all four outputs take once
 
 # Below these, the transforms and the extra calls cost what the products save.
 _MIN_MACS = 6_000_000
@@ -54,12 +54,16 @@ _MIN_ROWS = 10
 @rule("Conv")
 def winograd_over_rows(node: ir.Node, build: Builder) -> Replacement:
     """A dense 3x3 convolution as six 1x3 ones on a quarter of the rows: half the products."""
-    if not _suits_winograd(node):
+    if not suits_winograd(node):
         return None
-    _, outputs, rows, columns = shape_of(result(node))
-    products = _row_products(build, node)
-    stacked = build.reshape(build.concat(products, 1), (len(products), -1))
-    y = build.reshape(build.op("MatMul", _OUTPUT_TRANSFORM, stacked), (_TILE, -1, columns))
+    return rows_from_products(build, node, build.concat(_row_products(build, node), 1))
+
+
+def rows_from_products(build: Builder, conv: ir.Node, products: ir.Value) -> ir.Value:
+    """Winograd's output transform, from the six products side by side in the channels."""
+    _, outputs, rows, columns = shape_of(result(conv))
+    stacked = build.reshape(products, (len(CARRIES_BIAS), -1))
+    y = build.reshape(build.op("MatMul", OUTPUT_TRANSFORM, stacked), (TILE, -1, columns))
     y = build.reshape(build.transpose(y, (1, 0, 2)), (1, outputs, -1, columns))
     return build.slice(y, 2, 0, rows)
 
@@ -70,26 +74,26 @@ def winograd_over_tiles(node: ir.Node, build: Builder) -> Replacement:
 
     It takes a quarter of the products, but dearer transforms than `winograd_over_rows`.
     """
-    if not _suits_winograd(node):
+    if not suits_winograd(node):
         return None
     weights, (top, left, bottom, right) = Weights.of(node), attribute(node, "pads")
     _, outputs, rows, columns = shape_of(result(node))
     if outputs < _MIN_OUTPUTS_FOR_TILES or outputs % 16 or weights.kernel.shape[1] % 16:
         return None  # onnxruntime's fast grouped kernels take whole blocks of channels
-    kernels = np.einsum("qw,ph,oihw->qpoi", *[_KERNEL_TRANSFORM] * 2, weights.kernel, optimize=True)
-    biases = np.einsum("q,p,o->qpo", _CARRIES_BIAS, _CARRIES_BIAS, weights.bias)
+    kernels = np.einsum("qw,ph,oihw->qpoi", *[KERNEL_TRANSFORM] * 2, weights.kernel, optimize=True)
+    biases = np.einsum("q,p,o->qpo", CARRIES_BIAS, CARRIES_BIAS, weights.bias)
     by_row = build.concat(_transform_input(build, operand(node), 2, top, bottom), 1)
     mixed = _transform_input(build, by_row, 3, left, right)
     products = [
         build.conv(x, kernel.reshape(bias.size, -1, 1, 1), bias.ravel(), group=len(bias))
         for x, kernel, bias in zip(mixed, kernels, biases, strict=True)
     ]
-    both = np.einsum("rp,cq->rcqp", _OUTPUT_TRANSFORM, _OUTPUT_TRANSFORM).reshape(_TILE**2, -1)
+    both = np.einsum("rp,cq->rcqp", OUTPUT_TRANSFORM, OUTPUT_TRANSFORM).reshape(TILE**2, -1)
     y = build.op("MatMul", both, build.reshape(build.concat(products, 1), (both.shape[1], -1)))
     # (row in tile, column in tile, channel and tile row, tile column) -> the map
-    tile_columns = math.ceil(columns / _TILE)
-    y = build.transpose(build.reshape(y, (_TILE, _TILE, -1, tile_columns)), (2, 0, 3, 1))
-    y = build.reshape(y, (1, outputs, -1, tile_columns * _TILE))
+    tile_columns = math.ceil(columns / TILE)
+    y = build.transpose(build.reshape(y, (TILE, TILE, -1, tile_columns)), (2, 0, 3, 1))
+    y = build.reshape(y, (1, outputs, -1, tile_columns * TILE))
     return build.slice(build.slice(y, 2, 0, rows), 3, 0, columns)
 
 
@@ -103,7 +107,7 @@ def winograd_channels_last(node: ir.Node, build: Builder) -> Replacement:
     if node.op_type == "Conv" and reader is not None and reader.op_type == "Relu":
         return None
     conv = node if node.op_type == "Conv" else private_producer(operand(node), "Conv")
-    if conv is None or not _suits_winograd(conv):
+    if conv is None or not suits_winograd(conv):
         return None
     build.origin = origin_of(conv)
     first, a, b, c, d, last = _row_products(build, conv)
@@ -124,8 +128,8 @@ def winograd_channels_last(node: ir.Node, build: Builder) -> Replacement:
 
 def _row_products(build: Builder, conv: ir.Node) -> list[ir.Value]:
     weights, (top, left, bottom, right) = Weights.of(conv), attribute(conv, "pads")
-    kernels = np.einsum("ph,oihw->poiw", _KERNEL_TRANSFORM, weights.kernel)[:, :, :, None]
-    biases = np.outer(_CARRIES_BIAS, weights.bias)
+    kernels = np.einsum("ph,oihw->poiw", KERNEL_TRANSFORM, weights.kernel)[:, :, :, None]
+    biases = np.outer(CARRIES_BIAS, weights.bias)
     mixed = _transform_input(build, operand(conv), 2, top, bottom)
     parts = zip(mixed, kernels, biases, strict=True)
     return [build.conv(*each, pads=[0, left, 0, right]) for each in parts]
@@ -139,13 +143,13 @@ def _transform_input(
     The axis is padded by `start` and `end`.
     """
     channels = shape_of(x)[1]
-    end += -(shape_of(x)[axis] + start + end - 2) % _TILE
+    end += -(shape_of(x)[axis] + start + end - 2) % TILE
 
     def along(value: int, other: int) -> list[int]:
         return [value, other] if axis == 2 else [other, value]
 
     mixed = []
-    for taps in _INPUT_TRANSFORM:
+    for taps in INPUT_TRANSFORM:
         # Zero taps are left out where they would only read padding, or fall between the others.
         used = np.flatnonzero(taps)
         before, after = min(start, int(used[0])), min(end, len(taps) - 1 - int(used[-1]))
@@ -153,12 +157,13 @@ def _transform_input(
         gap = 2 if len(kept) % 2 and not kept[1::2].any() else 1
         kernel = np.tile(kept[::gap].reshape(along(-1, 1)), (channels, 1, 1, 1))
         pads = along(start - before, 0) + along(end - after, 0)
-        steps: dict[str, Any] = {"strides": along(_TILE, 1), "dilations": along(gap, 1)}
+        steps: dict[str, Any] = {"strides": along(TILE, 1), "dilations": along(gap, 1)}
         mixed.append(build.conv(x, kernel, pads=pads, group=channels, **steps))
     return mixed
 
 
-def _suits_winograd(conv: ir.Node) -> bool:
+def suits_winograd(conv: ir.Node, min_macs: int = _MIN_MACS, min_rows: int = _MIN_ROWS) -> bool:
+    """Whether the node is a plain, dense 3x3 convolution that is large enough."""
     if not is_layer(conv):
         return False
     outputs, inputs, *window = Weights.of(conv).kernel.shape
@@ -169,8 +174,8 @@ def _suits_winograd(conv: ir.Node) -> bool:
         and attribute(conv, "group") == batch == 1
         and inputs >= _MIN_INPUTS
         and outputs >= _MIN_OUTPUTS
-        and rows >= _MIN_ROWS
-        and macs_of(conv) >= _MIN_MACS
+        and rows >= min_rows
+        and macs_of(conv) >= min_macs
     )
 
 

@@ -57,10 +57,10 @@ def rule(*op_types: str) -> Callable[[Rewrite], Rule]:
     return lambda rewrite: Rule(op_types, rewrite)
 
 
-def apply_rules(graph: ir.Graph, rules: Iterable[Rule]) -> Counter[str]:
+def apply_rules(graph: ir.Graph, rules: Iterable[Rule], quantized: bool = False) -> Counter[str]:
     """Rewrite the graph in place, earlier rules first. Returns how often each fired.
 
-    Quantized nodes are final, and are left alone.
+    Quantized nodes are left alone, unless the rules are written for `quantized` ones too.
     """
     by_op_type = defaultdict(list)
     for each in rules:
@@ -70,9 +70,8 @@ def apply_rules(graph: ir.Graph, rules: Iterable[Rule]) -> Counter[str]:
     while True:
         before = fired.total()
         for node in list(graph):
-            for each in (
-                by_op_type[node.op_type] if node.graph is graph and not is_integer(node) else ()
-            ):
+            is_open = node.graph is graph and (quantized or not is_integer(node))
+            for each in by_op_type[node.op_type] if is_open else ():
                 if _try(each, node, graph):
                     fired[each.name] += 1
                     break

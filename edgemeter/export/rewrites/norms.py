@@ -119,8 +119,8 @@ def _spans_a_whole_map(node: ir.Node) -> bool:
     return len(attribute(node, "axes")) > 2
 
 
-# Planes are often flat, rows seldom, and all of a map's channels hardly ever. Norms that these leave
-# out pay for the extra pass only where verification on this machine calls for it.
+# Planes are often flat, rows seldom, and all of a map's channels hardly ever. Other norms
+# pay for the extra pass only where verification on this machine calls for it.
 exact_on_flat_planes = norm_from_first_element.unless(_is_no_plane)
 exact_on_flat_rows = norm_from_first_element.unless(_spans_a_whole_map)
 

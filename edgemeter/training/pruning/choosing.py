@@ -7,16 +7,17 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from edgemeter.backends.base import LayerRates
 from edgemeter.errors import EdgemeterError
 from edgemeter.models.layer_widths import take_tensors
 from edgemeter.progress import Progress
 from edgemeter.tasks.objective import first_output
-from edgemeter.training.pruning.cost import TILE, counting
+from edgemeter.training.pruning.cost import counting
 from edgemeter.training.pruning.groups import MULTIPLE, find_groups
 from edgemeter.training.pruning.narrowing import BATCH, Narrower
 
 JUDGED_FRAMES = 16
-STEP_SHARE = 1 / 8  # of a group's width, rounded up to whole tiles
+STEP_SHARE = 1 / 8  # of a group's width, rounded up to the multiple
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,13 @@ class _Trial:
 
     outputs: Tensor
     macs: int
-    cost: int
+    cost: float
     weights: int
 
 
 @torch.no_grad()
 def pruned_tensors(
-    network: nn.Module, inputs: Tensor, ratio: float, progress: Progress
+    network: nn.Module, inputs: Tensor, ratio: float, rates: LayerRates, progress: Progress
 ) -> dict[str, Tensor]:
     """Narrower tensors for `network`, which cut its estimated time by the share `ratio`."""
     progress.step("Pruning")
@@ -40,7 +41,7 @@ def pruned_tensors(
     lone, pruned = copy.deepcopy(network), copy.deepcopy(network)
     judged = inputs[:: max(1, len(inputs) // JUDGED_FRAMES)]
     whole_widths = [group.width for group in groups]
-    widths, whole = list(whole_widths), _evaluate(network, judged)
+    widths, whole = list(whole_widths), _evaluate(network, judged, rates)
     latest = [whole] * len(groups)
 
     def next_price(index: int) -> float:
@@ -53,7 +54,7 @@ def pruned_tensors(
         alone = [*whole_widths[:index], _next_width(widths[index]), *whole_widths[index + 1 :]]
         take_tensors(lone, narrower.tensors(alone, groups[index]))
         try:
-            before, latest[index] = latest[index], _evaluate(lone, judged)
+            before, latest[index] = latest[index], _evaluate(lone, judged, rates)
             return _price(whole, before, latest[index])
         except (RuntimeError, ValueError, AssertionError):
             return math.inf  # the model's own code fixes this width, as attention does
@@ -71,7 +72,7 @@ def pruned_tensors(
         index = prices.index(min(prices))
         widths[index] = _next_width(widths[index])
         take_tensors(pruned, narrower.tensors(widths, groups[index]))
-        current, prices[index] = _evaluate(pruned, judged[:1]), next_price(index)
+        current, prices[index] = _evaluate(pruned, judged[:1], rates), next_price(index)
     progress.note(
         f"Pruned {sum(whole_widths) - sum(widths)} channels, {gone:.0%} of the work: from "
         f"{whole.macs / 1e6:.1f} to {current.macs / 1e6:.1f} MMAC in its layers."
@@ -93,12 +94,12 @@ def _price(whole: _Trial, before: _Trial, after: _Trial) -> float:
 
 def _next_width(width: int) -> int:
     step = max(1, int(width * STEP_SHARE))
-    return max(MULTIPLE, (width - step) // TILE * TILE)
+    return max(MULTIPLE, (width - step) // MULTIPLE * MULTIPLE)
 
 
-def _evaluate(network: nn.Module, inputs: Tensor) -> _Trial:
+def _evaluate(network: nn.Module, inputs: Tensor, rates: LayerRates) -> _Trial:
     with counting(network) as works:
         outputs = torch.cat([first_output(network(batch)) for batch in inputs.split(BATCH)])
-    macs, cost = sum(each.macs for each in works), sum(each.cost for each in works)
+    macs, cost = sum(each.macs for each in works), sum(each.cost(rates) for each in works)
     weights = sum(each.numel() for each in network.parameters())
-    return _Trial(outputs, macs // len(inputs), cost // len(inputs), weights)
+    return _Trial(outputs, macs // len(inputs), cost / len(inputs), weights)

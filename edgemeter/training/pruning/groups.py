@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from edgemeter.models.layer_widths import is_depthwise
 
-MULTIPLE = 8  # and the least width: the floats in an AVX2 register
+MULTIPLE = 8  # and the least width: the outputs that Arm kernels compute at once
 MIXING = (nn.Conv2d, nn.ConvTranspose2d, nn.Linear)
 _PER_CHANNEL = (nn.BatchNorm1d, nn.BatchNorm2d, nn.LayerNorm, nn.GroupNorm)
 

@@ -14,12 +14,12 @@ def not_right(outcomes):
 
 
 # In the last two, a norm magnifies the rounding of a saturated map, or of a flat row's mean.
-@pytest.mark.parametrize("seed", [*range(60), 964, 2679])
+@pytest.mark.parametrize("seed", [*range(60), 964, 2845])
 def test_a_random_graph_in_float32(seed, tmp_path, old_runtimes):
     assert not_right(Trial(*random_model(seed), tmp_path, old_runtimes).in_float32()) == []
 
 
-@pytest.mark.parametrize("seed", [*range(8), 127, 188])
+@pytest.mark.parametrize("seed", [*range(8), 127, 188, 363])
 def test_a_random_graph_in_int8(seed, tmp_path, old_runtimes):
     assert not_right(Trial(*random_model(seed), tmp_path, old_runtimes).in_int8()) == []
 

@@ -1,0 +1,1 @@
+"""Writes, checks and runs ncnn files."""

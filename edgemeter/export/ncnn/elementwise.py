@@ -1,0 +1,90 @@
+"""Lowerings of the operators that work on each element by itself."""
+
+import numpy as np
+import onnx_ir as ir
+
+from edgemeter.export.graph.nodes import attribute, operand, operands, result
+from edgemeter.export.graph.values import dtype_of, is_constant, scalar_of, shape_of, size_of
+from edgemeter.export.ncnn.emitter import Blob, Emitter, usual_shape
+from edgemeter.export.ncnn.lowerings import lowers
+from edgemeter.export.ncnn.param_file import Setting
+from edgemeter.export.rewrites.arithmetic import clip_bounds
+
+_UNARY = {"Abs": 0, "Neg": 1, "Floor": 2, "Ceil": 3, "Sqrt": 5, "Exp": 7, "Log": 8, "Sin": 9}
+_UNARY |= {"Cos": 10, "Tan": 11, "Asin": 12, "Acos": 13, "Atan": 14, "Round": 18}
+_TRUNCATE = 19
+_BINARY = {"Add": 0, "Sub": 1, "Mul": 2, "Div": 3, "Max": 4, "Min": 5, "Pow": 6, "Or": 4, "And": 5}
+_SWAPPED = {"Sub": 7, "Div": 8, "Pow": 9}  # with the number on the left
+_OWN_LAYERS = {"Erf": "Erf", "Sigmoid": "Sigmoid", "Swish": "Swish", "Tanh": "TanH", "Relu": "ReLU"}
+
+
+@lowers(*_UNARY)
+def _unary(node: ir.Node, out: Emitter) -> Blob:
+    return out.layer("UnaryOp", [out.blob(operand(node))], None, {0: _UNARY[node.op_type]})
+
+
+@lowers(*_OWN_LAYERS, "Clip", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu")
+def _activation(node: ir.Node, out: Emitter) -> Blob:
+    kind = _OWN_LAYERS.get(node.op_type, node.op_type)
+    settings: dict[int, Setting] = {}
+    match node.op_type:
+        case "Clip":
+            settings = dict(enumerate(map(float, clip_bounds(node) or ())))
+        case "Gelu":
+            kind, settings = "GELU", {0: attribute(node, "approximate") == "tanh"}
+        case "HardSigmoid":
+            settings = {0: attribute(node, "alpha", 0.2), 1: attribute(node, "beta", 0.5)}
+        case "HardSwish":
+            settings = {0: 1 / 6, 1: 0.5}
+        case "LeakyRelu":
+            kind, settings = "ReLU", {0: attribute(node, "alpha", 0.01)}
+    return out.layer(kind, [out.blob(operand(node))], None, settings)
+
+
+@lowers(*_BINARY)
+def _binary(node: ir.Node, out: Emitter) -> Blob:
+    y = _combined(node.op_type, *operands(node), result(node), out)
+    is_whole = node.op_type == "Div" and dtype_of(result(node)).kind in "iu"
+    return out.layer("UnaryOp", [y], None, {0: _TRUNCATE}) if is_whole else y
+
+
+def _combined(op_type: str, a: ir.Value, b: ir.Value, y: ir.Value, out: Emitter) -> Blob:
+    for x, other, code in ((a, b, _BINARY[op_type]), (b, a, (_BINARY | _SWAPPED)[op_type])):
+        if (number := scalar_of(other)) is not None and size_of(x) == size_of(y):
+            return _with_number(code, out.blob(x), number, out)
+    if size_of(a) == size_of(b) == size_of(y):
+        first = out.blob(b if is_constant(a) else a)
+        inputs = [out.blob(x, first.shape) for x in (a, b)]
+        return out.layer("BinaryOp", inputs, None, {0: _BINARY[op_type]})
+    # ncnn broadcasts as numpy does only between equal ranks.
+    shape = usual_shape(y)
+    inputs = [out.blob(x, ((1,) * len(shape) + shape_of(x))[-len(shape) :]) for x in (a, b)]
+    return out.layer("BinaryOp", inputs, shape, {0: _BINARY[op_type]})
+
+
+def _with_number(code: int, x: Blob, number: float, out: Emitter) -> Blob:
+    return out.layer("BinaryOp", [x], None, {0: code, 1: 1, 2: float(number)})
+
+
+def _is_positive(x: Blob, out: Emitter) -> Blob:
+    return out.layer("Threshold", [x], None, {0: 0.0})
+
+
+@lowers("Greater")
+def _greater(node: ir.Node, out: Emitter) -> Blob:
+    return _is_positive(_combined("Sub", *operands(node), result(node), out), out)
+
+
+@lowers("Not")
+def _not(node: ir.Node, out: Emitter) -> Blob:
+    return _with_number(_SWAPPED["Sub"], out.blob(operand(node)), 1, out)
+
+
+@lowers("Cast")
+def _cast(node: ir.Node, out: Emitter) -> Blob:
+    x, old, new = out.blob(operand(node)), dtype_of(operand(node)), dtype_of(result(node))
+    if new == np.bool_:
+        return _is_positive(out.layer("UnaryOp", [x], None, {0: _UNARY["Abs"]}), out)
+    if new.kind in "iu" and old.kind == "f":
+        return out.layer("UnaryOp", [x], None, {0: _TRUNCATE})
+    return x

@@ -1,0 +1,122 @@
+"""The Emitter, through which the lowerings write an ncnn file's layers and weights."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import onnx_ir as ir
+
+from edgemeter.export.graph.editing import output_names
+from edgemeter.export.graph.naming import Names
+from edgemeter.export.graph.nodes import origin_of, unsupported
+from edgemeter.export.graph.values import Shape, array_of, is_constant, shape_of
+from edgemeter.export.ncnn.param_file import Layer, Setting, shape_settings, write_layers
+from edgemeter.runtimes.ncnn import MAX_RANK, mat_shape
+
+FLOAT32_TAG = np.zeros(1)  # before a kernel, which might also be stored in other types
+_MAX_NAME = 200
+
+
+class Blob(NamedTuple):
+    """A tensor in the file. It has its value's elements, in order, but may have another shape."""
+
+    name: str
+    shape: Shape
+
+
+class Emitter:
+    """Collects layers. It keeps each value's blob, and reshapes one only when it has to."""
+
+    def __init__(self, graph: ir.Graph) -> None:
+        self.node: ir.Node | None = None  # that is being written
+        self.blobs: dict[ir.Value, Blob] = {}
+        self.fused: set[ir.Node] = set()  # activations that the layer before them has done
+        self._graph, self._names = graph, Names()
+        self._layers: list[Layer] = []
+        self._weights: list[bytes] = []
+        self._shaped: dict[tuple[str | bytes, Shape], Blob] = {}
+        for value in graph.inputs:
+            shape = mat_shape(shape_of(value))
+            self.blobs[value] = self.layer(
+                "Input", [], shape, shape_settings(shape), (), value.name
+            )
+        self._outputs = [self._unique(name) for name in output_names(graph)]
+
+    def layer(
+        self,
+        kind: str,
+        inputs: Sequence[Blob],
+        shape: Sequence[int] | None = None,
+        settings: Mapping[int, Setting] | None = None,
+        weights: Sequence[np.ndarray] = (),
+        name: str | None = None,
+    ) -> Blob:
+        """Add a layer, and return its result, which without `shape` is like its first input."""
+        module = "" if self.node is None else origin_of(self.node).module
+        name = self._unique(name or (f"{module}/{kind}" if module else kind))
+        self._layers.append(Layer(kind, name, [x.name for x in inputs], [name], settings or {}))
+        self._weights += [each.astype("<f4").tobytes() for each in weights]
+        return Blob(name, inputs[0].shape if shape is None else tuple(shape))
+
+    def blob(self, value: ir.Value, shape: Sequence[int] | None = None) -> Blob:
+        """The value in this shape; without one, in whichever it has."""
+        if not is_constant(value):
+            return self.reshaped(self.blobs[value], shape or self.blobs[value].shape)
+        shape = self._allowed(shape or usual_shape(value))
+        return self.constant(array_of(value).reshape(shape))
+
+    def constant(self, array: np.ndarray) -> Blob:
+        """A blob that holds the array. Equal arrays are stored once."""
+        key = array.astype("<f4").tobytes(), array.shape
+        if key not in self._shaped:
+            settings = shape_settings(array.shape)
+            self._shaped[key] = self.layer("MemoryData", [], array.shape, settings, [array])
+        return self._shaped[key]
+
+    def reshaped(self, blob: Blob, shape: Sequence[int]) -> Blob:
+        shape = self._allowed(shape)
+        if shape != blob.shape and (blob.name, shape) not in self._shaped:
+            settings = shape_settings(shape)
+            self._shaped[blob.name, shape] = self.layer("Reshape", [blob], shape, settings)
+        return self._shaped.get((blob.name, shape), blob)
+
+    def finish(self) -> tuple[str, bytes]:
+        """The text of the .param file, and the weights."""
+        results = [self.blob(x, mat_shape(shape_of(x))) for x in self._graph.outputs]
+        # ncnn takes the blobs that nothing reads for outputs, in the order of their layers.
+        for name, blob in zip(self._outputs, results, strict=True):
+            self._layers.append(Layer("Noop", name, [blob.name], [name]))
+        return write_layers(self._with_splits()), b"".join(self._weights)
+
+    def _with_splits(self) -> list[Layer]:
+        """The layers, with a Split after each whose result is read more than once."""
+        reads = Counter(name for layer in self._layers for name in layer.inputs)
+        copies: dict[str, list[str]] = {}
+        layers = []
+        for layer in self._layers:
+            inputs = [copies[name].pop() if name in copies else name for name in layer.inputs]
+            layers.append(replace(layer, inputs=inputs))
+            if reads[layer.name] > 1:
+                copies[layer.name] = [self._unique(layer.name) for _ in range(reads[layer.name])]
+                name = self._unique(f"{layer.name}/Split")
+                layers.append(Layer("Split", name, [layer.name], copies[layer.name][::-1]))
+        return layers
+
+    def _unique(self, name: str) -> str:
+        return self._names.unique(re.sub(r"[^!-~]", "_", name)[-_MAX_NAME:])
+
+    def _allowed(self, shape: Sequence[int]) -> Shape:
+        if self.node is not None and (len(shape) > MAX_RANK or 0 in shape):
+            raise unsupported(self.node, f"ncnn has no tensor of shape {tuple(shape)}")
+        return tuple(shape)
+
+
+def usual_shape(value: ir.Value) -> Shape:
+    """The value's shape, without leading axes of length 1 beyond three, and with at least one."""
+    shape = shape_of(value) or (1,)
+    while len(shape) > 3 and shape[0] == 1:
+        shape = shape[1:]
+    return shape
