@@ -1,4 +1,4 @@
-"""How many models export, and are right in TFLite 2.5 and onnxruntime 1.10.
+"""How many models export, and are right in TFLite 2.5, onnxruntime 1.10 and ncnn.
 
     python -m benchmarks.conformance nodes                 # the node tests that `onnx` ships
     python -m benchmarks.conformance float32 FIRST COUNT   # random graphs, from this seed on
@@ -18,7 +18,6 @@ from tests.export.conformance.node_cases import node_cases
 from tests.export.conformance.random_graphs import random_model
 from tests.export.conformance.trial import FAULTS, RIGHT, Trial
 from tests.export.old_runtimes import OldRuntimes
-from tests.standins.programs import standin_program
 
 
 def outcomes(kind, numbers, folder, old_runtimes):
@@ -35,18 +34,15 @@ def outcomes(kind, numbers, folder, old_runtimes):
 
 
 def main(kind, *numbers):
-    pythons = {
-        "onnx": standin_program("tx1", "python"),
-        "tflite": standin_program("coral", "python"),
-    }
     counts = Counter()
-    with TemporaryDirectory() as scratch, closing(OldRuntimes(pythons, Path(scratch))) as runtimes:
+    with TemporaryDirectory() as scratch, closing(OldRuntimes(Path(scratch))) as runtimes:
         for name, outcome in outcomes(kind, numbers, Path(scratch), runtimes):
-            counts[outcome.verdict] += 1
+            counts[outcome.board, outcome.verdict] += 1
             if outcome.verdict != RIGHT:
                 print(name, outcome.board, f"{outcome.verdict}:", outcome.detail, flush=True)
-    print(", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()))
-    return any(counts[each] for each in FAULTS)
+    for (board, verdict), count in sorted(counts.items()):
+        print(f"{board}: {count} {verdict}")
+    return any(verdict in FAULTS for _, verdict in counts)
 
 
 if __name__ == "__main__":

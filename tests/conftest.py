@@ -49,6 +49,7 @@ def away_from_the_users_cache_and_keys(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EDGEMETER_CACHE", str(tmp_path_factory.mktemp("agent-cache")))
         patch.setenv("EDGEMETER_LOCK", str(tmp_path_factory.mktemp("agent-lock") / "lock"))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("host-cache")))
         patch.delenv("SSH_AUTH_SOCK", raising=False)
         yield
 
@@ -66,10 +67,9 @@ def coral_python():
 
 
 @pytest.fixture(scope="session")
-def old_runtimes(tx1_python, coral_python, tmp_path_factory):
-    """onnxruntime 1.10 and TFLite 2.5, ready to run a file."""
-    pythons = {"onnx": tx1_python, "tflite": coral_python}
-    with closing(OldRuntimes(pythons, tmp_path_factory.mktemp("old-runtimes"))) as runtimes:
+def old_runtimes(tmp_path_factory):
+    """onnxruntime 1.10, TFLite 2.5 and ncnn 1.0.20250503, ready to run a file."""
+    with closing(OldRuntimes(tmp_path_factory.mktemp("old-runtimes"))) as runtimes:
         yield runtimes
 
 

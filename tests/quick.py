@@ -1,10 +1,13 @@
 """The public functions with the shortest sampling that still gives an interval."""
 
+from dataclasses import replace
+
 import edgemeter
 from edgemeter.backends.targets import TARGETS
 from edgemeter.options.export import ExportOptions, LoadOptions
 from edgemeter.options.sampling import Burst, Sampling
 from edgemeter.progress import SILENT
+from edgemeter.schemas.enums import Format
 from edgemeter.workflows.choices import options_for
 from edgemeter.workflows.export import Exporter, load
 
@@ -28,7 +31,12 @@ def run(*arguments, **options):
 
 
 def export_for_boards(model, folder, **options):
-    """The model's bundles for the Coral and the TX1, from one trace, as `run` would write them."""
+    """The model's bundles for the Coral and the TX1, from one trace, as `run` would write them.
+
+    The Coral's has ncnn files too, if ncnn can run the model.
+    """
     exporter = Exporter(load(model, LoadOptions(), SILENT))
     boards, asked = [TARGETS["coral"], TARGETS["jetson-tx1"]], ExportOptions(**options)
-    return [exporter.export(folder / x.name, options_for(x, boards, asked, SILENT)) for x in boards]
+    coral, tx1 = (options_for(each, boards, asked, SILENT) for each in boards)
+    coral = replace(coral, guest_formats=[Format.NCNN])
+    return [exporter.export(folder / each.target, each) for each in (coral, tx1)]

@@ -12,6 +12,7 @@ from edgemeter.devices.link.agent import Agent, Loaded
 from edgemeter.export.limits import Limits
 from edgemeter.options.export import ExportOptions
 from edgemeter.progress import Progress
+from edgemeter.runtimes.base import version_number
 from edgemeter.schemas.bundle import UNKNOWN_TARGET, Bundle, ModelFile, Sample, TensorSpec
 from edgemeter.schemas.enums import Format, Precision
 from edgemeter.schemas.results import DeviceFacts
@@ -90,6 +91,8 @@ class Backend:
     uploads_weights = False  # in its first inference, which is then reported apart
     builds_engines = False  # on the device; --save-engines fetches them
     is_guest = False  # no board ships it, so its files join the bundle of a device's other runtimes
+    comes_as_wheel = False  # whether --bring can give it to a device
+    shares_process = True  # False: a brought copy must never meet the device's other runtimes
     unfit = "is too new for"  # completes "the file ... the device"
     shell_probe = ""  # lines for the doctor's script, which report with `say KEY VALUE`
 
@@ -153,12 +156,13 @@ class Backend:
         )
 
     def files(self, bundle: Bundle, facts: DeviceFacts) -> dict[Precision, list[ModelFile]]:
-        """The bundle's files that it runs, by precision."""
-        found = defaultdict(list)
-        for file in bundle.manifest.files:
-            if file.format == self.format and self.takes(file, bundle):
-                found[file.precision].append(file)
-        return found
+        """The bundle's files that it runs, by precision. Its own replace the general ones."""
+        found: dict[Precision, dict[str, ModelFile]] = defaultdict(dict)
+        for runtime in (None, self.name):
+            for x in bundle.manifest.files:
+                if (x.format, x.runtime) == (self.format, runtime) and self.takes(x, bundle):
+                    found[x.precision][x.part] = x
+        return {precision: list(parts.values()) for precision, parts in found.items()}
 
     def takes(self, file: ModelFile, bundle: Bundle) -> bool:
         """Whether it should run this file, which is in its format."""
@@ -202,8 +206,9 @@ class Backend:
     # Bringing
 
     def wheels(self, facts: DeviceFacts) -> Sequence[str]:
-        """What pip must download for --bring to give it to a device. Empty if it cannot."""
-        return []
+        """What pip must download for --bring to give it to a device, its own package first."""
+        # Wheels for older Pythons were built against numpy 1, and do not load with numpy 2.
+        return [self.name, "numpy<2" if version_number(facts.python) < (3, 13) else "numpy"]
 
     def why_bring(self, facts: DeviceFacts) -> str | None:
         """Why --bring is likely to pay on the device, if it is."""

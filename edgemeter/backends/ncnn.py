@@ -5,7 +5,9 @@ from pathlib import Path
 
 from edgemeter.backends.base import Backend, LayerRates, Rate, Release, Runnable
 from edgemeter.devices.link.agent import Agent, Loaded
+from edgemeter.errors import UsageError
 from edgemeter.export.limits import NcnnLimits
+from edgemeter.options.export import ExportOptions
 from edgemeter.schemas.bundle import Bundle, ModelFile
 from edgemeter.schemas.enums import Format, Precision
 from edgemeter.schemas.results import DeviceFacts
@@ -27,6 +29,7 @@ _LAYERS_2025_05 = """
     Squeeze StatisticsPooling Swish TanH Threshold Tile UnaryOp Unfold YoloDetectionOutput
     Yolov3DetectionOutput
 """
+NO_INT8_IN_NCNN = "int8 gains little in ncnn on these CPUs, so its files are float32."
 RATES = LayerRates(Rate(0.28, 1, 1.2), winograd=Rate(0.075, 7, 5), depthwise=Rate(0.41, 0.55, 0))
 # The last version for Python 3.6 and 3.7.
 NCNN_2025_05 = Release(
@@ -40,7 +43,16 @@ class Ncnn(Backend):
     format = Format.NCNN
     releases = (NCNN_2025_05,)
     precisions = (Precision.FP32,)
-    is_guest = True
+    is_guest = comes_as_wheel = True
+
+    def is_fed(self, options: ExportOptions) -> bool:
+        return super().is_fed(options) and options.precisions != [Precision.INT8]
+
+    def require(self, options: ExportOptions) -> None:
+        if not super().is_fed(options):
+            raise UsageError("--format leaves ncnn nothing to run. Add ncnn to it.")
+        if not self.is_fed(options):
+            raise UsageError(f"{NO_INT8_IN_NCNN} Add fp32 to --precision.")
 
     def is_wanted(self, facts: DeviceFacts) -> bool:
         """Only on Arm. On x86 the other runtimes are faster."""

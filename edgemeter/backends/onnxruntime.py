@@ -1,12 +1,10 @@
 """The backend for onnxruntime, on the CPU."""
 
-import shlex
 from dataclasses import replace
 from typing import cast
 
 from edgemeter.backends.base import Backend, Diagnosis, LayerRates, Rate, Release
 from edgemeter.export.limits import Limits, OnnxLimits
-from edgemeter.runtimes.base import version_number
 from edgemeter.schemas.enums import Format
 from edgemeter.schemas.results import DeviceFacts
 
@@ -43,14 +41,13 @@ NEWEST_READ: dict[tuple[int, ...], tuple[int, int]] = {
     (1, 17): (20, 9),
 }
 
-MANYLINUX_GLIBCS = (27, 28)  # onnxruntime's newer wheels need one of these 2.x
-
 
 class OnnxRuntime(Backend):
     name = title = NAME
     runner = "onnx_runtime:OnnxRunner"
     format = Format.ONNX
     releases = (ONNXRUNTIME_1_17, ONNXRUNTIME_1_14, ONNXRUNTIME_1_10)
+    comes_as_wheel = True
 
     def identity_model(self) -> bytes:
         from onnx import TensorProto, helper
@@ -72,20 +69,5 @@ class OnnxRuntime(Backend):
     def diagnose(self, found: Diagnosis) -> None:
         if self.name in found.missing:
             found.remedies.append(
-                "For onnxruntime on the CPU, run this on your computer, and add --runtime-wheels "
-                f"wheels to `run` or `bench`:\n  {download_command(found.shell)}"
+                "For onnxruntime on the CPU, add --bring onnxruntime to `run` or `bench`."
             )
-
-
-def download_command(shell: dict[str, str]) -> str:
-    """The pip command that downloads onnxruntime's wheels for a board.
-
-    pip picks the newest onnxruntime for the board's Python, and what it depends on.
-    """
-    glibc = version_number(shell.get("glibc", ""))
-    tags = ["2014", *(f"_2_{minor}" for minor in MANYLINUX_GLIBCS if glibc >= (2, minor))]
-    words = ["pip", "download", "onnxruntime", "-d", "wheels", "--only-binary=:all:"]
-    words += ["--python-version", "{}.{}".format(*version_number(shell["python"]))]
-    for tag in tags:
-        words += ["--platform", f"manylinux{tag}_{shell.get('machine')}"]
-    return shlex.join(words)

@@ -6,12 +6,13 @@ from typing import Any
 
 from edgemeter.backends.base import Backend, LayerRates, Release
 from edgemeter.backends.edgetpu import EDGE_TPU
-from edgemeter.backends.ncnn import NCNN_2025_05
+from edgemeter.backends.ncnn import NCNN_2025_05, NO_INT8_IN_NCNN
 from edgemeter.backends.onnxruntime import ONNXRUNTIME_1_10, ONNXRUNTIME_1_14, ONNXRUNTIME_1_17
 from edgemeter.backends.registry import BACKENDS, FILE_BACKENDS
 from edgemeter.backends.tensorrt import NO_INT8_ON_TX1, TENSORRT_8_2
 from edgemeter.backends.tflite import LITERT, TFLITE_2_5
 from edgemeter.errors import UsageError
+from edgemeter.export.limits import Limits
 from edgemeter.schemas.enums import Format, Precision
 from edgemeter.schemas.results import DeviceFacts
 
@@ -41,6 +42,19 @@ class Target:
     def limits(self) -> dict[Format, Any]:
         """The limits that files of each format must keep to."""
         return {x.limits.FORMAT: x.limits for x in reversed((*self.releases, *self.extras))}
+
+    @property
+    def cpu_limits(self) -> dict[str, Limits]:
+        """The limits of each CPU runtime whose format's files are written for a GPU, by its name.
+
+        Such a runtime gets float32 files of its own.
+        """
+        general = self.limits
+        return {
+            x.runtime: x.limits
+            for x in self.releases
+            if x.limits.for_cpu and not general[x.limits.FORMAT].for_cpu
+        }
 
     @property
     def rates(self) -> LayerRates:
@@ -106,7 +120,12 @@ _ALL = (
     Target("onnxruntime-1.14", (ONNXRUNTIME_1_14,), extras=(TFLITE_2_5, NCNN_2025_05)),
     Target("onnxruntime-1.10", (ONNXRUNTIME_1_10,), extras=(TFLITE_2_5, NCNN_2025_05)),
     Target("tflite-2.5", (TFLITE_2_5,), extras=(ONNXRUNTIME_1_10, NCNN_2025_05)),
-    Target("ncnn", (NCNN_2025_05,), extras=(ONNXRUNTIME_1_10, TFLITE_2_5)),
+    Target(
+        "ncnn",
+        (NCNN_2025_05,),
+        extras=(ONNXRUNTIME_1_10, TFLITE_2_5),
+        refusals={Precision.INT8: NO_INT8_IN_NCNN},
+    ),
 )
 TARGETS = {target.name: target for target in _ALL}
 

@@ -187,7 +187,7 @@ class TensorRt(Backend):
             return None
         return (
             f"{facts.name} has no onnxruntime row, for its CPU: {why}. "
-            "--runtime-wheels brings it, and edgemeter doctor prints the download command."
+            "--bring onnxruntime adds one."
         )
 
 

@@ -1,11 +1,12 @@
 """The backend for TFLite and its successor LiteRT, on the CPU."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from edgemeter.backends.base import Backend, LayerRates, Rate, Release
 from edgemeter.export.limits import Limits, TfliteLimits
+from edgemeter.runtimes.base import version_number
 from edgemeter.schemas.enums import Format
 from edgemeter.schemas.results import DeviceFacts
 
@@ -92,6 +93,8 @@ class Tflite(Backend):
     runner = "tflite:TfliteRunner"
     format = Format.TFLITE
     releases = (LITERT, TFLITE_2_5)
+    comes_as_wheel = True
+    shares_process = False  # libedgetpu works only with the TFLite that it was built against
 
     def limits_on(self, facts: DeviceFacts) -> Limits | None:
         return LIMITS_2_5 if facts.versions[NAME].number <= TFLITE_2_5.version else None
@@ -102,3 +105,15 @@ class Tflite(Backend):
         model = FlatModel()
         x = model.tensor("x", [1], np.dtype(np.float32))
         return model.finish([x], [x])
+
+    def wheels(self, facts: DeviceFacts) -> Sequence[str]:
+        """LiteRT where it loads, and else tflite-runtime. LiteRT's tags understate its glibc."""
+        is_new = version_number(facts.glibc) >= (2, 34) and version_number(facts.python) >= (3, 9)
+        return ["ai-edge-litert" if is_new else "tflite-runtime", *super().wheels(facts)[1:]]
+
+    def why_bring(self, facts: DeviceFacts) -> str | None:
+        own = facts.versions.get(NAME)
+        is_old = own is not None and own.number <= TFLITE_2_5.version
+        if is_old and facts.is_arm and version_number(facts.python) >= (3, 7):
+            return "newer versions have XNNPACK, whose float32 kernels need fewer instructions"
+        return None

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 import onnx_ir as ir
@@ -39,11 +39,25 @@ class Request:
     task: TaskSpec | None
     target: str
     limits: Mapping[Format, Any]  # the target's, for each format
+    cpu_limits: Mapping[str, Limits]  # of runtimes that get float32 files of their own
     formats: Sequence[Format]
     precisions: Sequence[Precision]
     optional_formats: Sequence[Format]  # of `formats`: left out, with a warning, if they fail
     frames: Sequence[Inputs]  # real inputs: to calibrate int8 on, and to find overflow in fp16
     int8: Int8Options
+
+
+class _Kind(NamedTuple):
+    """What tells one of a piece's files from the others."""
+
+    precision: Precision
+    format: Format
+    runtime: str | None = None
+
+    def paths(self, piece: Piece) -> list[str]:
+        stem = "model" if piece.is_whole else f"blocks/{piece.part.name}"
+        name = ".".join(filter(None, (stem, self.precision, self.runtime)))
+        return [name + ending for ending in self.format.endings]
 
 
 class FileWriter:
@@ -64,12 +78,14 @@ class FileWriter:
         written = []
         for name in [x for x in self.formats if FORMATS[x].quantizes or not precision.is_quantized]:
             try:
-                written.append(self._write(piece, graph, precision, name))
+                written.append(self._write(piece, graph, _Kind(precision, name)))
             except UnsupportedOperator as error:
                 if name not in self.request.optional_formats or not piece.is_whole:
                     raise
                 self.progress.warn(f"{self.request.model.name} gets no {name} file. {error}.")
                 self.formats.remove(name)
+        if precision == Precision.FP32:
+            written += self._write_for_cpus(piece, graph, [file for file, _ in written])
         self.files += [file for file, _ in written]
         return written
 
@@ -78,10 +94,10 @@ class FileWriter:
 
         It is made from the float32 file, so that both have the same nodes by the same names.
         """
-        model = onnx.load(self.folder / _paths_of(piece, Precision.FP32, Format.ONNX)[0])
+        model = onnx.load(self.folder / _Kind(Precision.FP32, Format.ONNX).paths(piece)[0])
         kept = nodes_to_keep(model, chain([piece.sample.inputs], frames))
         content = to_half(model, kept).SerializeToString()
-        file, _ = self._store(content, piece, piece.graph, Precision.FP16, Format.ONNX)
+        file, _ = self._store(content, piece, piece.graph, _Kind(Precision.FP16, Format.ONNX))
         file.float32_nodes = kept
         self.files.append(file)
         if not file.parity <= FLOAT16_TOLERANCE:
@@ -90,18 +106,32 @@ class FileWriter:
                 f"{file.parity:.1%} of the output's range. Score it with --data before using it."
             )
 
-    def _write(
-        self, piece: Piece, graph: ir.Graph, precision: Precision, format_name: Format
-    ) -> tuple[ModelFile, Predict]:
-        file_format, limits = FORMATS[format_name], self.request.limits[format_name]
-        content = file_format.write(graph, limits)
-        file, runner = self._store(content, piece, graph, precision, format_name)
-        mismatch = piece.verifier.mismatch(runner) if precision == Precision.FP32 else None
+    def _write_for_cpus(
+        self, piece: Piece, graph: ir.Graph, general: Sequence[ModelFile]
+    ) -> Iterator[tuple[ModelFile, Predict]]:
+        """Write each CPU runtime's own float32 file, unless the general one is the same."""
+        for runtime, limits in self.request.cpu_limits.items():
+            if limits.FORMAT in self.formats:
+                kind = _Kind(Precision.FP32, limits.FORMAT, runtime)
+                file, runner = self._write(piece, graph, kind)
+                if any(each.sha256 == file.sha256 for each in general):
+                    (self.folder / file.path).unlink()
+                else:
+                    yield file, runner
+
+    def _limits(self, kind: _Kind) -> Any:
+        request = self.request
+        return request.cpu_limits[kind.runtime] if kind.runtime else request.limits[kind.format]
+
+    def _write(self, piece: Piece, graph: ir.Graph, kind: _Kind) -> tuple[ModelFile, Predict]:
+        file_format, limits = FORMATS[kind.format], self._limits(kind)
+        file, runner = self._store(file_format.write(graph, limits), piece, graph, kind)
+        mismatch = piece.verifier.mismatch(runner) if kind.precision == Precision.FP32 else None
         for slower in _more_exact_forms(graph, limits) if mismatch else ():
             content = file_format.write(*slower)
-            left = piece.verifier.mismatch(open_as(format_name, content, file.outputs))
+            left = piece.verifier.mismatch(open_as(kind.format, content, file.outputs))
             if not left or (mismatch and mismatch.is_real and not left.is_real):
-                file, runner = self._store(content, piece, graph, precision, format_name)
+                file, runner = self._store(content, piece, graph, kind)
                 if not (mismatch := left):
                     break
         subject = f"{file.path} of {self.request.model.name}"
@@ -117,14 +147,9 @@ class FileWriter:
         return file, runner
 
     def _store(
-        self,
-        content: bytes,
-        piece: Piece,
-        graph: ir.Graph,
-        precision: Precision,
-        format_name: Format,
+        self, content: bytes, piece: Piece, graph: ir.Graph, kind: _Kind
     ) -> tuple[ModelFile, Predict]:
-        paths, file_format = _paths_of(piece, precision, format_name), FORMATS[format_name]
+        paths, file_format = kind.paths(piece), FORMATS[kind.format]
         (self.folder / paths[0]).parent.mkdir(exist_ok=True)
         parts = dict(zip(paths, content.split(b"\0", len(paths) - 1), strict=True))
         for path, part in parts.items():
@@ -133,8 +158,9 @@ class FileWriter:
         file = ModelFile(
             path=paths[0],
             part=piece.part.name,
-            format=format_name,
-            precision=precision,
+            format=kind.format,
+            precision=kind.precision,
+            runtime=kind.runtime,
             sha256=hashes[0],
             size_bytes=sum(map(len, parts.values())),
             weights=WeightsFile(path=paths[1], sha256=hashes[1]) if paths[1:] else None,
@@ -144,12 +170,12 @@ class FileWriter:
         )
 
         content = stored_content(self.folder, file)
-        for problem in file_format.problems(content, self.request.limits[format_name]):
+        for problem in file_format.problems(content, self._limits(kind)):
             raise EdgemeterError(
                 f"{file.path} would not load on {self.request.target}. {problem} Write that step "
                 "with other operations or types, or choose another --target."
             )
-        runner = open_as(format_name, content, file.outputs)
+        runner = open_as(kind.format, content, file.outputs)
         file.parity = parity_error(runner(piece.sample.inputs), piece.sample.outputs)
         return file, runner
 
@@ -160,8 +186,3 @@ def _more_exact_forms(graph: ir.Graph, limits: Limits) -> Iterator[tuple[ir.Grap
         yield graph, limits
     if limits.for_cpu:  # Winograd rounds more than a plain convolution does
         yield graph, replace(limits, for_cpu=False)
-
-
-def _paths_of(piece: Piece, precision: Precision, format_name: Format) -> list[str]:
-    stem = "model" if piece.is_whole else f"blocks/{piece.part.name}"
-    return [f"{stem}.{precision}{ending}" for ending in format_name.endings]

@@ -78,7 +78,10 @@ class BenchOptions(MeasureOptions):
 
     lock_clocks: bool = switch("Hold the highest clocks. Needs sudo.")
     fresh: bool = switch("Redo what an earlier run finished.")
-    runtime_wheels: Path | None = option(None, "DIR", "Wheels of a runtime that a board lacks.")
+    bring: Sequence[str] | None = option(
+        None, "NAME,...", "Runtimes to download for each board. Installs nothing.", parse=names
+    )
+    runtime_wheels: Path | None = option(None, "DIR", "Your own wheels of a runtime, likewise.")
     save_engines: Path | None = option(None, "DIR", "For the engines that are built on a device.")
     command: str = ""  # stored for reports to quote
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from edgemeter.options.fields import Options, option, switch
+from edgemeter.options.fields import Options, internal, option, switch
 from edgemeter.options.parsing import channels, exact_names, lower, names, shapes, share
 from edgemeter.schemas.enums import Format
 
@@ -109,6 +109,7 @@ class ExportOptions(Options):
         None, "NAME,...", "fp32, fp16 (for a GPU) or int8.", flag="--precision", parse=names
     )
     classes: Path | None = option(None, "FILE", "Each output's class folder, one a line.")
+    guest_formats: Sequence[Format] = internal(())  # beside the usual ones, where those are written
     meaning: TaskOptions = TaskOptions()
     resize: ResizeOptions = ResizeOptions()
     int8: Int8Options = Int8Options()

@@ -104,6 +104,7 @@ class ModelFile(Record):
     part: str
     format: Format
     precision: Precision
+    runtime: str | None = None  # the one runtime that it is for, in place of the general file
     sha256: str
     size_bytes: int  # with the weights' file
     weights: WeightsFile | None = None

@@ -39,6 +39,7 @@ class DeviceFacts(Record):
     missing: dict[str, str] = Field(default_factory=dict)  # name -> why, for those tried
     versions: dict[str, RuntimeVersion] = Field(default_factory=dict, exclude=True)  # not stored
     glibc: str = ""
+    advice: list[str] = Field(default_factory=list)  # on runtimes that are worth bringing
 
     @property
     def is_arm(self) -> bool:

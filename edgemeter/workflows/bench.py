@@ -1,6 +1,7 @@
 """`bench`: measures bundles on devices, and stores the results."""
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,6 +12,7 @@ from edgemeter.devices.benchmark.concurrency import run_concurrently
 from edgemeter.devices.benchmark.device_run import DeviceRun
 from edgemeter.devices.benchmark.pending import Benchmark
 from edgemeter.devices.benchmark.plan import plan_jobs
+from edgemeter.devices.board.bringing import runtimes_to_bring
 from edgemeter.devices.board.connection import Device, connect, required_runtimes, with_reference
 from edgemeter.devices.link.inventory import resolve_devices
 from edgemeter.errors import EdgemeterError
@@ -87,6 +89,7 @@ def measure(
     """
     specs, modules = resolve_devices(options.devices, options.access), modules or {}
     required_runtimes(specs, options.runtimes)
+    runtimes_to_bring(options.bring)
     with TemporaryDirectory(prefix="edgemeter-") as scratch:
         models = open_bundles(bundles, input_shapes, Path(scratch), progress)
         datasets = open_datasets([each[0].manifest for each in models], options, progress)
@@ -96,7 +99,8 @@ def measure(
         frames = fingerprint(data_files(data), counts, options.reading.depth_scale) if data else ""
         benchmark, runs = Benchmark(options, results, Path(scratch), modules, datasets, frames), []
         # Every device is checked before the first is timed, so that a slip costs seconds.
-        for device in devices or connect(specs, options.runtimes, options.runtime_wheels, progress):
+        wheels, bring = options.runtime_wheels, options.bring
+        for device in devices or connect(specs, options.runtimes, wheels, bring, progress):
             device = with_reference(device) if modules else device
             runs.append(DeviceRun(device, plan_jobs(models, device, modules, progress), benchmark))
         require_writable(results)
@@ -104,10 +108,8 @@ def measure(
             run.try_clocks(progress)
         if kept := sum(run.kept for run in runs):
             progress.note(f"Results kept from an earlier run: {kept}. --fresh measures them again.")
-        # Feeding the boards keeps this machine busy, so it is measured after them.
-        boards = [run.measure for run in runs if not run.spec.is_local]
-        for group in filter(None, [boards, *([run.measure] for run in runs if run.spec.is_local)]):
-            run_concurrently(group, progress)
+        for group in _in_turns(runs):
+            run_concurrently([run.measure for run in group], progress)
         if options.save_engines:
             for run in runs:
                 run.save_engines(options.save_engines, progress)
@@ -115,3 +117,15 @@ def measure(
     if any(result.failures or wrong_parts(result) for result in measured):
         raise MeasurementsFailed(measured)
     return measured
+
+
+def _in_turns(runs: Sequence[DeviceRun]) -> list[list[DeviceRun]]:
+    """The runs in groups that may go at once: one run of each board.
+
+    Feeding the boards keeps this machine busy, so it is measured after them.
+    """
+    boards: dict[str, list[DeviceRun]] = {}
+    for run in (each for each in runs if not each.spec.is_local):
+        boards.setdefault(run.spec.name, []).append(run)
+    turns = [list(filter(None, each)) for each in zip_longest(*boards.values())]
+    return turns + [[run] for run in runs if run.spec.is_local]

@@ -7,7 +7,7 @@ from typing import cast
 
 from edgemeter.backends.base import Backend
 from edgemeter.backends.registry import FILE_BACKENDS
-from edgemeter.backends.targets import Target, target_for
+from edgemeter.backends.targets import TARGETS, Target, target_for
 from edgemeter.devices.board.connection import Device
 from edgemeter.errors import UsageError
 from edgemeter.options.export import ExportOptions, Int8Options
@@ -17,7 +17,7 @@ from edgemeter.schemas.enums import Format, Precision
 
 def choose_files(target: Target, options: ExportOptions) -> tuple[list[Format], list[Precision]]:
     """The formats and precisions to write. Refuses options that contradict each other."""
-    asked = options.formats or target.usual_formats
+    asked = options.formats or [*target.usual_formats, *options.guest_formats]
     formats = list(map(Format, _require_offered("format", asked, target.formats, target)))
     precisions = _choose_precisions(target, options.precisions, formats)
     _check_calibration(target, formats, precisions, options.int8)
@@ -26,10 +26,44 @@ def choose_files(target: Target, options: ExportOptions) -> tuple[list[Format], 
     return list(dict.fromkeys(sources[each] for each in formats)), precisions
 
 
+def exports_for(
+    devices: Sequence[Device], options: ExportOptions, progress: Progress
+) -> list[ExportOptions]:
+    """The options of each bundle that a model needs, to run in all the devices' runtimes."""
+    if options.target:
+        return [replace(options, guest_formats=_guest_formats(devices, options))]
+    users: dict[str, list[Device]] = {}
+    for device in devices:
+        for target in targets_for(device, options):
+            users.setdefault(target.name, []).append(device)
+    targets = [TARGETS[name] for name in users]
+    return [
+        replace(
+            options_for(each, targets, options, progress),
+            guest_formats=_guest_formats(users[each.name], options),
+        )
+        for each in targets
+    ]
+
+
+def _guest_formats(devices: Sequence[Device], options: ExportOptions) -> list[Format]:
+    """The formats of runtimes that no board ships, where a device has one and should use it."""
+    wanted = {
+        each.format
+        for device in devices
+        for each in device.backends
+        if each.is_guest and each.is_fed(options)
+        if each.name in (*device.required, *device.brought) or each.is_wanted(device.facts)
+    }
+    return [each for each in Format if each in wanted]
+
+
 def targets_for(device: Device, options: ExportOptions) -> list[Target]:
     """The targets that a device's runtimes need, one for each runtime that will get files."""
     backends = [each for each in FILE_BACKENDS.values() if each.name in device.facts.runtimes]
     if not (fed := [each for each in backends if each.is_fed(options)]):
+        if not options.formats:
+            backends[0].require(options)
         raise UsageError(
             f"--format {','.join(options.formats or ())} leaves "
             f"{' and '.join(each.name for each in backends)} on {device.spec.name} nothing to run. "
@@ -52,9 +86,10 @@ def options_for(
         gets = f"{target.name} has no {lacking[0]}, so it gets {', '.join(precisions)} only."
         progress.note(f"{gets} {why}".strip())
     calibrates = any(each in exotic for each in precisions or target.usual_precisions)
-    if not calibrates and any(Precision.FP16 in each.precisions for each in targets):
-        int8 = replace(int8, calibration=None)  # it is for another target's fp16
-    if Precision.INT8 in (options.precisions or ()) and Precision.INT8 not in (precisions or ()):
+    loses_int8 = Precision.INT8 in {*(options.precisions or ())} - {*(precisions or ())}
+    if not calibrates and (loses_int8 or any(Precision.FP16 in x.precisions for x in targets)):
+        int8 = replace(int8, calibration=None)  # it is for another target's files
+    if loses_int8:
         int8 = replace(int8, keep_float=())
     elsewhere = {x for each in targets for x in each.formats} - set(target.formats)
     formats = [each for each in options.formats or () if each not in elsewhere] or None
@@ -82,7 +117,7 @@ def _choose_precisions(
         return [each for each in target.backends if precision in each.precisions]
 
     def is_read(precision: Precision) -> bool:
-        return precision != Precision.FP16 or any(x.format in formats for x in readers(precision))
+        return precision == Precision.FP32 or any(x.format in formats for x in readers(precision))
 
     if asked is None:
         return list(filter(is_read, target.usual_precisions))

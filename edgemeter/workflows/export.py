@@ -99,6 +99,7 @@ class Exporter:
                 task=spec,
                 target=target.name,
                 limits=target.limits,
+                cpu_limits=target.cpu_limits,
                 formats=formats,
                 precisions=precisions,
                 optional_formats=() if options.formats else formats[1:],

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from edgemeter.backends.registry import BACKENDS, REFERENCE
 from edgemeter.devices.benchmark.store import file_name
+from edgemeter.devices.board.bringing import runtimes_to_bring
 from edgemeter.devices.board.connection import connect, required_runtimes
 from edgemeter.devices.link.inventory import resolve_devices
 from edgemeter.errors import UsageError
@@ -29,7 +30,7 @@ from edgemeter.schemas.results import Result
 from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.registry import TASKS, open_dataset
 from edgemeter.workflows.bench import MeasurementsFailed, measure
-from edgemeter.workflows.choices import options_for, targets_for
+from edgemeter.workflows.choices import exports_for
 from edgemeter.workflows.export import Model, load
 from edgemeter.workflows.report import write_reports
 from edgemeter.workflows.reuse import export_unless_current
@@ -75,17 +76,17 @@ def run_models(
     choose_baseline([model.info for model in loaded], baseline)
     _check_data(loaded, exporting, measuring, progress)
     specs = resolve_devices(measuring.devices, measuring.access)
-    for name in {x for each in required_runtimes(specs, measuring.runtimes) for x in each}:
+    named = [x for each in required_runtimes(specs, measuring.runtimes) for x in each]
+    for name in {*named, *runtimes_to_bring(measuring.bring)}:
         BACKENDS[name].require(exporting)
         for model in (x for x in loaded if x.module is None and name == REFERENCE.name):
             raise UsageError(
                 f"{model.info.name} has no PyTorch module. Leave out the {name} runtime."
             )
-    devices = connect(specs, measuring.runtimes, measuring.runtime_wheels, progress)
-    wanted = [exporting]
-    if not exporting.target:
-        targets = [*{x.name: x for each in devices for x in targets_for(each, exporting)}.values()]
-        wanted = [options_for(each, targets, exporting, progress) for each in targets]
+    devices = connect(
+        specs, measuring.runtimes, measuring.runtime_wheels, measuring.bring, progress
+    )
+    wanted = exports_for(devices, exporting, progress)
 
     bundles: list[Path] = []
     folders = _numbered([_folder_name(model.info.name) for model in loaded])

@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from edgemeter.backends.onnxruntime import download_command
 from tests.cli.calls import call
 from tests.devices.bundles import script
 from tests.standins.sysfs import CORAL, THERMAL, TX1, lay_out
@@ -54,7 +53,7 @@ def test_an_old_jetpack_without_onnxruntime(doctor, tmp_path, tx1_python):
     status, text = doctor(TX1, python)
     assert status == 1
     assert "TensorRT 7.1.3.0 is too old: 8.0 is needed. Flash JetPack 4.6" in text
-    assert "pip download onnxruntime -d wheels --only-binary=:all: --python-version 3.6" in text
+    assert "add --bring onnxruntime" in text
 
 
 @pytest.mark.slow
@@ -69,11 +68,6 @@ def test_a_runtime_that_crashes_hides_no_other(doctor, tmp_path):
 def test_no_python(doctor):
     status, text = doctor({}, "/absent/python")
     assert (status, "/absent/python did not run" in text) == (1, True)
-
-
-def test_wheels_suit_the_boards_glibc():
-    command = download_command({"python": "3.6.9", "machine": "aarch64", "glibc": "glibc 2.27"})
-    assert command.endswith("manylinux2014_aarch64 --platform manylinux_2_27_aarch64")
 
 
 @pytest.fixture

@@ -2,12 +2,16 @@
 
 import pickle
 import subprocess
+from functools import partial
 
 import numpy as np
 
+from edgemeter.export.formats import stored_content
 from edgemeter.export.parity import parity_error
 from edgemeter.schemas.enums import Precision
+from tests.standins.programs import standin_program
 
+HOMES = {"onnx": "tx1", "tflite": "coral", "ncnn": "ncnn"}  # each format's stand-in
 SCRIPT = """
 import pickle, sys
 import numpy as np
@@ -36,10 +40,31 @@ def run_tflite(path, inputs):
         y = (y.astype(np.float32) - zero) * scale if scale else y
         yield y.transpose(0, 3, 1, 2) if y.ndim == 4 else y
 
+def run_ncnn(path, inputs):
+    import ncnn
+    assert ncnn.__version__ == "1.0.20250503"
+    net = ncnn.Net()
+    net.opt.num_threads, net.opt.use_bf16_storage = 1, False
+    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+    with open(path, "rb") as both:
+        for ending, content in zip((".param", ".bin"), both.read().split(b"\\0", 1)):
+            with open(path + ending, "wb") as file:
+                file.write(content)
+    assert net.load_param(path + ".param") == net.load_model(path + ".bin") == 0
+    with net.create_extractor() as extractor:
+        for name, x in zip(net.input_names(), inputs):
+            x = x[0] if x.ndim > 1 and len(x) == 1 else x
+            x = np.ascontiguousarray(x.reshape(-1, *x.shape[-3:]) if x.ndim > 4 else x, "f")
+            extractor.input(name, ncnn.Mat(x).clone())
+        for name in [x for x in net.output_names() if x not in net.input_names()]:
+            status, y = extractor.extract(name)
+            assert status == 0, name
+            yield np.array(y)
+
 answers = sys.stdout.buffer
 while sys.stdin.buffer.peek(1):
     path, inputs = pickle.load(sys.stdin.buffer)
-    run = run_onnx if path.endswith(".onnx") else run_tflite
+    run = globals()["run_" + path.rpartition(".")[2]]
     try:
         answer = list(run(path, [np.frombuffer(*x[:2]).reshape(x[2]) for x in inputs]))
         answer = [(y.tobytes(), y.dtype.name, y.shape) for y in answer]
@@ -53,9 +78,9 @@ while sys.stdin.buffer.peek(1):
 class OldRuntimes:
     """One process for each old Python, kept alive because TensorFlow takes seconds to import."""
 
-    def __init__(self, pythons, scratch):
-        self.pythons, self.scratch = pythons, scratch
-        self.processes = {name: self._start(name) for name in pythons}
+    def __init__(self, scratch, pythons=None):
+        self.pythons = pythons or {x: standin_program(name, "python") for x, name in HOMES.items()}
+        self.scratch, self.processes = scratch, {name: self._start(name) for name in self.pythons}
 
     def _start(self, file_format):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
@@ -75,13 +100,21 @@ class OldRuntimes:
         assert not isinstance(answer, str), answer
         return [np.frombuffer(data, dtype).reshape(shape) for data, dtype, shape in answer]
 
+    def open(self, bundle, file):
+        """A function that runs one of a bundle's files, with arrays as PyTorch has them."""
+        run = partial(self.run, file.format, stored_content(bundle.folder, file))
+        if file.format != "ncnn":
+            return run
+        return lambda inputs: [
+            x.restored(y) for x, y in zip(file.outputs, run(inputs), strict=True)
+        ]
+
     def errors(self, bundle, precisions=tuple(Precision)):
         """Each file's error against the original, by its path in the bundle."""
         errors = {}
         for file in (each for each in bundle.manifest.files if each.precision in precisions):
-            sample, content = bundle.sample(file.part), (bundle.folder / file.path).read_bytes()
-            outputs = self.run(file.format, content, sample.inputs)
-            errors[file.path] = parity_error(outputs, sample.outputs)
+            sample = bundle.sample(file.part)
+            errors[file.path] = parity_error(self.open(bundle, file)(sample.inputs), sample.outputs)
         return errors
 
     def close(self):

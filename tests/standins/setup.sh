@@ -4,13 +4,16 @@
 #   tx1-stock  Python 3.6 with numpy 1.13 alone, as a TX1 comes
 #   wheels the wheels that give it onnxruntime
 #   coral  Python 3.7 with TFLite 2.5, as on a Coral Dev Board
+#   ncnn   the tx1 Python with ncnn 1.0.20250503
+#   aarch64  Python 3.7 for Arm with numpy alone, and a Coral's glibc, under qemu
+#   index  wheels for tx1-stock, coral and aarch64, where pip looks in the tests of --bring
 #   sshd   OpenSSH
 set -eu
 
 standins="$(cd "$(dirname "$0")/../.." && pwd)/.standins"
 conda="$(command -v micromamba || command -v conda || true)"
 
-# standin NAME CONDA_PACKAGE [PIP_PACKAGE...]
+# standin NAME CONDA_ARGUMENTS [PIP_PACKAGE...]
 standin() {
     name="$1" package="$2" prefix="$standins/$1"
     shift 2
@@ -24,7 +27,7 @@ standin() {
         touch "$prefix.unfinished"
         rm -rf "$prefix"
         "$conda" create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge \
-            "$package" ${1:+pip}
+            $package ${1:+pip}
         if [ $# -gt 0 ]; then
             "$prefix/bin/python" -m pip install --quiet "$@"
         fi
@@ -36,6 +39,44 @@ standin tx1 python=3.6 onnxruntime==1.10.0 'protobuf<3.20'
 standin tx1-stock python=3.6 numpy==1.13.3
 standin coral python=3.7 tensorflow-cpu==2.5.3 'protobuf<3.20'
 standin sshd 'openssh>=9.8'
+if [ "$(uname -sm)" = "Linux x86_64" ]; then
+    standin qemu qemu-execve-aarch64
+    standin aarch64-root '--platform linux-aarch64 python=3.7 libstdcxx-ng sysroot_linux-aarch64=2.28'
+fi
+
+# launcher NAME COMMAND: makes the stand-in's bin/python, which runs the command.
+launcher() {
+    mkdir -p "$standins/$1/bin"
+    printf '#!/bin/sh\nexec %s "$@"\n' "$2" >"$standins/$1/bin/python"
+    chmod +x "$standins/$1/bin/python"
+}
+
+# wheels install|download PYTHON_VERSION MACHINE ARGUMENT...: pip, for another Python.
+wheels() {
+    action="$1" version="$2" machine="$3"
+    shift 3
+    "$standins/coral/bin/python" -m pip "$action" --quiet --no-deps --only-binary :all: \
+        --python-version "$version" --platform "manylinux2014_$machine" "$@"
+}
+
+if [ -x "$standins/coral/bin/python" ] && [ ! -x "$standins/ncnn/bin/python" ]; then
+    wheels install 3.6 x86_64 --upgrade --no-compile --target "$standins/ncnn/site" ncnn==1.0.20250503
+    wheels download 3.6 x86_64 --dest "$standins/index" onnxruntime==1.10.0 numpy==1.19.5
+    wheels download 3.7 x86_64 --dest "$standins/index" tflite-runtime==2.11.0 numpy==1.21.6
+    wheels download 3.7 aarch64 --dest "$standins/index" ncnn==1.0.20250503
+    launcher ncnn "env PYTHONPATH='$standins/ncnn/site' '$standins/tx1/bin/python'"
+fi
+
+# Python believes that it is the launcher, so the programs that it starts are emulated too.
+# $CPU picks the core, and $QEMU another emulator.
+root="$standins/aarch64-root"
+system="$root/aarch64-conda-linux-gnu/sysroot"
+if [ -d "$root/conda-meta" ] && [ ! -x "$standins/aarch64/bin/python" ]; then
+    wheels install 3.7 aarch64 --upgrade --target "$root/lib/python3.7/site-packages" numpy==1.21.6
+    launcher aarch64 "env OPENBLAS_CORETYPE=ARMV8 OPENBLAS_NUM_THREADS=1 \
+\"\${QEMU:-$standins/qemu/bin/qemu-aarch64}\" -cpu \"\${CPU:-cortex-a53}\" -L '$system' \
+-E PYTHONHOME='$root' -E LD_LIBRARY_PATH='$root/lib:$system/lib64' -0 \"\$0\" '$root/bin/python3.7'"
+fi
 
 if [ -x "$standins/tx1/bin/python" ] && [ ! -d "$standins/wheels" ]; then
     "$standins/tx1/bin/python" -m pip download --quiet --only-binary :all: \

@@ -98,7 +98,7 @@ def _empty_result(job: Job, device: Device, options: BenchOptions) -> Result:
         task=manifest.task,
         target=manifest.target,
         device=facts,
-        runtime=job.backend.name,
+        runtime=job.backend.name + device.suffix,
         precision=job.precision,
         command=options.command,
         measured_at=_now(),

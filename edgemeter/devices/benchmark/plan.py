@@ -45,6 +45,8 @@ def plan_jobs(
                 raise _no_file(bundles[0], [backend], facts)
             if reason and (not found or (named and not is_excused)):
                 raise EdgemeterError(reason + _needs(bundles[0]))
+            if found and not reason and backend.name in device.brought:
+                progress.warn(str(_no_file(bundles[0], [backend], facts)))
             if reason and not named:
                 (progress.warn if unfit else progress.note)(reason)
         if not found:

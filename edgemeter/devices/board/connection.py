@@ -7,14 +7,17 @@ from pathlib import Path
 
 from edgemeter.backends.base import Backend
 from edgemeter.backends.registry import BACKENDS, FILE_BACKENDS, REFERENCE
-from edgemeter.devices.board.probe import read_facts
-from edgemeter.devices.board.wheels import find_wheels, python_with_wheels
-from edgemeter.devices.link.agent import start_agent
+from edgemeter.devices.board.bringing import advice_on_bringing, download_wheels, runtimes_to_bring
+from edgemeter.devices.board.probe import no_runtime, read_facts
+from edgemeter.devices.board.wheels import find_wheels, python_with_wheels, with_missing
+from edgemeter.devices.link.agent import Agent, start_agent
 from edgemeter.devices.link.inventory import DeviceSpec
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.options.bench import LOCAL
 from edgemeter.progress import SILENT, Progress
 from edgemeter.schemas.results import DeviceFacts
+
+BROUGHT = "-brought"
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,10 @@ class Device:
     spec: DeviceSpec
     required: list[str]  # the runtimes that were named for it; none means whichever it has
     facts: DeviceFacts
+    brought: Sequence[str] = ()  # the runtimes that --bring gave it
+    # A board may have a second Device, for one brought runtime in a process of its own.
+    is_apart: bool = False
+    suffix: str = ""  # tells that runtime's results from those of the board's own copy
 
     @property
     def backends(self) -> list[Backend]:
@@ -58,29 +65,88 @@ def connect(
     specs: Sequence[DeviceSpec],
     runtimes: Sequence[str] | None,
     wheels: Path | None = None,
+    bring: Sequence[str] | None = None,
     progress: Progress = SILENT,
 ) -> list[Device]:
     """Connect to each device, check its runtimes, and return it with its facts.
 
-    Devices go one at a time, since logging in may ask the user questions. The `wheels` go to each
-    board or, when there is no board, to the local Python.
+    Devices go one at a time, since logging in may ask the user questions. The `wheels` and the
+    runtimes to `bring` go to each board or, when there is no board, to the local Python.
     """
     required, files = required_runtimes(specs, runtimes), find_wheels(wheels) if wheels else []
+    brought = runtimes_to_bring(bring)
     boards, devices = [each for each in specs if not each.is_local] or specs, []
     for spec, named in zip(specs, required, strict=True):
         progress.step(f"Connecting to {spec.name}")
-        if files and spec in boards:
-            own = spec.python and str(spec.python)
-            with start_agent(spec) as agent:
-                spec = replace(spec, python=python_with_wheels(agent, own, files, progress) or own)
-        with start_agent(spec) as agent:
-            devices.append(Device(spec, named, read_facts(agent, named)))
+        is_supplied = (files or brought) and spec in boards
+        own = _supply(spec, named, files, brought, progress) if is_supplied else [_ask(spec, named)]
+        if not (usable := [each for each in own if each.facts.runtimes]):
+            raise no_runtime(own[0].facts)
+        advice = advice_on_bringing(own[0].facts)
+        usable[0].facts.advice = [line for name, line in advice.items() if name not in brought]
+        devices += usable
+    return devices
+
+
+def _ask(spec: DeviceSpec, named: list[str], brought: Sequence[str] = ()) -> Device:
+    """The device with its facts. It must have the `named` runtimes, and the `brought` ones."""
+    named = named and list(dict.fromkeys([*named, *brought]))
+    with start_agent(spec) as agent:
+        if brought:
+            _read_brought(agent, brought)
+        return Device(spec, named, read_facts(agent, named), brought)
+
+
+def _read_brought(agent: Agent, brought: Sequence[str]) -> DeviceFacts:
+    """The device's facts with the brought runtimes alone. Raises if one does not load."""
+    facts = agent.probe({name: BACKENDS[name].runner for name in brought})
+    for name, why in facts.missing.items():
+        raise EdgemeterError(
+            f"The {name} that was brought to {facts.name} does not load in its Python "
+            f"{facts.python} ({why}). Give an older wheel with --runtime-wheels."
+        )
+    return facts
+
+
+def _supply(
+    spec: DeviceSpec, named: list[str], files: list[Path], bring: Sequence[str], progress: Progress
+) -> list[Device]:
+    """Send a board its wheels, and return a Device for each process that it then needs.
+
+    A brought runtime joins the board's own, and so takes turns with them, unless it would clash.
+    """
+    python = spec.python and str(spec.python)
+    with start_agent(spec) as agent:
+        bare = agent.probe({name: BACKENDS[name].runner for name in bring})
+        wheels = {name: download_wheels(BACKENDS[name], bare, progress) for name in bring}
+        apart = [x for x in bring if x in bare.runtimes or not BACKENDS[x].shares_process]
+        joining = [name for name in bring if name not in apart]
+        shared = with_missing(files, [x for name in joining for x in wheels[name]], bare)
+        shared_python = python_with_wheels(agent, python, shared, progress) if shared else None
+        pythons = {
+            name: python_with_wheels(agent, python, wheels[name], progress) for name in apart
+        }
+
+    left = [name for name in named if name in bare.runtimes or name not in apart]
+    devices = []
+    if left or joining or not named:
+        asked = left or (joining if named else [])
+        devices.append(_ask(replace(spec, python=shared_python or python), asked, joining))
+    for name in apart:
+        alone, suffix = (
+            replace(spec, python=pythons[name]),
+            BROUGHT if name in bare.runtimes else "",
+        )
+        with start_agent(alone) as agent:
+            facts = _read_brought(agent, [name])
+        facts.runtimes[name + suffix] = facts.runtimes[name]
+        devices.append(Device(alone, [], facts, [name], is_apart=True, suffix=suffix))
     return devices
 
 
 def with_reference(device: Device) -> Device:
     """The device with PyTorch among its runtimes, if it is this machine and none was named."""
-    if device.required or device.spec.name != LOCAL:
+    if device.required or device.is_apart or device.spec.name != LOCAL:
         return device
     with suppress(EdgemeterError), start_agent(device.spec) as agent:
         found = agent.probe({REFERENCE.name: REFERENCE.runner})  # another --python may lack it

@@ -3,6 +3,7 @@
 from edgemeter.backends.base import Diagnosis
 from edgemeter.backends.registry import BACKENDS, FILE_BACKENDS
 from edgemeter.backends.targets import TARGETS
+from edgemeter.devices.board.bringing import advice_on_bringing
 from edgemeter.devices.board.shell_probe import shell_facts
 from edgemeter.devices.link.agent import start_agent
 from edgemeter.devices.link.inventory import DeviceSpec
@@ -82,6 +83,7 @@ def _ask_the_agent(spec: DeviceSpec, found: Diagnosis) -> None:
                     facts = agent.probe({backend.name: backend.runner})
                     found.runtimes |= facts.runtimes
                     found.missing |= facts.missing
+                    found.remedies += advice_on_bringing(facts).values()
                 except DeviceFault as fault:
                     found.missing[backend.name] = str(fault)
 

@@ -9,7 +9,7 @@ from edgemeter.schemas.results import DeviceFacts
 
 
 def read_facts(agent: Agent, required: Sequence[str] = ()) -> DeviceFacts:
-    """A device's facts and runtimes. Raises if it lacks a `required` runtime, or has none.
+    """A device's facts and runtimes. Raises if it lacks a `required` runtime.
 
     Some runtimes are slow to import, so once one for exported files is required, no other is tried.
     """
@@ -17,16 +17,20 @@ def read_facts(agent: Agent, required: Sequence[str] = ()) -> DeviceFacts:
     facts = agent.probe({name: BACKENDS[name].runner for name in names})
     for runtime in required:
         if runtime not in facts.runtimes:
+            bring = f", or add --bring {runtime}" if BACKENDS[runtime].comes_as_wheel else ""
             raise EdgemeterError(
                 f"{facts.name} has no {runtime} in its Python {facts.python} "
-                f"({facts.missing[runtime]}). Install it there, name a Python that has it "
-                "with --python, or bring it with --runtime-wheels."
+                f"({facts.missing[runtime]}). Install it there, or name a Python that has it "
+                f"with --python{bring}."
             )
-    if not facts.runtimes:
-        reasons = "; ".join(f"{name}: {reason}" for name, reason in facts.missing.items())
-        raise EdgemeterError(
-            f"{facts.name} has no runtime for exported files in its Python {facts.python} "
-            f"({reasons}). Install one there, name a Python that has one with --python, "
-            "or bring one with --runtime-wheels."
-        )
     return facts
+
+
+def no_runtime(facts: DeviceFacts) -> EdgemeterError:
+    """The error for a device that can run no exported file."""
+    reasons = "; ".join(f"{name}: {reason}" for name, reason in facts.missing.items())
+    return EdgemeterError(
+        f"{facts.name} has no runtime for exported files in its Python {facts.python} "
+        f"({reasons}). Add --bring ncnn or --bring onnxruntime, give wheels with "
+        "--runtime-wheels, or name a Python that has a runtime with --python."
+    )

@@ -1,4 +1,4 @@
-"""Unpacks `--runtime-wheels` for a board that lacks a runtime, in the agent's cache only."""
+"""Unpacks a runtime's wheels for a board, in the agent's cache only."""
 
 import zipfile
 from collections import Counter
@@ -11,8 +11,9 @@ from edgemeter.devices.link.agent import Agent
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.files import sha256_of
 from edgemeter.progress import Progress
+from edgemeter.schemas.results import DeviceFacts
 
-WHEELS_ADVICE = "`edgemeter doctor DEVICE` prints the command that downloads them."
+WHEELS_ADVICE = "--bring NAME downloads those that a board needs."
 
 
 def find_wheels(folder: Path) -> list[Path]:
@@ -28,6 +29,15 @@ def find_wheels(folder: Path) -> list[Path]:
         if not zipfile.is_zipfile(wheel):
             raise EdgemeterError(f"{wheel} is damaged. Download it again.")
     return wheels
+
+
+def with_missing(own: list[Path], downloaded: list[Path], facts: DeviceFacts) -> list[Path]:
+    """The user's wheels, and one downloaded wheel of each package that they lack for a device."""
+    given = {
+        parse_wheel_filename(x.name)[0] for x in own if fits(x.name, facts.python, facts.machine)
+    }
+    packages = {parse_wheel_filename(each.name)[0]: each for each in downloaded}
+    return own + [wheel for package, wheel in packages.items() if package not in given]
 
 
 def python_with_wheels(

@@ -25,6 +25,7 @@ def describe_conditions(results: Sequence[Result]) -> list[str]:
         ),
         *([sampling] if timings else []),
         *distinct(filter(None, map(_backend_note, results))),
+        *distinct(line for result in results for line in result.device.advice),
         *_blocks(results),
         *distinct(filter(None, map(_scoring, results))),
         f"Measured: {_span(result.measured_at[:10] for result in results)} (UTC).",

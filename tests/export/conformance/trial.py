@@ -1,15 +1,15 @@
-"""Exports one ONNX model for both boards, and judges each file in its board's own runtime."""
+"""Exports one ONNX model for both boards and ncnn, and judges each file in its old runtime."""
 
 import traceback
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 
 import numpy as np
 import onnx
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.export.capture.onnx_source import OnnxSource
-from edgemeter.export.formats import FORMATS
+from edgemeter.export.formats import FORMATS, stored_content
 from edgemeter.export.graph.editing import clone
 from edgemeter.export.parity import parity_error
 from edgemeter.export.quantize.frames import hold_out, spaced
@@ -23,7 +23,7 @@ from edgemeter.schemas.bundle import Sample
 from edgemeter.workflows.export import Exporter
 
 OWN_CHECK = "edgemeter's fault"
-BOARDS = ("coral", "jetson-tx1")
+BOARDS = ("coral", "jetson-tx1", "ncnn")
 RIGHT, REFUSED = "right", "refused"
 FAULTS = WRONG, FAILS, TRACEBACK, OTHER_LOSS = "wrong", "does not run", "traceback", "other loss"
 
@@ -59,10 +59,10 @@ class Trial:
                 yield Outcome(board, *next(filter(None, faults), (RIGHT, "")))
 
     def _judged(self, bundle, file, judge):
-        content = (bundle.folder / file.path).read_bytes()
+        run = self.old_runtimes.open(bundle, file)
         try:
-            self.old_runtimes.run(file.format, content, self.inputs)
-            return judge(file, content, partial(self.old_runtimes.run, file.format, content))
+            run(self.inputs)
+            return judge(file, stored_content(bundle.folder, file), run)
         except AssertionError as error:
             return FAILS, f"{file.path}: {error}"
 
