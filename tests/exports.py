@@ -42,3 +42,8 @@ def errors_in(old_runtimes, precisions, *bundles):
     return {
         path: x for each in bundles for path, x in old_runtimes.errors(each, precisions).items()
     }
+
+
+def largest_file(bundle):
+    """The size in bytes of the bundle's largest float32 file."""
+    return max(each.size_bytes for each in bundle.manifest.files if each.precision == "fp32")

@@ -21,7 +21,9 @@ CONVOLUTIONAL = {"ConvNeXt", "EfficientNet", "MobileNetV2", "PoolFormer", "ResNe
 def test_transformers_models(name, exported, old_runtimes):
     model = zoo.build(name)
     bundle, tx1 = exported(name)
-    assert max(errors_in(old_runtimes, ["fp32"], bundle, tx1).values()) < 1e-4
+    errors = errors_in(old_runtimes, ["fp32"], bundle, tx1)
+    assert "model.fp32.ncnn.param" in errors
+    assert max(errors.values()) < 1e-4
     assert max(errors_in(old_runtimes, ["fp16"], tx1).values()) < 2e-2
 
     # The comparison means something only if the output depends on the input.

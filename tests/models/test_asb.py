@@ -17,6 +17,7 @@ from edgemeter.models.asb.parts import pool_features
 from edgemeter.models.asb.vit import Vit
 from edgemeter.models.loading import load_model
 from edgemeter.models.registry import ARCHITECTURES, count_parameters, skeleton_of
+from tests.exports import largest_file
 from tests.quick import export_for_boards
 from tests.weights import seed_weights, seeded_builtin
 
@@ -169,7 +170,9 @@ def test_they_run_in_the_boards_runtimes(name, blocks, tmp_path, old_runtimes):
     options = {"precisions": ["fp32"], "input_shapes": [(1, 3, 224, 224)]}
     for bundle in export_for_boards(tmp_path / "seeded.pt", tmp_path, **options):
         errors = old_runtimes.errors(bundle)
-        assert (bundle.manifest.model.arch, len(errors)) == (name, 1 + blocks)
+        assert (bundle.manifest.model.arch, len(bundle.manifest.parts)) == (name, 1 + blocks)
+        assert ("model.fp32.ncnn.param" in errors) == (bundle.manifest.target == "coral")
+        assert largest_file(bundle) < 1.05 * 4 * bundle.manifest.model.parameters
         assert max(errors.values()) < 1e-4
 
 

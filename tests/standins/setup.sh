@@ -5,7 +5,7 @@
 #   wheels the wheels that give it onnxruntime
 #   coral  Python 3.7 with TFLite 2.5, as on a Coral Dev Board
 #   ncnn   the tx1 Python with ncnn 1.0.20250503
-#   aarch64  Python 3.7 for Arm with numpy alone, and a Coral's glibc, under qemu
+#   aarch64  Python 3.9 for Arm with numpy alone, and a Coral's glibc, under qemu
 #   index  wheels for tx1-stock, coral and aarch64, where pip looks in the tests of --bring
 #   sshd   OpenSSH
 set -eu
@@ -27,7 +27,7 @@ standin() {
         touch "$prefix.unfinished"
         rm -rf "$prefix"
         "$conda" create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge \
-            $package ${1:+pip}
+            $package ${1:+pip} || { echo "$conda cannot install $package"; exit 1; }
         if [ $# -gt 0 ]; then
             "$prefix/bin/python" -m pip install --quiet "$@"
         fi
@@ -41,7 +41,7 @@ standin coral python=3.7 tensorflow-cpu==2.5.3 'protobuf<3.20'
 standin sshd 'openssh>=9.8'
 if [ "$(uname -sm)" = "Linux x86_64" ]; then
     standin qemu qemu-execve-aarch64
-    standin aarch64-root '--platform linux-aarch64 python=3.7 libstdcxx-ng sysroot_linux-aarch64=2.28'
+    standin aarch64-root '--platform linux-aarch64 python=3.9 libstdcxx-ng sysroot_linux-aarch64=2.28'
 fi
 
 # launcher NAME COMMAND: makes the stand-in's bin/python, which runs the command.
@@ -56,14 +56,14 @@ wheels() {
     action="$1" version="$2" machine="$3"
     shift 3
     "$standins/coral/bin/python" -m pip "$action" --quiet --no-deps --only-binary :all: \
-        --python-version "$version" --platform "manylinux2014_$machine" "$@"
+        --ignore-requires-python --python-version "$version" --platform "manylinux2014_$machine" "$@"
 }
 
 if [ -x "$standins/coral/bin/python" ] && [ ! -x "$standins/ncnn/bin/python" ]; then
     wheels install 3.6 x86_64 --upgrade --no-compile --target "$standins/ncnn/site" ncnn==1.0.20250503
     wheels download 3.6 x86_64 --dest "$standins/index" onnxruntime==1.10.0 numpy==1.19.5
     wheels download 3.7 x86_64 --dest "$standins/index" tflite-runtime==2.11.0 numpy==1.21.6
-    wheels download 3.7 aarch64 --dest "$standins/index" ncnn==1.0.20250503
+    wheels download 3.9 aarch64 --dest "$standins/index" ncnn==1.0.20250503
     launcher ncnn "env PYTHONPATH='$standins/ncnn/site' '$standins/tx1/bin/python'"
 fi
 
@@ -72,10 +72,12 @@ fi
 root="$standins/aarch64-root"
 system="$root/aarch64-conda-linux-gnu/sysroot"
 if [ -d "$root/conda-meta" ] && [ ! -x "$standins/aarch64/bin/python" ]; then
-    wheels install 3.7 aarch64 --upgrade --target "$root/lib/python3.7/site-packages" numpy==1.21.6
+    wheels install 3.9 aarch64 --upgrade --no-compile --target "$root/lib/python3.9/site-packages" numpy==1.23.5
     launcher aarch64 "env OPENBLAS_CORETYPE=ARMV8 OPENBLAS_NUM_THREADS=1 \
-\"\${QEMU:-$standins/qemu/bin/qemu-aarch64}\" -cpu \"\${CPU:-cortex-a53}\" -L '$system' \
--E PYTHONHOME='$root' -E LD_LIBRARY_PATH='$root/lib:$system/lib64' -0 \"\$0\" '$root/bin/python3.7'"
+\"\${QEMU:-$standins/qemu/bin/qemu-execve-aarch64}\" -cpu \"\${CPU:-cortex-a53}\" -L '$system' \
+-E PYTHONHOME='$root' -E LD_LIBRARY_PATH='$root/lib:$system/lib64' -0 \"\$0\" '$root/bin/python3.9'"
+    # Emulated, compiling these at each start would take seconds.
+    env -u PYTHONDONTWRITEBYTECODE "$standins/aarch64/bin/python" -c 'import numpy, zipfile'
 fi
 
 if [ -x "$standins/tx1/bin/python" ] && [ ! -d "$standins/wheels" ]; then

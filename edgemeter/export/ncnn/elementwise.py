@@ -38,7 +38,12 @@ def _activation(node: ir.Node, out: Emitter) -> Blob:
             settings = {0: 1 / 6, 1: 0.5}
         case "LeakyRelu":
             kind, settings = "ReLU", {0: attribute(node, "alpha", 0.01)}
-    return out.layer(kind, [out.blob(operand(node))], None, settings)
+    return out.layer(kind, [_without_depth(out.blob(operand(node)), out)], None, settings)
+
+
+def _without_depth(x: Blob, out: Emitter) -> Blob:
+    """The blob with three axes at most. Some layers would stop after each channel's first plane."""
+    return out.reshaped(x, (x.shape[0], x.shape[1] * x.shape[2], x.shape[3])) if x.shape[3:] else x
 
 
 @lowers(*_BINARY)
@@ -67,7 +72,7 @@ def _with_number(code: int, x: Blob, number: float, out: Emitter) -> Blob:
 
 
 def _is_positive(x: Blob, out: Emitter) -> Blob:
-    return out.layer("Threshold", [x], None, {0: 0.0})
+    return out.layer("Threshold", [_without_depth(x, out)], None, {0: 0.0})
 
 
 @lowers("Greater")

@@ -8,7 +8,14 @@ import numpy as np
 import onnx_ir as ir
 
 from edgemeter.export.graph.builder import Builder
-from edgemeter.export.graph.nodes import attribute, operand, operands, private_producer, result
+from edgemeter.export.graph.nodes import (
+    attribute,
+    operand,
+    operands,
+    private_producer,
+    result,
+    unsupported,
+)
 from edgemeter.export.graph.values import (
     dtype_of,
     ints_of,
@@ -170,6 +177,19 @@ def one_sample_at_a_time(node: ir.Node, build: Builder) -> Replacement:
     return build.concat([build.again(node, *each) for each in samples], 0)
 
 
+@rule("GridSample")
+def reflect_the_grid(node: ir.Node, build: Builder) -> Replacement:
+    """Fold the grid into -1..1 first, since ncnn reflects a far point only once."""
+    if attribute(node, "padding_mode") != "reflection":
+        return None
+    if attribute(node, "mode", "linear").endswith("cubic"):
+        raise unsupported(node, "ncnn's bicubic sampling does not reflect as PyTorch's does")
+    turns = build.add(build.mul(operand(node, 1), 0.25), 0.25)  # of the period, which is 4
+    within = build.op("Sub", turns, build.op("Floor", turns))
+    grid = build.op("Sub", 1.0, build.op("Abs", build.add(build.mul(within, 4.0), -2.0)))
+    return build.again(node, operand(node), grid, padding_mode="border")
+
+
 @rule("Resize")
 def interpolate_between_two(node: ir.Node, build: Builder) -> Replacement:
     """Double a side of length 1, past which ncnn's bilinear resizing would read."""
@@ -190,6 +210,7 @@ RULES = [
     comparison_by_greater,
     choice_by_min_and_max,
     position_by_comparing,
+    reflect_the_grid,
     indexing.repeat_by_common_operators,
     products.even_out_matmul,
     products.cumulative_sum_as_linear,
