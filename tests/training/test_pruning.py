@@ -5,6 +5,8 @@ import torch
 from torch import nn
 
 import edgemeter
+from edgemeter.backends.base import LayerRates, Rate
+from edgemeter.backends.targets import TARGETS
 from edgemeter.errors import EdgemeterError
 from edgemeter.models.layer_widths import take_tensors
 from edgemeter.models.loading import load_model
@@ -15,6 +17,7 @@ from edgemeter.training.pruning.cost import counting
 from tests.training import tiny
 from tests.weights import seed_weights, seeded_builtin
 
+RATES = TARGETS["ncnn"].rates
 INPUTS = torch.randn(8, 3, 16, 16, generator=torch.Generator().manual_seed(0))
 
 
@@ -36,36 +39,48 @@ class Skipping(nn.Module):
 
 def pruned(network, inputs, ratio):
     narrower = copy.deepcopy(network)
-    take_tensors(narrower, pruned_tensors(network, inputs, ratio, SILENT))
+    take_tensors(narrower, pruned_tensors(network, inputs, ratio, RATES, SILENT))
     return narrower
 
 
-def cost_of(network, inputs=INPUTS[:1]):
+def cost_of(network, inputs=INPUTS[:1], rates=RATES):
     with counting(network) as works:
         network(inputs)
-    return sum(each.cost for each in works)
+    return sum(each.cost(rates) for each in works)
 
 
 @pytest.mark.parametrize(
     ("layers", "each_pixel"),
     [
-        ([nn.Conv2d(3, 24, 1)], 32 * (3 + 40)),
-        ([nn.Conv2d(3, 3, 3, padding=1, groups=3)], 16 * (9 + 110)),
+        ([nn.Conv2d(3, 24, 1)], 72 + 10 * 3 + 100 * 24),
+        ([nn.Conv2d(3, 3, 3, padding=1, groups=3)], 5 * 27),
+        ([nn.Conv2d(3, 16, 1), nn.ReLU(), nn.Conv2d(16, 2, 3, padding=1)], 1678 + 288 / 2),
         # Export merges these, so narrowing their middle would save nothing.
-        ([nn.Conv2d(3, 32, 3, padding=1), nn.Conv2d(32, 16, 1)], 16 * (27 + 40)),
-        ([nn.Conv2d(3, 16, 3, padding=1), nn.Conv2d(16, 16, 1)], 16 * (27 + 40)),
-        ([nn.Conv2d(3, 16, 1), nn.ReLU(inplace=True), nn.Conv2d(16, 16, 1)], 16 * (43 + 56)),
+        ([nn.Conv2d(3, 32, 3, padding=1), nn.Conv2d(32, 16, 1)], 432 + 10 * 3 + 100 * 16),
+        ([nn.Conv2d(3, 16, 3, padding=1), nn.Conv2d(16, 16, 1)], 432 + 10 * 3 + 100 * 16),
+        ([nn.Conv2d(3, 16, 1), nn.ReLU(inplace=True), nn.Conv2d(16, 16, 1)], 1678 + 2016),
     ],
 )
 def test_costs_worked_by_hand(layers, each_pixel):
-    assert cost_of(nn.Sequential(*layers)) == 16 * 16 * each_pixel
+    rates = LayerRates(Rate(1, 10, 100), winograd=Rate(0.5, 0, 0), depthwise=Rate(5, 0, 0))
+    assert cost_of(nn.Sequential(*layers), rates=rates) == 16 * 16 * each_pixel
+
+
+def test_a_depthwise_layer_costs_more_on_a_coral_than_in_ncnn():
+    depthwise, dense = nn.Conv2d(16, 16, 3, groups=16), nn.Conv2d(16, 16, 1)
+    x = torch.zeros(1, 16, 16, 16)
+    coral, ncnn = (
+        cost_of(depthwise, x, TARGETS[name].rates) / cost_of(dense, x, TARGETS[name].rates)
+        for name in ("coral", "ncnn")
+    )
+    assert coral > 2 * ncnn
 
 
 def test_few_weights_on_a_large_map_go_before_many_on_a_small_one():
     early, late = tiny.layer(3, 32), tiny.layer(8, 32)
     layers = early, nn.Conv2d(32, 8, 1), nn.AvgPool2d(4), late, nn.Conv2d(32, 8, 1)
     pruned_layers = pruned(seed_weights(nn.Sequential(*layers)), INPUTS, 0.01)
-    assert (pruned_layers[0][0].out_channels, pruned_layers[3][0].out_channels) == (16, 32)
+    assert (pruned_layers[0][0].out_channels, pruned_layers[3][0].out_channels) == (24, 32)
 
 
 def test_channels_that_repeat_others_go_first_and_at_no_cost():

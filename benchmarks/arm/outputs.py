@@ -1,14 +1,12 @@
 """Runs the agent and a Coral's files on aarch64 under qemu-user, and compares their outputs.
 
-    python benchmarks/aarch64.py [BUNDLE] [--photos FOLDER]
+    python -m benchmarks.arm.outputs [BUNDLE] [--photos FOLDER]
 
-For correctness only: an emulator's times mean nothing. Needs Debian or a relative with apt, and
-installs nothing: qemu, Debian's arm64 Python and the wheels are unpacked into .standins/aarch64.
+For correctness only: an emulator's times mean nothing. Needs the tests' stand-ins.
 """
 
 import argparse
 import shlex
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -16,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import edgemeter
+from benchmarks.arm.emulation import PYTHON, runtimes
 from edgemeter.backends.tflite import Tflite
 from edgemeter.devices.board.probe import read_facts
 from edgemeter.devices.link.agent import start_agent
@@ -23,8 +22,6 @@ from edgemeter.devices.link.inventory import DeviceSpec
 from edgemeter.schemas.bundle import Bundle
 from edgemeter.tasks.calibration import open_calibration
 
-HOME = Path(__file__).resolve().parents[1] / ".standins" / "aarch64"
-WHEELS = ("tflite-runtime", "numpy<2")
 # Of the output's range. The integer kernels of Arm and x86 round differently.
 LIMITS = {"fp32": 1e-4, "int8": 0.05, "mixed": 0.05}
 # In a whole quantized model those roundings grow until two runtimes differ as much as each does
@@ -33,44 +30,10 @@ MAX_LOSS_RATIO = 1.5
 PHOTOS = 4
 
 
-def unpack_debian(architecture, packages, root, *, with_dependencies):
-    """Through a private apt state, so that this machine's packages stay as they are."""
-    state = HOME / f"apt-{architecture}"
-    for folder in ("lists/partial", "archives/partial"):
-        (state / folder).mkdir(parents=True, exist_ok=True)
-    (state / "status").touch()
-    settings = {
-        "APT::Architecture": architecture,
-        "APT::Architectures": architecture,
-        "Dir::State": state,
-        "Dir::State::status": state / "status",
-        "Dir::Cache": state,
-        "Dir::Cache::archives": state / "archives",
-    }
-    apt = ["apt-get", "-qq", *(f"-o{key}={value}" for key, value in settings.items())]
-    subprocess.run([*apt, "update"], check=False)  # a third party's source may lack arm64
-    fetch = ["install", "-dy", "--no-install-recommends"] if with_dependencies else ["download"]
-    subprocess.run([*apt, *fetch, *packages], cwd=state / "archives", check=True)
-    for package in (state / "archives").glob("*.deb"):
-        subprocess.run(["dpkg-deb", "-x", package, root], check=True)
-
-
-def emulated_python():
-    launcher, root, site = HOME / "python", HOME / "root", HOME / "site"
-    if launcher.exists():
-        return launcher
-    own = subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip()
-    unpack_debian(own, ["qemu-user-static"], HOME / "qemu", with_dependencies=False)
-    unpack_debian("arm64", ["python3", "libstdc++6"], root, with_dependencies=True)
-    python = (root / "usr/bin/python3").resolve()
-    platforms = [f"--platform=manylinux{tag}_aarch64" for tag in ("2014", "_2_34")]
-    version = f"--python-version={python.name.removeprefix('python')}"
-    pip = [sys.executable, "-m", "pip", "install", "-q", "--only-binary=:all:", "--no-compile"]
-    subprocess.run([*pip, "--upgrade", version, *platforms, "-t", site, *WHEELS], check=True)
-    # Python believes that it is the launcher, so the agent's own exec is emulated too.
-    qemu = [HOME / "qemu/usr/bin/qemu-aarch64-static", "-cpu", "cortex-a53", "-L", root]
-    command = ["env", f"PYTHONHOME={root}/usr", f"PYTHONPATH={site}", *qemu, "-0", launcher, python]
-    launcher.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
+def emulated_python(folder):
+    launcher = folder / "python"
+    command = ["env", f"PYTHONPATH={runtimes('shipped')}", str(PYTHON)]
+    launcher.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
     launcher.chmod(0o755)
     return launcher
 
@@ -142,8 +105,8 @@ def main():
     parser.add_argument("bundle", nargs="?", type=Path, help="for coral; default: meter-xxs")
     parser.add_argument("--photos", type=Path, help="for a bundle with quantized files")
     arguments = parser.parse_args()
-    folder, python = arguments.bundle, emulated_python()
     with tempfile.TemporaryDirectory() as scratch:
+        folder, python = arguments.bundle, emulated_python(Path(scratch))
         if folder is None:
             folder = Path(scratch) / "bundle"
             edgemeter.export_model("meter-xxs", folder, target="coral")

@@ -1,0 +1,57 @@
+"""The forms that the boards' own runtimes run quickly. Other targets keep the plain ones."""
+
+from collections import Counter
+
+import onnx
+import pytest
+import torch
+from torch import nn
+
+import edgemeter
+from edgemeter.backends.registry import BACKENDS
+from edgemeter.export.parity import parity_error
+from tests.export.graphs import Case, tflite_operators
+from tests.weights import seed_weights
+
+
+@pytest.mark.parametrize(
+    ("step", "slow", "quick"),
+    [
+        (lambda case, x: case.mean(x, [2, 3]), "MEAN", "AVERAGE_POOL_2D"),
+        (lambda case, x: case.op("ReduceSum", x, [1]), "SUM", "MEAN"),
+        (lambda case, x: case.op("Sub", x, case.input(1, 8, 1, 1)), "SUB", "ADD"),
+    ],
+)
+def test_tflite_2_5_gets_no_reference_kernel(step, slow, quick, old_runtimes):
+    case = Case()
+    coral = case.check_on_boards(old_runtimes, step(case, case.input(1, 8, 9, 10)))
+    host = Counter(name for name, _ in tflite_operators(case.files["host", "tflite"]))
+    assert (coral[slow], coral[quick], host[slow]) == (0, 1, 1)
+
+
+@pytest.mark.parametrize(("group", "stride"), [(1, 1), (24, 1), (24, 2)])
+def test_onnxruntime_on_arm_gets_taller_windows(group, stride, old_runtimes):
+    case = Case()
+    x = case.input(1, 24, 40, 42)
+    y = case.random_conv(x, 24, (3, 3), group, pads=[1] * 4, strides=[stride] * 2)
+    case.check(y, targets=["onnxruntime-1.10"])
+    content = case.files["onnxruntime-1.10", "onnx"]
+    assert parity_error(old_runtimes.run("onnx", content, case.inputs), case.expected) < 2e-5
+    assert (
+        max(
+            each.dims[2]
+            for each in onnx.load_from_string(content).graph.initializer
+            if each.dims[3:]
+        )
+        > 3
+    )
+
+
+def test_a_tx1s_cpu_and_gpu_each_get_their_own_file(tmp_path):
+    model = seed_weights(nn.Conv2d(24, 24, 3, padding=1))
+    options = {"example_inputs": torch.randn(1, 24, 40, 40), "precisions": "fp32"}
+    for _ in range(2):  # the second export replaces the first
+        bundle = edgemeter.export_model(model, tmp_path, target="jetson-tx1", **options)
+    (for_cpu,) = BACKENDS["onnxruntime"].files(bundle, None)["fp32"]
+    assert for_cpu.path == "model.fp32.onnxruntime.onnx"
+    assert [each.op_type for each in onnx.load(tmp_path / "model.fp32.onnx").graph.node] == ["Conv"]
