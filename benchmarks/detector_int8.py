@@ -85,10 +85,9 @@ def mean_average_precision(run, coco, split, decodes):
         for number, image in truth.imgs.items():
             photo, scale = letterboxed(coco / split / image["file_name"])
             rows = run([photo])[0][0]
-            found += [
-                {"image_id": number, "category_id": categories[k], "score": s, "bbox": list(b / scale)}
-                for k, s, b in detections(rows if decodes else decoded(rows))
-            ]
+            for kind, score, box in detections(rows if decodes else decoded(rows)):
+                where = {"image_id": number, "bbox": list(box / scale)}
+                found.append(where | {"category_id": categories[kind], "score": score})
         if not found:
             return 0.0
         scoring = COCOeval(truth, truth.loadRes(found), "bbox")

@@ -112,8 +112,10 @@ def bench(
     options: BenchOptions,
 ) -> None:
     """Time bundles or files on each device and, with --data, score them there."""
+    from edgemeter.workflows.bench import measure
+
     with shown_progress() as progress:
-        edgemeter.bench(bundles, output, external=external, options=options, progress=progress)
+        measure(bundles, output, options, progress, input_shapes=external.input_shapes)
         progress.note(f"Done. For the tables: edgemeter report {shlex.quote(str(output))}")
 
 

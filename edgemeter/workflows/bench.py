@@ -47,6 +47,7 @@ class MeasurementsFailed(EdgemeterError):
         ]
         super().__init__("\n".join(failed + wrong[:1]))
         self.results = results
+        self.is_complete = not causes  # all was measured, and only outputs are wrong
 
 
 @with_keywords()
@@ -68,10 +69,16 @@ def bench(
     local machine for the models in `modules`, by name. When "torch" is named, the other modules are
     loaded from their bundles' sources.
 
-    What the folder already holds is not measured again, unless `fresh`. If a measurement fails or
-    a file gives wrong outputs, everything is finished and stored before the error is raised.
+    What the folder already holds is not measured again, unless `fresh`. If a measurement fails,
+    everything is finished and stored before the error is raised. A file that gives wrong outputs
+    raises nothing: `progress` is warned, and reports mark the file.
     """
-    return measure(bundles, Path(results), options, progress, modules, external.input_shapes)
+    try:
+        return measure(bundles, Path(results), options, progress, modules, external.input_shapes)
+    except MeasurementsFailed as failure:
+        if failure.is_complete:
+            return failure.results
+        raise
 
 
 def measure(
@@ -83,7 +90,7 @@ def measure(
     input_shapes: Sequence[tuple[int, ...]] = (),
     devices: Sequence[Device] = (),
 ) -> list[Result]:
-    """Measure bundles and store the results, as `bench` does, from a built group of options.
+    """Measure bundles and store the results, as `bench` does, but raise on wrong outputs too.
 
     `devices` may give devices that are connected already.
     """

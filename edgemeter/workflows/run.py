@@ -56,7 +56,12 @@ def run(
     raised.
     """
     given = [models] if isinstance(models, Model) else models
-    return render_markdown(run_models(given, Path(output), options, progress))
+    try:
+        return render_markdown(run_models(given, Path(output), options, progress))
+    except MeasurementsFailed as failure:
+        if failure.is_complete:  # the report marks the wrong outputs
+            return render_markdown(compose(arrange(failure.results), options.reporting.baseline))
+        raise
 
 
 def run_models(

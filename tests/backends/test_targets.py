@@ -27,7 +27,7 @@ def test_a_device_gets_the_targets_of_its_runtimes(versions, targets):
 @pytest.mark.parametrize(
     ("runtime", "version", "loaded"),
     [
-        ("onnxruntime", "1.10", {"jetson-tx1", "onnxruntime-1.10", "tflite-2.5"}),
+        ("onnxruntime", "1.10", {"jetson-tx1", "ncnn", "onnxruntime-1.10", "tflite-2.5"}),
         ("onnxruntime", "1.14", set(TARGETS) - {"host"}),
         ("tflite", "2.5", set(TARGETS) - {"host"}),
         ("tflite", "2.17", set(TARGETS)),

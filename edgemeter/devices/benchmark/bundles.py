@@ -54,7 +54,7 @@ def bundle_of(
         precision=external.precision,
         sha256=sha256_of(whole),
         size_bytes=sum(each.stat().st_size for each in (whole, weights) if each),
-        weights=weights and WeightsFile(path=weights.name, sha256=sha256_of(weights)),
+        weights=WeightsFile(path=weights.name, sha256=sha256_of(weights)) if weights else None,
         inputs=[],  # the sample is in the file's own form already
         outputs=[],
         parity=math.nan,

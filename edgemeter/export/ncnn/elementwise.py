@@ -48,7 +48,8 @@ def _without_depth(x: Blob, out: Emitter) -> Blob:
 
 @lowers(*_BINARY)
 def _binary(node: ir.Node, out: Emitter) -> Blob:
-    y = _combined(node.op_type, *operands(node), result(node), out)
+    a, b = operands(node)
+    y = _combined(node.op_type, a, b, result(node), out)
     is_whole = node.op_type == "Div" and dtype_of(result(node)).kind in "iu"
     return out.layer("UnaryOp", [y], None, {0: _TRUNCATE}) if is_whole else y
 
@@ -77,7 +78,8 @@ def _is_positive(x: Blob, out: Emitter) -> Blob:
 
 @lowers("Greater")
 def _greater(node: ir.Node, out: Emitter) -> Blob:
-    return _is_positive(_combined("Sub", *operands(node), result(node), out), out)
+    a, b = operands(node)
+    return _is_positive(_combined("Sub", a, b, result(node), out), out)
 
 
 @lowers("Not")
