@@ -63,6 +63,8 @@ class Case(Builder):
                 )
                 assert list(FORMATS[name].problems(content, target.limits[name])) == []
                 actual = FORMATS[name].open(content)(inputs)
+                if name == "ncnn":  # it drops the batch
+                    actual = list(map(np.reshape, actual, map(np.shape, self.expected)))
                 assert parity_error(actual, self.expected) < tolerance, (target.name, name)
         return Counter(node.op_type for node in self.graph)
 

@@ -44,7 +44,7 @@ def test_rarer_operators_run_on_both_boards(tmp_path, old_runtimes):
         Calls(rarer_steps, **layers), tmp_path, example_inputs=photo()
     )
     errors = errors_in(old_runtimes, ["fp32"], *bundles)
-    assert (len(errors), max(errors.values()) < 1e-4) == (2, True)
+    assert (len(errors), max(errors.values()) < 1e-4) == (3, True)  # with ncnn's
 
 
 @pytest.mark.parametrize("make", [torch.jit.script, lambda net: torch.jit.trace(net, photo())])

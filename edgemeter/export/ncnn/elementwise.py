@@ -50,8 +50,11 @@ def _without_depth(x: Blob, out: Emitter) -> Blob:
 def _binary(node: ir.Node, out: Emitter) -> Blob:
     a, b = operands(node)
     y = _combined(node.op_type, a, b, result(node), out)
-    is_whole = node.op_type == "Div" and dtype_of(result(node)).kind in "iu"
-    return out.layer("UnaryOp", [y], None, {0: _TRUNCATE}) if is_whole else y
+    if node.op_type != "Div" or dtype_of(result(node)).kind not in "iu":
+        return y
+    # Some of ncnn's kernels divide by an estimate, and give 0.99999994 for 3 / 3.
+    y = _with_number(_BINARY["Mul"], y, 1 + 2**-21, out)
+    return out.layer("UnaryOp", [y], None, {0: _TRUNCATE})
 
 
 def _combined(op_type: str, a: ir.Value, b: ir.Value, y: ir.Value, out: Emitter) -> Blob:

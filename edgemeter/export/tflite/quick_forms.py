@@ -1,7 +1,7 @@
 """Rules that restate what an old TFLite would run in its reference code, one element at a time.
 
 They run after layout, on channels-last tensors, and keep every result's grid. So they leave the
-numbers as they are, and use only operators that the Edge TPU has too.
+numbers as they are, and use only operators and ranks that the Edge TPU has too.
 """
 
 import math
@@ -29,6 +29,7 @@ from edgemeter.export.rewrites.engine import Replacement, Rule, rule
 
 _SMALL = 256  # elements, for which one more operator costs what it saves
 _VECTOR = 16  # int8 elements
+_MAX_SLICES = 32
 _POINTWISE: dict[str, Any] = {
     "kernel_shape": [1, 1],
     "strides": [1, 1],
@@ -144,9 +145,15 @@ def mean_in_a_quick_form(node: ir.Node, build: Builder) -> Replacement:
         like = ((*shape_of(rows)[:3], 1), np.float32)
         y = build.op("Conv", rows, *weights, like=like, **_POINTWISE | {"group": 1})
     elif is_integer(node):
-        if is_map:
+        if is_map or outer > _MAX_SLICES:
             return None
-        y = build.mean(build.reshape(x, (outer, count, 1, inner)), [1, 2])
+        # One map at a time, since the Edge TPU takes no batch.
+        x = build.reshape(x, (outer, count, inner))
+        maps = [build.slice(x, 0, index, index + 1) for index in range(outer)]
+        for each in maps:
+            set_qparams(each, qparams_of(x))
+        means = [build.mean(build.reshape(each, (1, count, 1, inner)), [1, 2]) for each in maps]
+        y = build.concat([_like(node, each) for each in means], 1)
     else:
         x = x if is_map else build.reshape(x, (outer, count, 1, inner))
         window = _POINTWISE | {"kernel_shape": list(shape_of(x)[1:3])}

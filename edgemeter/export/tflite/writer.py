@@ -13,6 +13,7 @@ from edgemeter.export.rewrites.engine import apply_rules
 from edgemeter.export.tflite.emitter import Emitter
 from edgemeter.export.tflite.lowering_rules import long_sum_in_stages, lowering_rules
 from edgemeter.export.tflite.lowerings import LOWERINGS
+from edgemeter.export.tflite.mean_offsets import make_mean_offsets_whole
 from edgemeter.export.tflite.quick_forms import quick_forms
 
 
@@ -28,6 +29,8 @@ def write_tflite(graph: ir.Graph, limits: TfliteLimits) -> bytes:
     # The Edge TPU maps three axes. Only a file that is integer from its input goes there.
     for_edge_tpu = limits.edge_tpu and any(map(qparams_of, graph.inputs))
     graph = assign_layouts(graph, Rules(channels_last=True, max_rank=3 if for_edge_tpu else 4))
+    if "MEAN" in limits.slow_builtins:
+        make_mean_offsets_whole(graph)
     apply_rules(graph, quick_forms(limits), quantized=True)
     _give_outputs_their_own_tensors(graph)
     out = Emitter(graph, limits)

@@ -72,7 +72,7 @@ def test_a_brought_tflite_is_a_row_beside_the_boards_own(coral_python, sshd, tmp
     board = through(sshd, coral_python)
     results = run_small_model(tmp_path / "out", bring=["tflite"], **board)
     versions = {each.runtime: each.device.runtimes[each.runtime] for each in results}
-    assert versions == {"tflite": "2.5.3", "tflite-brought": "2.11.0"}
+    assert versions == {"tflite": "2.5.3 (tensorflow)", "tflite-brought": "2.11.0 (tflite_runtime)"}
     assert "tflite-brought" in (tmp_path / "out/report.md").read_text()
 
 

@@ -1,6 +1,7 @@
 import platform
 
 import ai_edge_litert
+import ncnn
 import onnxruntime
 import pytest
 
@@ -22,8 +23,9 @@ def test_the_local_machine(facts):
     assert facts.runtimes == {
         "onnxruntime": onnxruntime.__version__,
         "tflite": f"{ai_edge_litert.__version__} (ai_edge_litert)",
+        "ncnn": ncnn.__version__,
     }
 
 
 def test_todays_runtimes_get_the_host_target(facts):
-    assert [target_for(facts, BACKENDS[name]).name for name in facts.runtimes] == ["host"] * 2
+    assert [target_for(facts, BACKENDS[name]).name for name in facts.runtimes] == ["host"] * 3

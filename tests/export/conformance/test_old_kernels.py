@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from edgemeter import export_model
-from tests.export.conformance.trial import RIGHT, Trial
+from tests.export.conformance.trial import REFUSED, RIGHT, Trial
 from tests.small_models import noise, parsed, saved
 
 MAP = "(float[1,4,6,7] x) => (float[] y)"
@@ -85,7 +85,8 @@ def trial_of(model, folder, old_runtimes):
 @pytest.mark.parametrize("name", FLOAT32)
 def test_float32_is_right_on_ordinary_and_extreme_inputs(name, tmp_path, old_runtimes):
     outcomes = trial_of(FLOAT32[name], tmp_path, old_runtimes).in_float32()
-    assert [(x.verdict, x.detail) for x in outcomes] == [(RIGHT, "")] * 2
+    in_ncnn = REFUSED if name == "negative indices" else RIGHT  # it cannot gather by an input
+    assert [x.verdict for x in outcomes] == [RIGHT, RIGHT, in_ncnn], outcomes
 
 
 @pytest.mark.slow

@@ -30,7 +30,7 @@ def loss_of(quantizer, file, frames):
 
 def losses(case, quantizer, graph, old_runtimes):
     """On new frames: in onnxruntime, in LiteRT and in TFLite 2.5."""
-    files = {name: FORMATS[name].write(graph, CORAL[name]) for name in FORMATS}
+    files = {name: FORMATS[name].write(graph, CORAL[name]) for name in ("onnx", "tflite")}
     assert [list(FORMATS[name].problems(files[name], CORAL[name])) for name in files] == [[], []]
     runners = [FORMATS[name].open(content) for name, content in files.items()]
     runners.append(lambda frame: old_runtimes.run("tflite", files["tflite"], frame))

@@ -86,7 +86,9 @@ def test_the_files_compute_what_the_simulation_does(
     case = Case()
     y = case.random_conv(case.input(1, 8, 9, 8), 16, window, groups, strides=strides, pads=pads)
     graph = quantizer_for(case, case.op("Relu", y) if relu else y).integer().graph
-    (frame,), step = frames_for(case, 1), qparams_of(graph.outputs[0]).scale
+    # Unlike channels end in a float product, with factors up to 1.
+    rounded = [grid for node in graph if (grid := qparams_of(node.outputs[0]))]
+    (frame,), step = frames_for(case, 1), rounded[-1].scale
     (expected,) = Simulation(graph).run(frame)
     content = FORMATS["tflite"].write(graph, CORAL["tflite"])
     for (actual,) in (
@@ -163,7 +165,8 @@ def test_an_operator_without_an_int8_kernel_is_named():
             FORMATS["tflite"].write(quantizer.mixed().graph, CORAL["tflite"])
         )
     ]
-    assert used == ["QUANTIZE", "CONV_2D", "DEQUANTIZE", "SIN"]
+    layer = ["QUANTIZE", "CONV_2D", "DEQUANTIZE"]
+    assert used == [*layer, "SIN", *layer]
 
 
 def deep_network(steps=0):
