@@ -95,3 +95,18 @@ def test_changed_weights_are_noticed(bundle, tmp_path):
     (copy / "model.fp32.ncnn.bin").write_bytes(b"other")
     with pytest.raises(EdgemeterError, match=r"ncnn\.bin has changed"):
         bench([copy], tmp_path / "out")
+
+
+@pytest.mark.parametrize("rows", [1, 6])
+def test_tied_weights_are_stored_once_in_every_format(rows, old_runtimes):
+    case = Case()
+    kernel, matrix = case.weights(64, 64, 1, 2) / 11, case.weights(64, 64) / 8
+    x, y = case.input(1, 64, 3, 5), case.input(rows, 64)
+    for _ in range(3):
+        x = case.op("Relu", case.op("Conv", x, kernel.copy(), case.weights(64)))
+        y = case.op("Tanh", case.op("MatMul", y, matrix.copy()))
+    case.check(x, y, targets=["ncnn", "coral", "jetson-tx1"])
+    for (_, name), content in case.files.items():
+        found = old_runtimes.run(name, content, case.inputs)
+        assert parity_error(list(map(np.ravel, found)), list(map(np.ravel, case.expected))) < 2e-5
+        assert len(content) < 1.2 * (kernel.nbytes + matrix.nbytes), name

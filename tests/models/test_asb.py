@@ -172,7 +172,8 @@ def test_they_run_in_the_boards_runtimes(name, blocks, tmp_path, old_runtimes):
         errors = old_runtimes.errors(bundle)
         assert (bundle.manifest.model.arch, len(bundle.manifest.parts)) == (name, 1 + blocks)
         assert ("model.fp32.ncnn.param" in errors) == (bundle.manifest.target == "coral")
-        assert largest_file(bundle) < 1.05 * 4 * bundle.manifest.model.parameters
+        # Tied weights are stored once. The rest is the graph, and the matrices that resample.
+        assert largest_file(bundle) < 1.1 * 4 * bundle.manifest.model.parameters
         assert max(errors.values()) < 1e-4
 
 

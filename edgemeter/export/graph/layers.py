@@ -33,6 +33,16 @@ def is_layer(node: ir.Node | None) -> bool:
     )
 
 
+def is_tied(layer: ir.Node) -> bool:
+    """Whether another layer has the same kernel, as when a module is called twice."""
+    kernel = array_of(operand(layer, 1))
+    others = (x for x in layer.graph or () if x.op_type == layer.op_type and x is not layer)
+    return any(
+        each.flat[0] == kernel.flat[0] and np.array_equal(each, kernel)
+        for each in (array_of(operand(x, 1)) for x in others if is_layer(x))
+    )
+
+
 def channel_axis(layer: ir.Node) -> int:
     return rank_of(operand(layer)) - 1 if layer.op_type == "Linear" else 1
 

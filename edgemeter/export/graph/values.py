@@ -1,5 +1,6 @@
 """Reads a graph's values: their shapes and types, and the contents of constants."""
 
+import hashlib
 import math
 from typing import cast
 
@@ -7,6 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 Shape = tuple[int, ...]
+ContentKey = tuple[Shape, str, bytes]
 
 
 def shape_of(value: ir.Value) -> Shape:
@@ -53,3 +55,8 @@ def scalar_of(value: ir.Value) -> float | None:
 def is_read(value: ir.Value) -> bool:
     """Whether a node reads the value, or the graph returns it."""
     return bool(value.uses()) or value.is_graph_output()
+
+
+def content_key(array: np.ndarray) -> ContentKey:
+    """A small key that only equal arrays share, by which a file stores each of them once."""
+    return array.shape, array.dtype.str, hashlib.sha1(np.ascontiguousarray(array).data).digest()

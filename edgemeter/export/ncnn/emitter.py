@@ -10,14 +10,23 @@ import numpy as np
 import onnx_ir as ir
 
 from edgemeter.export.graph.editing import output_names
+from edgemeter.export.graph.layers import is_layer
 from edgemeter.export.graph.naming import Names
-from edgemeter.export.graph.nodes import origin_of, unsupported
-from edgemeter.export.graph.values import Shape, array_of, is_constant, shape_of
+from edgemeter.export.graph.nodes import operand, origin_of, unsupported
+from edgemeter.export.graph.values import (
+    ContentKey,
+    Shape,
+    array_of,
+    content_key,
+    is_constant,
+    shape_of,
+)
 from edgemeter.export.ncnn.param_file import Layer, Setting, shape_settings, write_layers
 from edgemeter.runtimes.ncnn import MAX_RANK, mat_shape
 
 FLOAT32_TAG = np.zeros(1)  # before a kernel, which might also be stored in other types
 _MAX_NAME = 200
+_MIN_TIED = 4096  # weights; a shared kernel is packed anew at each call, so small ones are copied
 
 
 class Blob(NamedTuple):
@@ -37,7 +46,11 @@ class Emitter:
         self._graph, self._names = graph, Names()
         self._layers: list[Layer] = []
         self._weights: list[bytes] = []
-        self._shaped: dict[tuple[str | bytes, Shape], Blob] = {}
+        self._shaped: dict[tuple[str, Shape] | ContentKey, Blob] = {}
+        kernels = {x: array_of(operand(x, 1)) for x in filter(is_layer, graph)}
+        keys = {x: content_key(each) for x, each in kernels.items() if each.size >= _MIN_TIED}
+        uses = Counter(keys.values())
+        self.tied = {layer for layer, key in keys.items() if uses[key] > 1}  # they share a kernel
         for value in graph.inputs:
             shape = mat_shape(shape_of(value))
             self.blobs[value] = self.layer(
@@ -70,8 +83,7 @@ class Emitter:
 
     def constant(self, array: np.ndarray) -> Blob:
         """A blob that holds the array. Equal arrays are stored once."""
-        key = array.astype("<f4").tobytes(), array.shape
-        if key not in self._shaped:
+        if (key := content_key(array)) not in self._shaped:
             settings = shape_settings(array.shape)
             self._shaped[key] = self.layer("MemoryData", [], array.shape, settings, [array])
         return self._shaped[key]

@@ -107,14 +107,22 @@ def _convolution(node: ir.Node, out: Emitter) -> Blob:
     if weights.groups > 1:
         kind, settings[7] = f"{kind}DepthWise", weights.groups
     settings |= {5: 1, 6: weights.kernel.size, **_fused_activation(node, out)}
-    stored = [FLOAT32_TAG, weights.kernel, weights.bias]
-    return out.layer(kind, [_map(node, out)], usual_shape(result(node)), settings, stored)
+    inputs, stored = [_map(node, out)], [FLOAT32_TAG, weights.kernel, weights.bias]
+    # Winograd's transform of a 3x3 kernel would cost too much at each call.
+    if node in out.tied and kind == "Convolution" and weights.kernel.shape[2:] != (3, 3):
+        inputs += [out.constant(weights.kernel), out.constant(weights.bias)]
+        settings[19], stored = 1, []
+    return out.layer(kind, inputs, usual_shape(result(node)), settings, stored)
 
 
 @lowers("Linear")
 def _linear(node: ir.Node, out: Emitter) -> Blob:
     weights, (rows, width) = Weights.of(node), shape_of(operand(node))
     outputs = len(weights.bias)
+    if node in out.tied:  # x times a transposed input, plus a constant row
+        inputs = [_whole(operand(node), out), out.constant(weights.kernel[:, :, 0, 0])]
+        settings: dict[int, Setting] = {3: 1, 6: 1, 8: outputs, 9: width, 10: 4}
+        return out.layer("Gemm", inputs, (rows, outputs), settings, [FLOAT32_TAG, weights.bias])
     if rows == 1:
         settings = {0: outputs, 1: 1, 2: weights.kernel.size, **_fused_activation(node, out)}
         stored = [FLOAT32_TAG, weights.kernel, weights.bias]

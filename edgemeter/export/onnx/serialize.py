@@ -9,7 +9,9 @@ import onnx_ir as ir
 from edgemeter.export.graph.editing import output_names
 from edgemeter.export.graph.naming import Names
 from edgemeter.export.graph.nodes import OPSET, attributes, unsupported
-from edgemeter.export.graph.values import array_of, is_constant, shape_of
+from edgemeter.export.graph.values import ContentKey, array_of, content_key, is_constant, shape_of
+
+_MIN_SHARED = 1024  # elements; the runtimes' fusions like a small constant to have one reader
 
 
 def serialize(graph: ir.Graph, opset: int = OPSET, ir_version: int = 9) -> onnx.ModelProto:
@@ -27,14 +29,18 @@ def serialize(graph: ir.Graph, opset: int = OPSET, ir_version: int = 9) -> onnx.
         if value.producer() is not None:
             known.setdefault(value, name)
 
+    stored: dict[ContentKey | ir.Value, str] = {}
+
     def name_of(value: ir.Value | None, reader: str) -> str:
         if value is None:
             return ""
         if value not in known:
-            known[value] = names.unique(f"{reader}.constant")
-            model.graph.initializer.append(
-                onnx.numpy_helper.from_array(array_of(value), known[value])
-            )
+            array = array_of(value)
+            key = content_key(array) if array.size >= _MIN_SHARED else value
+            if key not in stored:
+                stored[key] = names.unique(f"{reader}.constant")
+                model.graph.initializer.append(onnx.numpy_helper.from_array(array, stored[key]))
+            known[value] = stored[key]
         return known[value]
 
     for node in graph:

@@ -4,7 +4,14 @@ import numpy as np
 import onnx_ir as ir
 
 from edgemeter.export.graph.builder import Builder, constant
-from edgemeter.export.graph.layers import LAYERS, Weights, channel_axis, is_layer, sees_padding
+from edgemeter.export.graph.layers import (
+    LAYERS,
+    Weights,
+    channel_axis,
+    is_layer,
+    is_tied,
+    sees_padding,
+)
 from edgemeter.export.graph.nodes import (
     attribute,
     only_consumer,
@@ -133,7 +140,7 @@ def _layer_behind(value: ir.Value) -> ir.Node | None:
     if node is None or is_constant(value) or only_consumer(value) is None:
         return None
     if is_layer(node):
-        return node
+        return None if is_tied(node) else node  # its kernel would be stored twice
     if node.op_type in (*_MOVERS, "Slice", "Relu", "MaxPool", "AveragePool", "ReduceMean"):
         return _layer_behind(operand(node))
     if node.op_type in ("MatMul", "Mul"):

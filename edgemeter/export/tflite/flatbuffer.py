@@ -7,6 +7,8 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from edgemeter.export.graph.values import ContentKey, content_key
+
 _SCHEMA_VERSION = 3
 _LAST_SHORT_CODE = 127  # runtimes before 2.4 read the operator from a one-byte field
 
@@ -37,6 +39,7 @@ class FlatModel:
         self._model.subgraphs, self._model.buffers = [self._graph], [schema.BufferT()]
         self._graph.name, self._graph.tensors, self._graph.operators = "main", [], []
         self._codes: dict[tuple[str, int], int] = {}
+        self._buffers: dict[ContentKey, int] = {}
 
     def tensor(self, name: str, shape: Sequence[int], dtype: np.dtype) -> int:
         """Add a tensor without data, and return its index."""
@@ -47,11 +50,18 @@ class FlatModel:
         return len(self._graph.tensors) - 1
 
     def constant(self, name: str, array: np.ndarray) -> int:
-        """Add a tensor that holds `array`, and return its index."""
-        index, buffer = self.tensor(name, array.shape, array.dtype), _AlignedBuffer()
-        buffer.data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        self._graph.tensors[index].buffer = len(self._model.buffers)
-        self._model.buffers.append(buffer)
+        """Add a tensor that holds `array`, and return its index. Equal floats are stored once.
+
+        An integer's meaning depends on its tensor's scales, which a cache by address would miss.
+        """
+        index, data = self.tensor(name, array.shape, array.dtype), np.ascontiguousarray(array)
+        place = len(self._model.buffers)
+        if array.dtype.kind == "f":
+            place = self._buffers.setdefault(content_key(data), place)
+        if place == len(self._model.buffers):
+            self._model.buffers.append(_AlignedBuffer())
+            self._model.buffers[-1].data = data.reshape(-1).view(np.uint8)
+        self._graph.tensors[index].buffer = place
         return index
 
     def quantize(
