@@ -25,7 +25,7 @@ def convert(name, onnx2tf):
     np.save("calibration_image_sample_data_20x128x128x3_float32.npy", photos)
     to_onnx, _ = cost(sys.executable, "-c", PLAIN, name, f"{name}.onnx")
     to_tflite, _ = cost(onnx2tf, "-i", f"{name}.onnx", "-o", "theirs", "--non_verbose")
-    ours, _ = export_cost(name, "--target", "coral", "-o", name)
+    ours, _ = export_cost(name, "--format", "tflite", "-o", name)
     return to_onnx, to_tflite, ours
 
 

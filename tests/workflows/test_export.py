@@ -19,11 +19,12 @@ def test_built_in_models_run_in_the_boards_runtimes(name, exported, old_runtimes
     network, blocks = seeded_builtin(ARCHITECTURES[name]), []
     stems = ["model", "blocks/T1", "blocks/T2", "blocks/T3"]
     bundles = exported(name)
-    for bundle, file_format in zip(bundles, ("tflite", "onnx"), strict=True):
+    for bundle, suffixes in zip(bundles, (["tflite", "ncnn.param"], ["onnx"]), strict=True):
         errors = old_runtimes.errors(bundle, ["fp32", "fp16"])
         half = [errors.pop(path) for path in list(errors) if ".fp16." in path]
-        assert list(errors) == [f"{stem}.fp32.{file_format}" for stem in stems]
+        assert {f"{stem}.fp32.{each}" for stem in stems for each in suffixes} <= set(errors)
         assert max(errors.values()) < 1e-4
+    assert "model.fp32.onnxruntime.onnx" in errors
     assert [error < 2e-2 for error in half] == [True] * 4
     onnx.checker.check_model(bundle.folder / "model.fp16.onnx", full_check=True)
     model = onnx.load(bundle.folder / "model.fp32.onnx")
