@@ -76,7 +76,9 @@ class Counter:
             folder.mkdir(parents=True, exist_ok=True)
             module = self.model.module.get_submodule(part.module)
             x = torch.tensor(bundle.sample(part.name).inputs[0])
-            file = convert(module, x, folder, self.arguments.peers.resolve())
+            if not (record := folder / "converted.txt").exists():
+                record.write_text(convert(module, x, folder, self.arguments.peers.resolve()).name)
+            file = folder / record.read_text()
             yield count(kind, file, bundle.folder / part.sample) if file.exists() else "no file"
 
 

@@ -61,7 +61,8 @@ def test_blocks_are_timed_where_the_model_failed_and_wrong_outputs_are_noticed(
     python = coral_with_edge_tpu(tmp_path, coral_python)
     results = bench([bundle.folder], tmp_path / "out", python=python, progress=progress)
     assert [t.part for t in results[1].timings] == ["T1"]
-    assert ["before it was compiled" in each for each in warnings] == [True]
+    assert ["is off from the original by 0.5" in each for each in warnings] == [True] * 3
+    assert "T1.int8_edgetpu.tflite" in "".join(warnings)
     rows = read_tables(to_markdown(results))["Operators on the Edge TPU"]
     assert rows[0]["Source"] == "estimate; the compiler failed"
 
