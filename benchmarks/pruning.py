@@ -1,8 +1,9 @@
-"""Pruned checkpoints, in float32 and int8, beside the plain float32 export of their original.
+"""Pruned checkpoints' scores and x86 times, beside the plain export of their original.
 
-    python benchmarks/pruning.py FOLDER CALIBRATION TEST_DATA ORIGINAL PRUNED...
+    python benchmarks/pruning.py FOLDER TEST_DATA ORIGINAL PRUNED...
 
-Bundles that FOLDER already holds are kept. Of each precision, the fastest file is scored.
+Bundles that FOLDER already holds are kept. The faster of each one's float32 files is scored.
+`benchmarks.arm.counts` gives their cost on Arm.
 """
 
 import logging
@@ -19,20 +20,17 @@ from edgemeter.schemas.bundle import Bundle
 from edgemeter.tasks.images import preprocess
 from edgemeter.tasks.registry import open_dataset
 
-KINDS = {"float32": ("fp32",), "quantized": ("int8", "mixed")}
 
-
-def bundle_of(checkpoint, folder, calibration):
+def bundle_of(checkpoint, folder):
     folder = folder / load_model(checkpoint).info.name
     if folder.exists():
         return Bundle.open(folder)
-    options = {"blocks": ["none"], "precisions": ["fp32", "int8"], "calibration": calibration}
-    return export_model(checkpoint, folder, **options)
+    return export_model(checkpoint, folder, blocks=["none"])
 
 
-def main(folder, calibration, test_data, original, *pruned):
+def main(folder, test_data, original, *pruned):
     logging.disable(logging.WARNING)
-    bundles = [bundle_of(each, Path(folder), calibration) for each in pruned]
+    bundles = [bundle_of(each, Path(folder)) for each in pruned]
     model, plain = load_model(original), Path(folder, "plain.onnx")
     torch.onnx.export(
         model.module, (torch.zeros(SHAPE),), plain, external_data=False, verbose=False
@@ -46,11 +44,8 @@ def main(folder, calibration, test_data, original, *pruned):
     times = race({file: runners[file.suffix](file, photo) for file in files})
     macs = {plain: ""}
     for bundle in bundles:
-        for precisions in KINDS.values():
-            own = [
-                bundle.folder / x.path for x in bundle.manifest.files if x.precision in precisions
-            ]
-            macs[min(own, key=times.get)] = bundle.manifest.model.macs / 1e6
+        own = [bundle.folder / each.path for each in bundle.manifest.files]
+        macs[min(own, key=times.get)] = bundle.manifest.model.macs / 1e6
     scores = score(list(macs), frames, model.task)
     print_header("File", "MMAC", "RMSE [cm]", "vs original", "δ1", "x86 [ms]", "vs plain")
     for (file, work), metrics in zip(macs.items(), scores, strict=True):

@@ -16,7 +16,7 @@ from edgemeter.export.graph.nodes import (
     unsupported,
 )
 from edgemeter.export.graph.qparams import is_integer
-from edgemeter.export.graph.values import shape_of
+from edgemeter.export.graph.values import is_float, shape_of
 from edgemeter.export.layout.assign import assign_layouts
 from edgemeter.export.layout.placer import Rules
 from edgemeter.export.limits import OnnxLimits
@@ -53,6 +53,7 @@ def write_onnx(graph: ir.Graph, limits: OnnxLimits) -> bytes:
     tidying = [
         norms.exact_on_flat_rows if limits.missing_kernels else norms.exact_on_flat_planes,
         windows.spell_out_window,
+        integers.remainder_by_division.unless(_is_in_every_opset),
         *functions.RULES,
         *integers.RULES,
     ]
@@ -71,6 +72,11 @@ def write_onnx(graph: ir.Graph, limits: OnnxLimits) -> bytes:
         if not limits.has(node.op_type):
             raise unsupported(node, f"{limits.runtime} has no such operator")
     return serialize(graph, limits.opset, limits.ir_version).SerializeToString()
+
+
+def _is_in_every_opset(remainder: ir.Node) -> bool:
+    """Whether the Mod is of integers or has the sign of x. Before opset 28 there is no other."""
+    return bool(attribute(remainder, "fmod")) or not is_float(operand(remainder))
 
 
 def _fold_integer_padding(graph: ir.Graph) -> None:

@@ -86,7 +86,9 @@ def fully_masked_by_comparing(node: ir.Node, build: Builder) -> Replacement:
     largest = producer(operand(node), "ReduceMax")
     if largest is None or scalar_of(operand(node, 1)) != -np.inf:
         return None
-    unmasked = build.cast(build.op("Greater", operand(largest), -np.inf), np.float32)
+    # TFLite 2.5's ADD turns -inf into the lowest float.
+    masked = np.finfo(np.float32).min if producer(operand(largest), "Add") else -np.inf
+    unmasked = build.cast(build.op("Greater", operand(largest), float(masked)), np.float32)
     zeros = np.zeros(shape_of(operand(node, 1)), np.float32)
     return build.op("Equal", build.again(largest, unmasked), zeros)
 
