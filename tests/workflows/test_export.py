@@ -22,7 +22,8 @@ def test_built_in_models_run_in_the_boards_runtimes(name, exported, old_runtimes
     for bundle, suffixes in zip(bundles, (["tflite", "ncnn.param"], ["onnx"]), strict=True):
         errors = old_runtimes.errors(bundle, ["fp32", "fp16"])
         half = [errors.pop(path) for path in list(errors) if ".fp16." in path]
-        assert {f"{stem}.fp32.{each}" for stem in stems for each in suffixes} <= set(errors)
+        general = [path for path in errors if ".onnxruntime." not in path]
+        assert general == [f"{stem}.fp32.{each}" for stem in stems for each in suffixes]
         assert max(errors.values()) < 1e-4
     assert "model.fp32.onnxruntime.onnx" in errors
     assert [error < 2e-2 for error in half] == [True] * 4

@@ -29,7 +29,7 @@ from edgemeter.export.rewrites.engine import Replacement, Rule, rule
 
 _SMALL = 256  # elements, for which one more operator costs what it saves
 _VECTOR = 16  # int8 elements
-_MAX_SLICES = 32
+_MAX_SLICES = 32  # maps that get a MEAN each; more than that keep the one slow MEAN
 _POINTWISE: dict[str, Any] = {
     "kernel_shape": [1, 1],
     "strides": [1, 1],
