@@ -1,11 +1,13 @@
 """SSH authentication: keys that need no passphrase are tried first, and a password last."""
 
+import socket
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
 import paramiko
+from paramiko.agent import AgentSSH
 
 from edgemeter.devices.link.ssh_config import Login
 from edgemeter.errors import EdgemeterError
@@ -16,6 +18,21 @@ PASSWORD_METHODS = {"password", "keyboard-interactive"}
 
 # The way that worked for each account, so that a reconnection repeats no question.
 _worked: dict[str, str] = {}
+
+
+class _KeyAgent(AgentSSH):
+    """The SSH agent at any socket, not only $SSH_AUTH_SOCK. A dead one has no keys."""
+
+    def __init__(self, path: str | None) -> None:
+        super().__init__()
+        self._socket = socket.socket(socket.AF_UNIX)
+        with suppress(OSError, paramiko.SSHException):
+            if path:
+                self._socket.connect(path)
+                self._connect(self._socket)  # type: ignore[attr-defined]
+
+    def close(self) -> None:
+        self._socket.close()
 
 
 def authenticate(transport: paramiko.Transport, login: Login) -> None:
@@ -29,7 +46,7 @@ def authenticate(transport: paramiko.Transport, login: Login) -> None:
     except paramiko.BadAuthenticationType as refusal:
         methods = set(refusal.allowed_types)
     account = f"{login.user}@{login.host_key_name}"
-    with closing(paramiko.Agent()) as agent:
+    with closing(_KeyAgent(login.agent_socket)) as agent:
         ways = _key_attempts(transport, login, agent) if "publickey" in methods else {}
         if methods & PASSWORD_METHODS and login.may_ask:
             send = partial(_send_password, transport, login.user)
@@ -49,7 +66,7 @@ def authenticate(transport: paramiko.Transport, login: Login) -> None:
 
 
 def _key_attempts(
-    transport: paramiko.Transport, login: Login, agent: paramiko.Agent
+    transport: paramiko.Transport, login: Login, agent: AgentSSH
 ) -> dict[str, Callable[[], bool]]:
     """A login attempt for each usable key, by its description, in the order to try them."""
     offer = partial(_offer, transport, login.user)

@@ -9,7 +9,7 @@ from edgemeter.devices.link.ssh_config import Login
 from edgemeter.errors import EdgemeterError
 from edgemeter.prompts import user_trusts
 
-ACCEPTS_NEW = ("accept-new", "no", "off")  # values of StrictHostKeyChecking
+ACCEPTS_NEW = ("accept-new", "no", "off", "false")  # values of StrictHostKeyChecking
 
 # Accepted in this process, so that a reconnection is checked even if known_hosts is /dev/null.
 _accepted: dict[tuple[str, str], paramiko.PKey] = {}

@@ -49,6 +49,8 @@ def test_a_key_held_by_the_ssh_agent(probe, sshd, tmp_path, monkeypatch):
             agent.stdout.readline()
             subprocess.run([standin_program("sshd", "ssh-add"), "-q", sshd.key], check=True)
             assert probe(IdentityFile=tmp_path / "absent").name == sshd.alias
+            socket_path = os.environ.pop("SSH_AUTH_SOCK")
+            assert probe(IdentityFile=tmp_path / "absent", IdentityAgent=socket_path).name
         finally:
             agent.terminate()
 
@@ -124,6 +126,6 @@ def test_what_is_no_device(tmp_path, name):
 def test_a_config_that_cannot_be_followed(tmp_path):
     with pytest.raises(EdgemeterError, match="Cannot read the SSH config"):
         resolve_login("board", tmp_path / "config")
-    (tmp_path / "config").write_text("Host *\n ProxyJump gateway\n")
+    (tmp_path / "config").write_text("Host a\n ProxyJump b\nHost *\n ProxyJump a\n")
     with pytest.raises(EdgemeterError, match="ProxyJump leads in a circle"):
         resolve_login("board", tmp_path / "config")
