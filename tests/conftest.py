@@ -27,6 +27,17 @@ def pytest_configure():
         os.sched_setaffinity(0, {cores[int(worker.removeprefix("gw")) % len(cores)]})
 
 
+@pytest.fixture
+def all_cores():
+    """Lets the test, and what it starts, use every core of the run. Needs two."""
+    own, cores = os.sched_getaffinity(0), os.sched_getaffinity(os.getppid())
+    if len(cores) < 2:
+        pytest.skip("this machine has one core")
+    os.sched_setaffinity(0, cores)
+    yield sorted(cores)
+    os.sched_setaffinity(0, own)
+
+
 def fail_if_skipped_in_ci(report):
     if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
         report.outcome = "failed"

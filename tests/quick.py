@@ -18,6 +18,8 @@ SAMPLING = Sampling(
     turn=Burst(3, 3, 0),
     warm_up=Burst(2, 2, 0),
     max_warm_ups=1,
+    gpu_warm_up=Burst(1, 1, 0),
+    weighs=False,
 )
 ROUNDS = SAMPLING.rounds
 

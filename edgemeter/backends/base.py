@@ -89,6 +89,8 @@ class Backend:
     releases: tuple[Release, ...] = ()  # the newest first
     precisions: tuple[Precision, ...] = (Precision.FP32, Precision.INT8)  # that may be asked for
     uploads_weights = False  # in its first inference, which is then reported apart
+    uses_threads = True  # False: it is measured once, whatever --threads says
+    is_gpu = False  # which clocks down while others take their turns
     builds_engines = False  # on the device; --save-engines fetches them
     is_guest = False  # no board ships it, so its files join the bundle of a device's other runtimes
     comes_as_wheel = False  # whether --bring can give it to a device
@@ -200,7 +202,10 @@ class Backend:
         return agent.load(self.runner, agent.upload(runnable.path), runnable.label)
 
     def prepare(self, agent: Agent, runnable: Runnable) -> str:
-        """Upload a model, and return the path on the device of the file that really runs."""
+        """Upload a model and do the slow work on it, ahead of its first `load`.
+
+        Returns the path on the device of the file that really runs.
+        """
         return agent.upload(runnable.path)
 
     # Bringing

@@ -42,6 +42,9 @@ class EagerTorch(Backend):
 
         return pickle.dumps([]) + pickle.dumps((nn.Identity(), {}))
 
+    def prepare(self, agent: Agent, runnable: Runnable) -> str:
+        return str(runnable.path)
+
     def load(self, agent: Agent, runnable: Runnable) -> Loaded:
         # The agent shares our disk, and a pickle is not worth caching.
         return agent.load(self.runner, str(runnable.path), runnable.label)

@@ -106,7 +106,8 @@ class TensorRt(Backend):
     format = Format.ONNX
     releases = (TENSORRT_8_2,)
     precisions = (Precision.FP32, Precision.FP16)
-    builds_engines = True
+    builds_engines = is_gpu = True
+    uses_threads = False
     unfit = "does not suit the GPU of"
     shell_probe = 'say tensorrt "$(version tensorrt __version__ | tail -n 1)"'
 
@@ -150,15 +151,19 @@ class TensorRt(Backend):
 
         Building is kept apart from loading, which is timed.
         """
+        return self._build(agent, runnable, check=True)
+
+    def _build(self, agent: Agent, runnable: Runnable, check: bool) -> str:
+        """With `check`, a cached engine must load. That would add to the process's memory."""
         recipe, path = _build_options(runnable), agent.upload(runnable.path)
         purpose = f"build an {recipe['precision']} engine from {runnable.path}"
         try:
-            return agent.prepare(self.runner, path, purpose, BUILD_SECONDS, **recipe)
+            return agent.prepare(self.runner, path, purpose, BUILD_SECONDS, check=check, **recipe)
         except DeviceFault as error:
             raise DeviceFault(with_modules_named(str(error), runnable.path)) from error
 
     def load(self, agent: Agent, runnable: Runnable) -> Loaded:
-        self.prepare(agent, runnable)
+        self._build(agent, runnable, check=False)  # the cache may have dropped it
         path = agent.upload(runnable.path)
         order = [x.name for x in (*runnable.inputs, *runnable.outputs)]
         return agent.load(

@@ -1,4 +1,4 @@
-"""A board's clocks, temperature and throttling right now: Coral, Jetson or any other Linux."""
+"""A board's clocks, temperature and throttling right now: Coral, Jetson, Pi or any Linux."""
 
 import os
 import re
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Dict, List, Optional, Tuple
 
 from .power import PowerSampler, input_rails, read_watts
+from .raspberry_pi import UNDER_VOLTAGE, throttling_flags
 from .sysfs import matches, number, system_root, text
 
 __all__ = ["PowerSampler", "read_state"]
@@ -29,6 +30,7 @@ def read_state(root: str = "/") -> Dict[str, Any]:
     cpu = _measured_cpufreq(top)
     tpus = _edge_tpus(top)
     readings = _thermal_zones(top) + tpus
+    flags = throttling_flags(top)
     return {
         "cpu_mhz": number(cpu / "scaling_cur_freq", 1000),
         "cpu_max_mhz": number(cpu / "cpuinfo_max_freq", 1000),
@@ -36,7 +38,10 @@ def read_state(root: str = "/") -> Dict[str, Any]:
         "gpu_mhz": _gpu_mhz(top),
         "temperature_c": max((now for now, _ in readings), default=None),
         "hot": any(now >= limit - HOT_MARGIN_C for now, limit in readings),
-        "throttled": _kernel_throttles(top) or any(now >= limit for now, limit in tpus),
+        "throttled": bool(flags)
+        or _kernel_throttles(top)
+        or any(now >= limit for now, limit in tpus),
+        "under_voltage": bool(flags & UNDER_VOLTAGE),
         "watts": read_watts(input_rails(top)),
     }
 

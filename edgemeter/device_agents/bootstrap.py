@@ -1,4 +1,4 @@
-"""Run as `python -c THIS SHA256 SIZE`: fetch the agent from stdin unless cached, then become it.
+"""Run as `python -c THIS SHA256 SIZE THREADS`: become the agent, from stdin unless cached.
 
 It stands alone, and any Python can parse it, so that one too old gets advice.
 """
@@ -9,7 +9,7 @@ GREETING = b"edgemeter-agent:"  # followed by CACHED or WANTED
 CACHED, WANTED = b"C", b"W"
 
 
-def main(digest, size):  # type: (str, int) -> None
+def main(digest, size, threads):  # type: (str, int, str) -> None
     if sys.version_info[:2] < (3, 6):
         sys.exit("it needs Python 3.6 or later, but this is " + sys.version.split()[0])
     # `-c` puts the current folder first, where a user's file could shadow a standard module.
@@ -30,8 +30,8 @@ def main(digest, size):  # type: (str, int) -> None
         draft = agent.with_suffix("." + str(os.getpid()))
         draft.write_bytes(content)
         draft.replace(agent)
-    os.execv(sys.executable, [sys.executable, str(agent)])
+    os.execv(sys.executable, [sys.executable, str(agent), threads])
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(sys.argv[1], int(sys.argv[2]), sys.argv[3])

@@ -1,16 +1,23 @@
-"""Model files on the board, named by their SHA-256, so that each is uploaded once."""
+"""What the board keeps between runs. Files are named by their SHA-256, and so uploaded once."""
 
 import hashlib
 import os
+import shutil
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Optional
 
 DEFAULT_LIMIT_MB = 1000
+ENGINES, WHEELS = "engines", "wheels"  # folders beside that of the uploads
+WHEELS_IN_USE_SECONDS = 24 * 3600  # a run starts new agents from its wheels until it ends
 
 
 class FileCache:
-    """A folder of uploaded files with a size limit, which drops the least recently used."""
+    """A folder of uploaded files, which shares a size limit with the engines and the wheels.
+
+    What was used longest ago is dropped first.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -27,7 +34,7 @@ class FileCache:
         return path
 
     def make_room(self, size: int) -> None:
-        """Drop broken uploads, then the files unused for longest, until `size` bytes fit."""
+        """Drop broken uploads, then whatever was unused for longest, until `size` bytes fit."""
         room = self._limit_mb * 1e6 - size
         if room < 0:
             raise ValueError(
@@ -37,10 +44,30 @@ class FileCache:
         for draft in self._folder.glob("*.partial"):
             if draft != self._draft(draft.name.partition(".")[0]):
                 draft.unlink()
-        files = filter(Path.is_file, self._folder.glob("*"))
-        for path in sorted(files, key=lambda x: -x.stat().st_mtime):
-            room -= path.stat().st_size
-            if room < 0:
+        self._drop_oldest(room)
+
+    def admit(self, made: Path) -> None:
+        """Count an engine or a folder of wheels as just used, and drop others to fit it."""
+        with suppress(OSError):
+            os.utime(str(made))
+        self._drop_oldest(self._limit_mb * 1e6, made)
+
+    def forget(self, path: Path) -> None:
+        """Drop an uploaded file that is no longer needed."""
+        with suppress(FileNotFoundError):
+            (self._folder / path.name).unlink()
+
+    def _drop_oldest(self, room: float, keep: Optional[Path] = None) -> None:
+        folders = [self._folder, *map(self._folder.with_name, (ENGINES, WHEELS))]
+        used = {path: path.stat().st_mtime for each in folders for path in each.glob("*")}
+        recent = time.time() - WHEELS_IN_USE_SECONDS
+        kept = {x for x in used if x == keep or (x.is_dir() and used[x] > recent)}
+        room -= sum(map(_size_of, kept))
+        for path in sorted(used.keys() - kept, key=lambda each: -used[each]):
+            room -= _size_of(path)
+            if room < 0 and path.is_dir():
+                shutil.rmtree(str(path))
+            elif room < 0:
                 path.unlink()
 
     def write(self, digest: str, offset: int, chunk: bytes) -> None:
@@ -65,6 +92,12 @@ class FileCache:
 
     def _draft(self, digest: str) -> Path:
         return self._folder / f"{digest}.{os.getpid()}.partial"
+
+
+def _size_of(path: Path) -> int:
+    return sum(
+        x.stat().st_size for x in (path.rglob("*") if path.is_dir() else [path]) if x.is_file()
+    )
 
 
 def _sha256_of(path: Path) -> str:

@@ -1,9 +1,13 @@
-"""What the operating system says about the board, and pinning to one of its cores."""
+"""What the operating system says about the board."""
 
 import os
 import platform
+import sys
 from pathlib import Path
-from typing import Dict, Optional
+from typing import Dict, List, Optional
+
+from .cores import core_fields
+from .sysfs import system_root, text
 
 # Arm's "CPU part" numbers: 64-bit Arm kernels give no useful model name.
 ARM_CORES = {
@@ -18,42 +22,39 @@ ARM_CORES = {
 }
 
 
-def pin_to_one_core() -> Optional[int]:
-    """Pin this process and its future threads. Returns the core, or None if that cannot be."""
-    try:
-        # The last one: core 0 serves most interrupts, and big cores usually follow little ones.
-        core = max(os.sched_getaffinity(0))
-        os.sched_setaffinity(0, {core})
-    except (AttributeError, OSError):
-        return None
-    return core
-
-
 def cpu_name(cpuinfo: str, core: Optional[int]) -> str:
     """The name of `core` in the text of /proc/cpuinfo, or "" if it gives none."""
-    fields: Dict[str, str] = {}
-    for paragraph in cpuinfo.split("\n\n"):
-        pairs = (line.partition(":") for line in paragraph.splitlines())
-        fields.update((key.strip(), value.strip()) for key, _, value in pairs)
-        if fields.get("processor") == str(core):
-            break
+    fields = core_fields(cpuinfo, core)
     return ARM_CORES.get(fields.get("CPU part", ""), fields.get("model name", ""))
 
 
-def system_facts(core: Optional[int]) -> Dict[str, object]:
-    cpuinfo = Path("/proc/cpuinfo")
-    name = cpu_name(cpuinfo.read_text(), core) if cpuinfo.exists() else ""
+def board_model(top: Path) -> str:
+    """The board's own name for itself, such as "Raspberry Pi 5 Model B Rev 1.0", or ""."""
+    return text(top / "sys/firmware/devicetree/base/model")
+
+
+def system_facts(cores: List[int]) -> Dict[str, object]:
+    core, top = cores[0] if cores else None, system_root()
     return {
-        "cpu": name or platform.processor() or platform.machine(),
-        "machine": platform.machine(),
+        "cpu": cpu_name(text(Path("/proc/cpuinfo")), core) or platform.processor() or _machine(),
+        "machine": _machine(),
+        "board": board_model(top),
         "system": f"{platform.system()} {platform.release()}",
         "python": platform.python_version(),
         "pinned_core": core,
-        "glibc": _glibc(),
+        "cores": cores,
+        "glibc": glibc_version(),
+        "steady_heap": bool(glibc_version()),
     }
 
 
-def _glibc() -> str:
+def _machine() -> str:
+    """This Python's instruction set. The 32-bit Raspberry Pi OS runs on a 64-bit kernel."""
+    kernel = platform.machine()
+    return "armv7l" if kernel in ("aarch64", "armv8l") and sys.maxsize < 2**32 else kernel
+
+
+def glibc_version() -> str:
     """The version of glibc, or "" under another C library."""
     try:
         return (os.confstr("CS_GNU_LIBC_VERSION") or "").rpartition(" ")[2]

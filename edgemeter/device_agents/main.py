@@ -1,4 +1,7 @@
-"""The agent's entry point: one core, one thread and a clean stdout, before numpy loads."""
+"""The agent's entry point: its cores, threads and a clean stdout, before numpy loads.
+
+Its one argument is the number of threads.
+"""
 
 import gc
 import os
@@ -18,9 +21,10 @@ THREAD_LIMITS = (
 
 
 def main() -> None:
+    threads = int(sys.argv[1]) if sys.argv[1:] else 1
     if PACKAGES_VARIABLE in os.environ:
         sys.path.insert(1, os.environ[PACKAGES_VARIABLE])
-    os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))
+    os.environ.update(dict.fromkeys(THREAD_LIMITS, str(threads)))
     if platform.machine() == "aarch64":
         # Without it numpy 1.19.5 dies on a Jetson with "Illegal instruction".
         os.environ.setdefault("OPENBLAS_CORETYPE", "ARMV8")
@@ -30,14 +34,16 @@ def main() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
 
-    from .linux import pin_to_one_core
+    from .cores import pin
 
-    core = pin_to_one_core()
+    cores = pin(threads)
 
+    from ..runtimes.base import Runner
     from .cache import FileCache
     from .server import Server
 
+    Runner.threads = threads
     cache = FileCache(Path(sys.argv[0]).parent / "files")
-    Server(cache, core, watchdog).serve(sys.stdin.buffer, replies)
+    Server(cache, cores, watchdog).serve(sys.stdin.buffer, replies)
     if hasattr(gc, "freeze"):  # from Python 3.7 on. The last collection would take up to a second
         gc.freeze()

@@ -87,9 +87,9 @@ class PowerSampler:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
-        measured_core = max(os.sched_getaffinity(0))
+        measured = os.sched_getaffinity(0)
         try:
-            os.sched_setaffinity(child.pid, set(range(os.cpu_count() or 1)) - {measured_core})
+            os.sched_setaffinity(child.pid, set(range(os.cpu_count() or 1)) - measured)
         except OSError:
             child.communicate()
             return self

@@ -13,6 +13,8 @@ from ..runtimes.base import Runner
 from . import wheels
 from .board import PowerSampler, read_state
 from .cache import FileCache
+from .cores import wait_for_idle_threads
+from .heap import hold_heap_steady, release_freed_memory
 from .linux import system_facts
 from .lock import claim_board
 from .protocol import Message, receive, send
@@ -30,9 +32,9 @@ class Server:
     agent is killed if that takes longer than the request's "deadline_seconds".
     """
 
-    def __init__(self, cache: FileCache, core: Optional[int], watchdog: Watchdog) -> None:
+    def __init__(self, cache: FileCache, cores: List[int], watchdog: Watchdog) -> None:
         self._cache = cache
-        self._core = core
+        self._cores = cores
         self._runners: List[Runner] = []  # a handle is an index into these
         self._frames: Arrays = []
         self._watchdog = watchdog
@@ -77,7 +79,7 @@ class Server:
                 versions[name] = _runner_class(runner).version()._asdict()
             except Exception as error:  # a broken installation fails in more ways than ImportError
                 missing[name] = _describe(error)
-        return _reply(system=system_facts(self._core), versions=versions, missing=missing)
+        return _reply(system=system_facts(self._cores), versions=versions, missing=missing)
 
     def do_find_file(self, sha256: str) -> Message:
         path = self._cache.find(sha256)
@@ -103,10 +105,17 @@ class Server:
         launcher = wheels.folder_for(Path(sys.argv[0]).parent, digests, python) / wheels.LAUNCHER
         if paths:
             wheels.unpack(paths, launcher.parent, python)
-        return _reply(python=str(launcher) if launcher.exists() else None)
+            for path in paths:
+                self._cache.forget(Path(path))
+        if not launcher.exists():
+            return _reply(python=None)
+        self._cache.admit(launcher.parent)
+        return _reply(python=str(launcher))
 
     def do_prepare(self, runner: str, path: str, **options: Any) -> Message:
-        return _reply(path=_runner_class(runner).prepare(path, **options))
+        made = _runner_class(runner).prepare(path, **options)
+        self._cache.admit(Path(made))
+        return _reply(path=made)
 
     def do_read_chunk(self, path: str, offset: int, size: int) -> Message:
         with open(path, "rb") as file:
@@ -115,6 +124,7 @@ class Server:
 
     def do_open(self, runner: str, path: str, **options: Any) -> Message:
         """Load a model in a runtime. The reply's `handle` names it in later requests."""
+        release_freed_memory()
         before_mb, start = restart_peak_mb(), perf_counter()
         self._runners.append(_runner_class(runner)(path, **options))
         self._loading = {"before_mb": before_mb, "ms": (perf_counter() - start) * 1000}
@@ -132,6 +142,9 @@ class Server:
 
     def do_time(self, handle: int, min_runs: int, max_runs: int, seconds: float) -> Message:
         """Time inferences. Also gives the board's state and the share of time spent queued."""
+        hold_heap_steady()
+        if Runner.threads > 1:
+            wait_for_idle_threads()
         before, start = queued_seconds(), perf_counter()
         turn = time_inferences(self._runners[handle], min_runs, max_runs, seconds)
         elapsed, after = perf_counter() - start, queued_seconds()

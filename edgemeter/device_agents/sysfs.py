@@ -24,9 +24,10 @@ def matches(folder: Path, pattern: str) -> List[Path]:
 def text(path: Path) -> str:
     """The file's stripped text, or "" if it cannot be read."""
     try:
-        return path.read_bytes().decode("utf-8", "replace").strip("\0 \n")
-    except (OSError, TypeError):  # TypeError: a sensor that is asleep answers EAGAIN
+        content = path.read_bytes() or b""  # None from a sensor that is asleep, and says EAGAIN
+    except OSError:
         return ""
+    return content.decode("utf-8", "replace").strip("\0 \n")
 
 
 def number(path: Path, divisor: float = 1) -> Optional[float]:

@@ -9,6 +9,8 @@ import zipfile
 from pathlib import Path
 from typing import Sequence
 
+from .cache import WHEELS
+
 LAUNCHER = "python"
 # Not PYTHONPATH, since the user's --python may be a script that sets it.
 PACKAGES_VARIABLE = "EDGEMETER_PACKAGES"
@@ -17,7 +19,7 @@ PACKAGES_VARIABLE = "EDGEMETER_PACKAGES"
 def folder_for(cache: Path, digests: Sequence[str], python: str) -> Path:
     """The folder in the cache for this set of wheels and this Python."""
     key = " ".join([python, *sorted(digests)])
-    return cache / "wheels" / hashlib.sha256(key.encode()).hexdigest()[:16]
+    return cache / WHEELS / hashlib.sha256(key.encode()).hexdigest()[:16]
 
 
 def unpack(wheels: Sequence[str], folder: Path, python: str) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from edgemeter.errors import UsageError
 from edgemeter.options.fields import Options, internal, option, switch
-from edgemeter.options.parsing import names, shapes
+from edgemeter.options.parsing import names, shapes, whole_numbers
 from edgemeter.options.sampling import Sampling, Timeouts
 
 LOCAL = "local"  # the device that is this machine
@@ -36,16 +36,23 @@ class DataOptions(Options):
 
 @dataclass(frozen=True)
 class TimingOptions(Options):
-    """How long to time."""
+    """How long to time, and on how many threads."""
 
     PANEL = "Measure"
 
     time_budget: float | None = option(
         None, "SECONDS", "About how long to time on each device. Longer gives tighter intervals."
     )
+    threads: Sequence[int] = option(
+        (1,), "N,...", "A row for each count, on as many cores. Default: 1.", parse=whole_numbers
+    )
     sampling: Sampling = internal(Sampling())
 
     def __post_init__(self) -> None:
+        counts = self.threads if isinstance(self.threads, Sequence) else [self.threads]
+        if not counts or not all(isinstance(each, int) and each > 0 for each in counts):
+            raise UsageError(f"--threads is {self.threads}. Give counts from 1 up, such as 1,4.")
+        object.__setattr__(self, "threads", tuple(sorted(set(counts))))
         if self.time_budget is not None and not 0 < self.time_budget < math.inf:
             raise UsageError(f"--time-budget is {self.time_budget:g}. Give seconds, such as 60.")
 

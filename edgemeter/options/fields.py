@@ -38,7 +38,8 @@ def switch(help: str) -> Any:
 
 def is_repeatable(each: Field[Any]) -> bool:
     """Whether an option is a list, of which each use of its flag gives one or more members."""
-    return each.type in (Sequence[str], Sequence[str] | None, Sequence[tuple[int, ...]])
+    lists = Sequence[str], Sequence[str] | None, Sequence[int], Sequence[tuple[int, ...]]
+    return each.type in lists
 
 
 def internal(default: Any) -> Any:

@@ -25,6 +25,14 @@ def exact_names(flag: str, texts: Sequence[str]) -> list[str] | None:
     return list(dict.fromkeys(re.findall(r"[^,;\s]+", ",".join(texts)))) or None
 
 
+def whole_numbers(flag: str, texts: Sequence[str]) -> list[int]:
+    """The numbers in texts such as 1,4."""
+    words = exact_names(flag, texts) or [""]
+    if not all(re.fullmatch(r"[0-9]{1,6}", word) for word in words):
+        raise UsageError(f"{flag} {','.join(texts)} is not a list of counts. Write it as 1,4.")
+    return list(map(int, words))
+
+
 def lower(flag: str, text: str) -> str | None:
     """The text stripped and in lower case, or None if it is empty."""
     return text.strip().lower() or None

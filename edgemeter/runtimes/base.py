@@ -24,10 +24,12 @@ def version_number(text: str) -> Tuple[int, ...]:
 
 
 class Runner(ABC):
-    """One model, opened in one runtime on one thread. Only `run` is ever on the clock.
+    """One model, opened in one runtime. Only `run` is ever on the clock.
 
     A subclass imports its runtime late, so that a board needs only the one in use.
     """
+
+    threads = 1  # for every model of the process, which is pinned to as many cores
 
     @staticmethod
     @abstractmethod

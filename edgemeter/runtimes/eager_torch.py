@@ -26,7 +26,7 @@ class TorchRunner(Runner):
     def __init__(self, path: str) -> None:
         import torch
 
-        torch.set_num_threads(1)
+        torch.set_num_threads(self.threads)
         self._torch = torch
         with open(path, "rb") as file:
             sys.path.extend(each for each in pickle.load(file) if each not in sys.path)

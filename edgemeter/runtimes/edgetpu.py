@@ -1,4 +1,4 @@
-"""Compiled TFLite files on an Edge TPU. What the compiler left over runs on one CPU thread."""
+"""Compiled TFLite files on an Edge TPU. What the compiler left over runs on the CPU."""
 
 from functools import lru_cache
 from importlib import import_module

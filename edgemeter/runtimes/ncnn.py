@@ -34,7 +34,8 @@ class NcnnRunner(Runner):
     def __init__(self, path: str, weights: str = "", half: bool = False) -> None:
         self._ncnn = import_module("ncnn")
         self._net = net = self._ncnn.Net()
-        net.opt.num_threads, net.opt.use_vulkan_compute, net.opt.use_bf16_storage = 1, False, False
+        net.opt.num_threads = self.threads
+        net.opt.use_vulkan_compute = net.opt.use_bf16_storage = False
         net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = half
         if net.load_param(path) or net.load_model(weights or path):
             raise ValueError("ncnn cannot read its layers or its weights")

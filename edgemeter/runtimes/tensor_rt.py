@@ -8,7 +8,7 @@ import numpy as np
 
 from .base import WITHOUT_COPIES, Runner, Version, version_number
 from .cuda import Buffer, the_gpu
-from .tensorrt_engines import load_engine, tensorrt
+from .tensorrt_engines import engine_path, load_engine, tensorrt
 
 # trt.nptype of version 8 fails under numpy 1.24.
 NUMPY_TYPES = {"FLOAT": "float32", "HALF": "float16"}
@@ -35,8 +35,11 @@ class TensorRtRunner(Runner):
 
     @staticmethod
     def prepare(path: str, **options: Any) -> str:
-        """Build the engine, unless the cache has it."""
-        return str(load_engine(Path(path), options["precision"], options["float32_nodes"])[1])
+        """Build the engine, unless the cache has it. With `check`, that one must load."""
+        recipe = Path(path), options["precision"], options["float32_nodes"]
+        if options.get("check", True) or not engine_path(*recipe).is_file():
+            load_engine(*recipe)
+        return str(engine_path(*recipe))
 
     def __init__(
         self,
@@ -49,7 +52,7 @@ class TensorRtRunner(Runner):
 
         `order` names the inputs and outputs as the model has them; an engine may not.
         """
-        self._engine, _ = load_engine(Path(path), precision, float32_nodes)
+        self._engine = load_engine(Path(path), precision, float32_nodes)
         self._context = self._engine.create_execution_context()
         if self._context is None:
             raise tensorrt().failure("find memory for the engine")

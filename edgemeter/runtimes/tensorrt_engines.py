@@ -7,7 +7,7 @@ from collections import deque
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Deque, Dict, Sequence, Tuple
+from typing import Any, Deque, Dict, Sequence
 
 from .cuda import the_gpu
 
@@ -54,21 +54,25 @@ def tensorrt() -> _TensorRt:
     return _TensorRt()
 
 
-def load_engine(model: Path, precision: str, float32_nodes: Sequence[str]) -> Tuple[Any, Path]:
-    """The engine and its file. It is built unless the cache has one that loads."""
-    trt, content = tensorrt(), model.read_bytes()
-    recipe = [hashlib.sha256(content).hexdigest(), precision, sorted(float32_nodes)]
-    path = _cached(model, "engine", recipe)
+def engine_path(model: Path, precision: str, float32_nodes: Sequence[str]) -> Path:
+    """Where the cache keeps the engine that is built from a model in this way."""
+    digest = hashlib.sha256(model.read_bytes()).hexdigest()
+    return _cached(model, "engine", [digest, precision, sorted(float32_nodes)])
+
+
+def load_engine(model: Path, precision: str, float32_nodes: Sequence[str]) -> Any:
+    """The model's engine, which is built unless the cache has one that loads."""
+    trt, path = tensorrt(), engine_path(model, precision, float32_nodes)
     plan = _read(path)
     engine = trt.runtime.deserialize_cuda_engine(plan) if plan else None
     trt.errors.clear()
     if engine is None:
-        plan = _build(content, precision, float32_nodes, _cached(model, "timings", []))
+        plan = _build(model.read_bytes(), precision, float32_nodes, _cached(model, "timings", []))
         _write(path, plan)
         engine = trt.runtime.deserialize_cuda_engine(plan)
     if engine is None:
         raise trt.failure("load the engine that it built")
-    return engine, path
+    return engine
 
 
 def _build(content: bytes, precision: str, float32_nodes: Sequence[str], timings: Path) -> bytes:

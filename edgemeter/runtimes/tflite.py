@@ -16,7 +16,7 @@ Details = Dict[str, Any]  # the interpreter's description of a tensor
 
 
 class TfliteRunner(Runner):
-    """Runs a TFLite file in the interpreter, on one thread.
+    """Runs a TFLite file in the interpreter.
 
     Quantized inputs and outputs are floats to the caller. Layouts are the file's.
     """
@@ -34,7 +34,7 @@ class TfliteRunner(Runner):
 
     def __init__(self, path: str) -> None:
         self._interpreter = interpreter_module().Interpreter(
-            model_path=path, num_threads=1, **self._options()
+            model_path=path, num_threads=self.threads, **self._options()
         )
         self._inputs: Dict[int, np.ndarray] = {}  # by the tensor's index
 

@@ -39,11 +39,18 @@ class DeviceFacts(Record):
     missing: dict[str, str] = Field(default_factory=dict)  # name -> why, for those tried
     versions: dict[str, RuntimeVersion] = Field(default_factory=dict, exclude=True)  # not stored
     glibc: str = ""
+    board: str = ""  # its own name for itself, from its device tree
+    cores: list[int] = Field(default_factory=list)  # all of one kind; N threads get the first N
+    steady_heap: bool = False  # whether freed memory stays in the process during timing
     advice: list[str] = Field(default_factory=list)  # on runtimes that are worth bringing
 
     @property
     def is_arm(self) -> bool:
         return self.machine.startswith(("aarch64", "arm"))
+
+    @property
+    def is_32_bit_arm(self) -> bool:
+        return self.machine.startswith("armv")
 
 
 class BoardState(Record):
@@ -59,6 +66,7 @@ class BoardState(Record):
     temperature_c: float | None = None
     hot: bool = False
     throttled: bool = False
+    under_voltage: bool = False
     watts: float | None = None
     queued: float | None = None  # the share of the turn in which others had the agent's core
 
@@ -67,7 +75,7 @@ class Conditions(Record):
     """What is recorded beside a timing: load time, memory, the board's state and energy."""
 
     load_ms: float | None = None
-    peak_mb: float | None = None  # resident memory added by loading and the first inference
+    peak_mb: float | None = None  # added to a process of its own by loading and one inference
     cooling_seconds: float = 0
     states: list[BoardState] = Field(default_factory=list)  # one a round
     watts: float | None = None  # the mean over inferences back to back
@@ -90,6 +98,7 @@ class Timing(Record):
     edge_tpu: EdgeTpuMapping | None = None
     without_copies_ms: list[list[float]] | None = None  # a GPU's share of each of `rounds_ms`
     conditions: Conditions | None = None
+    unfinished: bool = False  # it was cut short, and a rerun adds the missing rounds
 
 
 class Accuracy(Record):
@@ -114,6 +123,7 @@ class Result(StoredRecord):
     device: DeviceFacts
     runtime: str
     precision: Precision
+    threads: int = 1
     command: str
     measured_at: str  # ISO 8601, UTC
     timings: list[Timing]

@@ -11,7 +11,7 @@ from edgemeter.devices.benchmark.bundles import open_bundles
 from edgemeter.devices.benchmark.concurrency import run_concurrently
 from edgemeter.devices.benchmark.device_run import DeviceRun
 from edgemeter.devices.benchmark.pending import Benchmark
-from edgemeter.devices.benchmark.plan import plan_jobs
+from edgemeter.devices.benchmark.plan import by_threads, plan_jobs
 from edgemeter.devices.board.bringing import runtimes_to_bring
 from edgemeter.devices.board.connection import Device, connect, required_runtimes, with_reference
 from edgemeter.devices.link.inventory import resolve_devices
@@ -62,7 +62,8 @@ def bench(
 ) -> list[Result]:
     """Time bundles on each device, score them if there is `data`, and return the results.
 
-    The folder `results` gets one file for each model, device, runtime and precision.
+    The folder `results` gets one file for each model, device, runtime, precision and count of
+    `threads`.
 
     `bundles` may include .onnx and .tflite files, whose dynamic inputs `input_shapes` fixes.
     `runtimes` defaults to those that a bundle has files for and the device has, and "torch" on the
@@ -109,7 +110,9 @@ def measure(
         wheels, bring = options.runtime_wheels, options.bring
         for device in devices or connect(specs, options.runtimes, wheels, bring, progress):
             device = with_reference(device) if modules else device
-            runs.append(DeviceRun(device, plan_jobs(models, device, modules, progress), benchmark))
+            jobs = plan_jobs(models, device, modules, progress)
+            planned = by_threads(device, jobs, options.timing.threads, progress)
+            runs += [DeviceRun(*each, benchmark) for each in planned]
         require_writable(results)
         for run in runs:
             run.try_clocks(progress)
@@ -118,7 +121,7 @@ def measure(
         for group in _in_turns(runs):
             run_concurrently([run.measure for run in group], progress)
         if options.save_engines:
-            for run in runs:
+            for run in (each for each in runs if each.spec.threads == 1):
                 run.save_engines(options.save_engines, progress)
     measured = [result for run in runs for result in run.results]
     if any(result.failures or wrong_parts(result) for result in measured):

@@ -6,7 +6,8 @@ import pytest
 from edgemeter.device_agents.board import read_state
 from edgemeter.device_agents.power import PowerSampler
 from edgemeter.devices.link.zipapp import PACKAGE, agent_zipapp
-from tests.standins.sysfs import CORAL, ORIN, THERMAL, TX1, TX1_RAILS, lay_out
+from tests.devices.bundles import script
+from tests.standins.sysfs import CORAL, ORIN, PI, PI_FLAGS, THERMAL, TX1, TX1_RAILS, lay_out
 
 KEYS = ("cpu_mhz", "cpu_max_mhz", "governor", "gpu_mhz", "temperature_c", "watts")
 
@@ -23,7 +24,8 @@ KEYS = ("cpu_mhz", "cpu_max_mhz", "governor", "gpu_mhz", "temperature_c", "watts
 )
 def test_a_board_at_rest(tmp_path, monkeypatch, board, values):
     monkeypatch.setenv("EDGEMETER_SYSFS_ROOT", str(lay_out(tmp_path, board)))
-    assert read_state() == dict(zip(KEYS, values, strict=True), hot=False, throttled=False)
+    marks = dict.fromkeys(["hot", "throttled", "under_voltage"], False)
+    assert read_state() == dict(zip(KEYS, values, strict=True)) | marks
 
 
 @pytest.mark.parametrize(
@@ -67,3 +69,34 @@ def test_the_sampler_starts_from_the_zipapp_in_python_36(tmp_path, tx1_python):
         "EDGEMETER_SYSFS_ROOT": str(lay_out(tmp_path / "root", TX1)),
     }
     assert subprocess.check_output([tx1_python, "-c", code], env=variables) == b"76.8\n2.5\n"
+
+
+def test_a_sensor_that_is_asleep_is_passed_over(tmp_path, monkeypatch):
+    """An Orin's idle zone says EAGAIN, as does an empty pipe that must not block."""
+    monkeypatch.setenv("EDGEMETER_SYSFS_ROOT", str(lay_out(tmp_path, ORIN)))
+    asleep, (pipe, other_end) = tmp_path / THERMAL / "thermal_zone1/temp", os.pipe2(os.O_NONBLOCK)
+    real = type(asleep).open
+
+    def opened(path, *how, **options):
+        return open(pipe, *how, closefd=False) if path == asleep else real(path, *how, **options)
+
+    monkeypatch.setattr(type(asleep), "open", opened)
+    assert asleep.read_bytes() is None
+    assert read_state()["temperature_c"] == 72
+    os.close(pipe)
+    os.close(other_end)
+
+
+@pytest.mark.parametrize("through", ["sysfs", "vcgencmd"])
+@pytest.mark.parametrize(
+    ("flags", "throttled", "under_voltage"),
+    [("0", False, False), ("50000", False, False), ("50005", True, True), ("8", True, False)],
+)
+def test_a_pis_own_flags(tmp_path, monkeypatch, through, flags, throttled, under_voltage):
+    monkeypatch.setenv("EDGEMETER_SYSFS_ROOT", str(lay_out(tmp_path, PI | {PI_FLAGS: flags})))
+    if through == "vcgencmd":
+        (tmp_path / PI_FLAGS).unlink()
+        script(tmp_path / "vcgencmd", f'[ "$1" = get_throttled ] && echo throttled=0x{flags}')
+        monkeypatch.setenv("PATH", str(tmp_path))
+    state = read_state()
+    assert (state["throttled"], state["under_voltage"]) == (throttled, under_voltage)

@@ -19,3 +19,18 @@ def test_the_file_unused_for_longest_makes_room(tmp_path, monkeypatch):
     assert {each.name for each in tmp_path.iterdir()} == {names[0], names[2]}
     with pytest.raises(ValueError, match="raise EDGEMETER_CACHE_MB"):
         cache.make_room(351)
+
+
+def test_engines_and_wheels_count_towards_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setenv("EDGEMETER_CACHE_MB", "0.00035")
+    names = ["wheels/old/x.so", "engines/old", "engines/new", "wheels/in use/x.so"]
+    for age, name in enumerate(names):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(bytes(100))
+        if "in use" not in name:
+            os.utime(tmp_path.joinpath(*name.split("/")[:2]), (age, age))
+    cache = FileCache(tmp_path / "files")
+    cache.admit(tmp_path / "engines/new")
+    assert [(tmp_path / each).exists() for each in names] == [False, True, True, True]
+    cache.make_room(200)
+    assert [(tmp_path / each).exists() for each in names] == [False, False, False, True]

@@ -5,10 +5,11 @@
 #   wheels the wheels that give it onnxruntime
 #   coral  Python 3.7 with TFLite 2.5, as on a Coral Dev Board
 #   ncnn   the tx1 Python with ncnn 1.0.20250503
+#   torch  Python 3.7 with PyTorch 1.10, the last that NVIDIA built for a TX1
 #   aarch64  Python 3.9 for Arm with numpy alone, and a Coral's glibc, under qemu
 #   index  wheels for tx1-stock, coral and aarch64, where pip looks in the tests of --bring
 #   sshd   OpenSSH
-set -eu
+set -euf
 
 standins="$(cd "$(dirname "$0")/../.." && pwd)/.standins"
 conda="$(command -v micromamba || command -v conda || true)"
@@ -38,6 +39,7 @@ standin() {
 standin tx1 python=3.6 onnxruntime==1.10.0 'protobuf<3.20'
 standin tx1-stock python=3.6 numpy==1.13.3
 standin coral python=3.7 tensorflow-cpu==2.5.3 'protobuf<3.20'
+standin torch 'python=3.7 pytorch=1.10.2=cpu_py37*'
 standin sshd 'openssh>=9.8'
 if [ "$(uname -sm)" = "Linux x86_64" ]; then
     standin qemu qemu-execve-aarch64

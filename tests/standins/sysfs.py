@@ -1,4 +1,4 @@
-"""The kernel's files as a Coral, a TX1 and an Orin lay them out."""
+"""The kernel's files as a Coral, a TX1, an Orin and a Raspberry Pi lay them out."""
 
 THERMAL = "sys/class/thermal"
 GOVERNOR = "sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"
@@ -55,6 +55,8 @@ TX1 = {
     **under(TX1_RAILS, rail_name_1="VDD_GPU", in_power1_input=400),
 }
 ORIN = {
+    "sys/firmware/devicetree/base/model": "NVIDIA Jetson AGX Orin Developer Kit\0",
+    "etc/nv_tegra_release": "# R35 (release), REVISION: 4.1, GCID: 1, BOARD: t186ref",
     **cpus(729_600, 2_201_600, "schedutil"),
     **zone(0, "cpu-thermal", 72, ("passive", 70, "hot-surface-alert"), ("passive", 99, "cpufreq")),
     **zone(1, "cv0-thermal", -256),
@@ -63,6 +65,13 @@ ORIN = {
     **under(ORIN_RAILS, in1_label="VDD_GPU_SOC", in1_input=20_000, curr1_input=100),
     **under(ORIN_RAILS, in2_label="VDD_CPU_CV", in2_input=20_000, curr2_input=50),
     **under(ORIN_RAILS, in3_label="VIN_SYS_5V0", in3_input=5000, curr3_input=800),
+}
+PI_FLAGS = "sys/devices/platform/soc/soc:firmware/get_throttled"  # in hex
+PI = {
+    "sys/firmware/devicetree/base/model": "Raspberry Pi 4 Model B Rev 1.4\0",
+    **cpus(600_000, 1_800_000, "ondemand"),
+    **zone(0, "cpu-thermal", 48, ("critical", 110, "")),
+    PI_FLAGS: 0,
 }
 
 

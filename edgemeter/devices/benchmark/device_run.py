@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from threading import Event
 
@@ -38,6 +39,7 @@ class DeviceRun:
             if runnable := backend.empty([job.bundle for job in jobs], benchmark.scratch):
                 self._empty[backend] = Measurement(backend, runnable)
         self._parts = [part for each in self._untimed for part in each.to_time.values()]
+        self._wholes = [x.to_time[WHOLE_MODEL] for x in self._untimed if WHOLE_MODEL in x.to_time]
         self.results = [each.result for each in self._pending]
         self.kept = sum(not (each.needs_timing or each.to_score) for each in self._pending)
 
@@ -58,6 +60,8 @@ class DeviceRun:
     def measure(self, stop: Event, progress: Progress) -> None:
         """Load, time and score the models, saving each of `results` whenever it changes."""
         with self._session(stop, progress) as session:
+            self._prepare(session)
+            self._weigh(session)
             self._load(session)
             self._time(session)
             self._score(session)
@@ -83,12 +87,27 @@ class DeviceRun:
     def _session(self, stop: Event, progress: Progress) -> closing[Session]:
         return closing(Session(self.spec, self._runtimes, stop, progress))
 
+    def _prepare(self, session: Session) -> None:
+        scored = [each.parts[WHOLE_MODEL] for each in self._pending if each.to_score]
+        models = list(dict.fromkeys([*self._parts, *scored]))
+        for index, each in enumerate(models):
+            session.progress.step(f"Sending models to {self.spec.name}", index, len(models))
+            if each.failure:
+                session.progress.warn(each.failure)
+            session.guarded(each, each.prepare)
+
+    def _weigh(self, session: Session) -> None:
+        """Measure each whole model's memory alone: a runtime's first model pays for its set-up."""
+        wholes = [x for x in self._wholes if not x.failure and x.conditions.peak_mb is None]
+        for index, each in enumerate(wholes if self._options.timing.sampling.weighs else ()):
+            session.progress.step(f"Measuring memory on {self.spec.name}", index, len(wholes))
+            with session.alone(each.backend.name):
+                session.guarded(each, each.weigh)
+
     def _load(self, session: Session) -> None:
         for index, each in enumerate(self._parts):
             session.progress.step(f"Loading models on {self.spec.name}", index, len(self._parts))
-            if each.failure:
-                session.progress.warn(each.failure)
-            elif session.attempt(each, lambda *_: True) and (each.parity or 0) > each.parity_limit:
+            if session.attempt(each, lambda *_: True) and (each.parity or 0) > each.parity_limit:
                 session.progress.warn(
                     f"On {self.spec.name}, {each.runnable.label} is off from the original by "
                     f"{each.parity:.2g} of its range, and the limit is {each.parity_limit:.2g}."
@@ -96,24 +115,23 @@ class DeviceRun:
 
     def _time(self, session: Session) -> None:
         timed, timing = [*self._parts, *self._empty.values()], self._options.timing
-        wholes = [x.to_time[WHOLE_MODEL] for x in self._untimed if WHOLE_MODEL in x.to_time]
         sampling = timing.sampling.within(timing.time_budget, len(timed))
+        wholes, keep_times = self._wholes, partial(self._keep_times, sampling)
         # Nobody else may get the board while its clocks are changed.
         rounds = Rounds(session, sampling, one_process=self._options.lock_clocks)
         if self._options.lock_clocks and not all(each.failure for each in self._parts):
             try:
                 with locked_clocks(self.spec):
-                    rounds.time(timed, wholes)
+                    rounds.time(timed, wholes, keep_times)
                     rounds.meter(wholes)
             except EdgemeterError as error:  # the board lets go of its clocks with the link
                 for each in timed:
                     each.rounds_ms = []
                     each.failure = each.failure or f"The clocks may not have held. {error}"
         else:
-            rounds.time(timed, wholes)
-            self._keep_times(sampling)
+            rounds.time(timed, wholes, keep_times)
             rounds.meter(wholes)
-        self._keep_times(sampling)
+        keep_times()
 
     def _keep_times(self, sampling: Sampling) -> None:
         for each in self._untimed:

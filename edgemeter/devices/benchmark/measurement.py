@@ -36,6 +36,25 @@ class Measurement:
     warm: bool = False  # in the agent that has it now
     _loaded: tuple[Agent, Loaded] | None = None
 
+    def resume(self, timings: Sequence[Timing], part: str) -> None:
+        """Take over the rounds of this part's unfinished timing, and of the blocks seen in it."""
+        own = next(each for each in timings if each.part == part).model_copy(deep=True)
+        self.rounds_ms, self.processes, self.run = own.rounds_ms, own.processes, own.run
+        self.conditions = own.conditions or Conditions()
+        self.block_rounds_ms = {
+            each.part: list(each.rounds_ms) for each in timings if each.method == Method.HOOKS
+        }
+        if own.without_copies_ms:
+            self.block_rounds_ms[WITHOUT_COPIES] = own.without_copies_ms
+
+    def prepare(self, agent: Agent) -> None:
+        self.backend.prepare(agent, self.runnable)
+
+    def weigh(self, agent: Agent) -> None:
+        """Measure the load time and the peak memory, in an agent that holds no other model."""
+        found = agent.footprint(self.loaded_in(agent))
+        self.conditions.load_ms, self.conditions.peak_mb = found.load_ms, found.peak_mb
+
     def loaded_in(self, agent: Agent) -> Loaded:
         """The model as loaded in this agent, loading it first if need be.
 
@@ -49,7 +68,7 @@ class Measurement:
             if expected := runnable.sample.outputs:
                 self.parity = parity_error(from_file(outputs, runnable.outputs), expected)
             self.first_ms = ms if self.backend.uploads_weights else None
-            self.conditions = agent.footprint(model)
+            self.conditions.load_ms = self.conditions.load_ms or agent.footprint(model).load_ms
         self._loaded, self.warm = (agent, model), False
         return model
 
@@ -65,8 +84,10 @@ class Measurement:
         return 2 * usual + (INT8_ALLOWANCE if file.precision.is_quantized else FLOAT32_TOLERANCE)
 
 
-def timings_of(parts: Sequence[Part], measured: Mapping[str, Measurement]) -> list[Timing]:
-    """The timings to store, from finished measurements by part."""
+def timings_of(
+    parts: Sequence[Part], measured: Mapping[str, Measurement], rounds: int
+) -> list[Timing]:
+    """The timings to store, from measurements by part. A finished one has its `rounds`."""
     timings = []
     # Blocks may compile for an accelerator where the whole model does not.
     whole = measured.get(WHOLE_MODEL)
@@ -91,5 +112,6 @@ def timings_of(parts: Sequence[Part], measured: Mapping[str, Measurement]) -> li
         else:
             continue
         timing.module, timing.processes, timing.run = part.module, list(own.processes), own.run
+        timing.unfinished = len(timing.rounds_ms) < rounds
         timings.append(timing)
     return timings

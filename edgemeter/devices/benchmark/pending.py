@@ -43,10 +43,14 @@ class PendingResult:
             job.bundle, job.files, benchmark.modules, benchmark.scratch
         )
         self.parts = {part: Measurement(job.backend, each) for part, each in runnables.items()}
-        done = {each.part for each in result.timings} - result.failures.keys()
+        self._earlier = {each.part: each for each in result.timings}
+        unfinished = {each.part for each in result.timings if each.unfinished}
+        done = self._earlier.keys() - unfinished - result.failures.keys()
         self.to_time = {part: x for part, x in self.parts.items() if fresh or part not in done}
-        for each in self.to_time.values():
+        for part, each in self.to_time.items():
             each.failure = job.backend.refusal(each.runnable, device.facts)
+            if part in unfinished and not fresh:
+                each.resume(result.timings, part)
         has_data = manifest.task is not None and manifest.task.name in benchmark.datasets
         scorable = has_data and manifest.model.trained and WHOLE_MODEL in self.parts
         scored = result.accuracy and result.accuracy.fingerprint == benchmark.data_fingerprint
@@ -59,18 +63,25 @@ class PendingResult:
         return bool(self.to_time) or EMPTY_CALL in self.result.failures
 
     def keep_times(self, empty: Measurement | None, rounds: int) -> None:
-        """Store the parts that have their `rounds`, and the causes for those that failed."""
+        """Store the rounds so far, and the causes for the parts that failed.
+
+        A part that lacks some of its `rounds` never replaces an earlier timing that had them all.
+        """
         result, parts = self.result, self.job.bundle.manifest.parts
-        finished = {part: x for part, x in self.to_time.items() if len(x.rounds_ms) >= rounds}
-        timings = {x.part: x for x in (*result.timings, *timings_of(parts, finished))}
+        begun = {part: x for part, x in self.to_time.items() if x.rounds_ms}
+        whole = {part for part, each in self._earlier.items() if not each.unfinished}
+        new = [
+            x for x in timings_of(parts, begun, rounds) if not (x.unfinished and x.part in whole)
+        ]
+        timings = self._earlier | {each.part: each for each in new}
         result.timings = [timings[part.name] for part in parts if part.name in timings]
         for part, each in self.to_time.items():
             self._set_failure(part, each.failure)
-        if finished:
+        if new:
             result.command, result.measured_at = self._benchmark.options.command, _now()
-        if result.timings and empty:
+        if empty and not all(each.unfinished for each in result.timings):
             self._set_failure(EMPTY_CALL, empty.failure)
-            if len(empty.rounds_ms) >= rounds and (finished or not result.empty_call_ms):
+            if len(empty.rounds_ms) >= rounds and (new or not result.empty_call_ms):
                 result.empty_call_ms = float(np.median(np.concatenate(empty.rounds_ms)))
         self._save()
 
@@ -100,6 +111,7 @@ def _empty_result(job: Job, device: Device, options: BenchOptions) -> Result:
         device=facts,
         runtime=job.backend.name + device.suffix,
         precision=job.precision,
+        threads=device.spec.threads,
         command=options.command,
         measured_at=_now(),
         timings=[],

@@ -1,7 +1,7 @@
 """Decides what each device measures, and refuses what cannot work before anything runs."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 from edgemeter.backends.base import Backend
 from edgemeter.backends.registry import BACKENDS, REFERENCE
@@ -55,6 +55,29 @@ def plan_jobs(
             found += _jobs(found[0].bundle, REFERENCE, facts)
         jobs += found
     return jobs
+
+
+def by_threads(
+    device: Device, jobs: Sequence[Job], counts: Sequence[int], progress: Progress
+) -> list[tuple[Device, list[Job]]]:
+    """The device at each count of threads that it has cores for, with the jobs to run there."""
+    cores, threaded = device.facts.cores, [each for each in jobs if each.backend.uses_threads]
+    possible = [count for count in counts if not cores or count <= len(cores)]
+    if threaded and (missing := [str(count) for count in counts if count not in possible]):
+        found = (
+            f"{device.spec.name} has too few cores for {' or '.join(missing)} threads: "
+            f"{len(cores)} of one kind"
+        )
+        if not possible:
+            raise EdgemeterError(f"{found}. Give --threads a count up to {len(cores)}.")
+        progress.warn(f"{found}. Those rows are left out.")
+    planned = {1: [each for each in jobs if 1 in possible or not each.backend.uses_threads]}
+    planned |= {count: threaded for count in possible if count > 1}
+    return [
+        (replace(device, spec=replace(device.spec, threads=count)), own)
+        for count, own in planned.items()
+        if own
+    ]
 
 
 def _jobs(bundle: Bundle, backend: Backend, facts: DeviceFacts) -> list[Job]:

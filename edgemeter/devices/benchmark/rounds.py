@@ -1,7 +1,7 @@
 """Times models in turns, so that heat and other drift fall on all of them alike."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import median
 from time import monotonic
@@ -38,15 +38,25 @@ class Rounds:
         self._session, self._sampling, self._one_process = session, sampling, one_process
         self._cooling_left = sampling.cooling_seconds
         self._hot = True  # unknown, so the first turn looks
+        self._agent: Agent | None = None  # that took the last turn
+        self._last_process = 0  # its number
 
-    def time(self, measurements: Sequence[Measurement], watched: Sequence[Measurement]) -> None:
+    def time(
+        self,
+        measurements: Sequence[Measurement],
+        watched: Sequence[Measurement],
+        after_round: Callable[[], None] = lambda: None,
+    ) -> None:
         """Time the measurements, and fill in each one's samples or its failure.
 
         Extra rounds follow until the intervals of the `watched` ones are tight, or a limit is
-        reached.
+        reached. A measurement that already has rounds joins in after them.
         """
         session, sampling, count = self._session, self._sampling, len(measurements)
         run, end, rounds = uuid4().hex, monotonic() + sampling.budget_seconds, sampling.rounds
+        for each in measurements:  # only those with the same past have rounds that pair up
+            each.run = f"{run} {each.run} {len(each.rounds_ms)}" if each.rounds_ms else run
+        self._last_process = max((x for each in measurements for x in each.processes), default=0)
         for number in range(max(rounds, sampling.max_rounds)):
             if number >= rounds and (monotonic() >= end or all(map(self._is_tight, watched))):
                 return
@@ -57,8 +67,9 @@ class Rounds:
                 done, total = number * count + index, max(rounds, number + 1) * count
                 session.progress.step(f"Timing on {session.spec.name}", done, total)
                 each = measurements[(first + index) % count]
-                each.run = run
-                session.attempt(each, partial(self._turn, each))
+                if len(each.rounds_ms) <= number:
+                    session.attempt(each, partial(self._turn, each))
+            after_round()
 
     def meter(self, measurements: Sequence[Measurement]) -> None:
         """Measure the power and energy of each timed model, if the board has readable rails."""
@@ -81,9 +92,13 @@ class Rounds:
             if has_settled(agent.time(model, self._sampling.warm_up).ms):
                 break
         measurement.warm = True
+        if measurement.backend.is_gpu:
+            agent.time(model, self._sampling.gpu_warm_up)
         turn = agent.time(model, self._sampling.turn)
         measurement.rounds_ms.append(turn.ms)
-        measurement.processes.append(self._session.starts)
+        if agent is not self._agent:
+            self._agent, self._last_process = agent, self._last_process + 1
+        measurement.processes.append(self._last_process)
         for part, samples in turn.blocks_ms.items():
             measurement.block_rounds_ms.setdefault(part, []).append(samples)
         measurement.conditions.states.append(turn.state)

@@ -3,8 +3,8 @@
 import getpass
 import socket
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from threading import Event
 from typing import TypeVar
 
@@ -38,7 +38,6 @@ class Session:
         self._agent: Agent | None = None
         self._last_pid: int | None = None
         self._lost: DeviceLost | None = None
-        self.starts = 0
 
     def attempt(
         self, measurement: Measurement, action: Callable[[Agent, Loaded], Outcome]
@@ -47,24 +46,39 @@ class Session:
 
         A fault is recorded as the measurement's failure. From then on, this returns None.
         """
+        return self.guarded(measurement, lambda agent: action(agent, measurement.loaded_in(agent)))
+
+    def guarded(
+        self, measurement: Measurement, action: Callable[[Agent], Outcome]
+    ) -> Outcome | None:
+        """As `attempt`, but without loading the model."""
         if self._lost and not measurement.failure:
             measurement.failure = str(self._lost)
         if measurement.failure:
             return None
         try:
-            agent = self.agent()
-            return action(agent, measurement.loaded_in(agent))
+            return action(self.agent())
         except (DeviceFault, DeviceLost) as fault:
             self._lost = fault if isinstance(fault, DeviceLost) else None
             measurement.failure = str(fault)
             self.progress.warn(measurement.failure)
             return None
 
+    @contextmanager
+    def alone(self, runtime: str) -> Iterator[None]:
+        """Within the block, the agent is a fresh process that has imported only this runtime."""
+        self.close()
+        usual, self._runtimes = self._runtimes, [runtime]
+        try:
+            yield
+        finally:
+            self._runtimes = usual
+            self.close()
+
     def agent(self) -> Agent:
         """The running agent, or a fresh one with nothing loaded."""
         if self._agent is None or self._agent.lost:
             self._agent = self._start()
-            self.starts += 1
         return self._agent
 
     def close(self) -> None:
@@ -84,8 +98,9 @@ class Session:
             try:
                 agent = self._stack.enter_context(start_agent(self.spec))
                 agent.stop = self._stop
-                read_facts(agent, self._runtimes)  # imported now, they add to no model's load time
-                self._claim(agent)
+                self._claim(agent)  # first, as an accelerator may serve only one process
+                # Imported now, the runtimes add to no model's load time.
+                read_facts(agent, self._runtimes, only=True)
             except EdgemeterError as error:
                 cause = str(error)
             else:

@@ -18,6 +18,7 @@ def file_name(result: Result) -> str:
     The hash tells apart names that clean up alike.
     """
     key = [result.model.name, result.device.name, result.runtime, result.precision]
+    key += [f"{result.threads} threads"] if result.threads > 1 else []
     words = [re.sub(r"[^a-z0-9]+", "-", each.lower())[:40].strip("-") or "x" for each in key]
     return ".".join([*words, hashlib.sha256(json.dumps(key).encode()).hexdigest()[:10], "json"])
 

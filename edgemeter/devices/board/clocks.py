@@ -34,7 +34,9 @@ if command -v flock > /dev/null && ! flock -n 9; then say busy; exit 1; fi
 trap restore EXIT
 trap 'exit 1' HUP INT TERM PIPE
 for file in "$1"/sys/devices/system/cpu/cpu[0-9]*/cpufreq/scaling_governor; do
-    [ -e "$file" ] && change "$file" performance
+    # A power mode may park a cluster, whose governor then cannot be written.
+    online=$(cat "${{file%/cpufreq/*}}/online" 2> /dev/null)
+    [ -e "$file" ] && [ "$online" != 0 ] && change "$file" performance
 done
 for gpu in "$1"/sys/class/devfreq/*gpu* "$1"/sys/class/devfreq/*.g[apv]1[0-9]b; do
     [ -e "$gpu/min_freq" ] && change "$gpu/min_freq" "$(cat "$gpu/max_freq")"

@@ -8,12 +8,17 @@ from edgemeter.errors import EdgemeterError
 from edgemeter.schemas.results import DeviceFacts
 
 
-def read_facts(agent: Agent, required: Sequence[str] = ()) -> DeviceFacts:
+def read_facts(agent: Agent, required: Sequence[str] = (), only: bool = False) -> DeviceFacts:
     """A device's facts and runtimes. Raises if it lacks a `required` runtime.
 
     Some runtimes are slow to import, so once one for exported files is required, no other is tried.
+    With `only`, none ever is.
     """
-    names = list(required) if set(required) & set(FILE_BACKENDS) else [*FILE_BACKENDS, *required]
+    names = (
+        list(required)
+        if only or set(required) & set(FILE_BACKENDS)
+        else [*FILE_BACKENDS, *required]
+    )
     facts = agent.probe({name: BACKENDS[name].runner for name in names})
     for runtime in required:
         if runtime not in facts.runtimes:

@@ -42,7 +42,7 @@ class Turn:
 
 
 class Agent(Channel):
-    """One process on the device, which loads, runs and times models on one core."""
+    """One process on the device, which loads, runs and times models on pinned cores."""
 
     def probe(self, runners: Mapping[str, str]) -> DeviceFacts:
         """The device's facts, with the version of each of these runtimes or why it is missing."""
@@ -145,7 +145,7 @@ def start_agent(spec: DeviceSpec) -> Iterator[Agent]:
     zipapp, python = agent_zipapp(), spec.interpreter
     digest = hashlib.sha256(zipapp).hexdigest()
     with start_process(
-        spec, [python, "-c", bootstrap_source(), digest, str(len(zipapp))]
+        spec, [python, "-c", bootstrap_source(), digest, str(len(zipapp)), str(spec.threads)]
     ) as process:
         agent = Agent(spec, process)
         try:

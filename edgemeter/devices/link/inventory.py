@@ -29,6 +29,7 @@ class DeviceSpec:
     python: str | None = None
     ssh_config: Path | None = None
     timeouts: Timeouts = Timeouts()
+    threads: int = 1  # of the agent that is started
 
     @property
     def is_local(self) -> bool:

@@ -14,8 +14,11 @@ def describe_conditions(results: Sequence[Result]) -> list[str]:
     timings = [timing for result in results for timing in result.timings]
     samples = _span(time_of(timing).samples for timing in timings)
     rounds = _span(len(timing.rounds_ms) for timing in timings)
+    threads = "one thread" + (
+        " unless a row names more" if any(x.threads > 1 for x in results) else ""
+    )
     sampling = (
-        f"Samples: {samples} for each time, in {rounds} rounds after a warm-up, on one thread. "
+        f"Samples: {samples} for each time, in {rounds} rounds after a warm-up, on {threads}. "
         "The median and its interval come from the rounds' medians."
     )
     return [
@@ -24,6 +27,7 @@ def describe_conditions(results: Sequence[Result]) -> list[str]:
             for name in distinct(result.device.name for result in results)
         ),
         *([sampling] if timings else []),
+        *_heap([each for each in results if each.timings]),
         *distinct(filter(None, map(_backend_note, results))),
         *distinct(line for result in results for line in result.device.advice),
         *_blocks(results),
@@ -52,13 +56,35 @@ def _device(results: Sequence[Result]) -> str:
     software = distinct(f"Python {each.device.python}" for each in results) + distinct(
         f"{each.runtime} {each.device.runtimes.get(each.runtime, '')}".strip() for each in results
     )
-    cores = distinct(each.device.pinned_core for each in results)
-    pinning = " or ".join("not pinned" if c is None else f"pinned to core {c}" for c in cores)
+    pinning = " or ".join(distinct(map(_pinning, results)))
+    board = f"{device.board}, " if device.board else ""
     targets = ", ".join(distinct(each.target for each in results))
     return (
-        f"Device {device.name}: {device.cpu} ({device.machine}), {pinning}; {device.system}; "
-        f"{', '.join(software)}; target {targets}."
+        f"Device {device.name}: {board}{device.cpu} ({device.machine}), {pinning}; "
+        f"{device.system}; {', '.join(software)}; target {targets}."
     )
+
+
+def _pinning(result: Result) -> str:
+    device = result.device
+    if device.pinned_core is None:
+        return "not pinned"
+    if result.threads == 1:
+        return f"pinned to core {device.pinned_core}"
+    return f"pinned to cores {', '.join(map(str, sorted(device.cores[: result.threads])))}"
+
+
+def _heap(results: Sequence[Result]) -> list[str]:
+    """A line on the steady heap, which a program of the user's own does not have by default."""
+    steady = [each.device.steady_heap for each in results]
+    if not any(steady):
+        return []
+    return [
+        f"Heap: {'every time was' if all(steady) else 'some times were'} taken with freed memory "
+        "kept in the process. With glibc's defaults, a runtime that allocates in each inference, "
+        "as PyTorch does, may lose time to page faults. MALLOC_MMAP_MAX_=0 and "
+        "MALLOC_TRIM_THRESHOLD_=2147483647 give your program the same heap."
+    ]
 
 
 def _backend_note(result: Result) -> str | None:

@@ -85,8 +85,9 @@ def arrange(results: Sequence[Result]) -> list[Result]:
 
 
 def variant_of(result: Result) -> str:
-    """A result's runtime and precision, as "onnxruntime fp32"."""
-    return f"{result.runtime} {result.precision}"
+    """A result's runtime and precision, as "onnxruntime fp32", and its threads if several."""
+    threads = f", {result.threads} threads" if result.threads > 1 else ""
+    return f"{result.runtime} {result.precision}{threads}"
 
 
 def _name_data_sets(scores: Sequence[Accuracy]) -> None:
@@ -123,12 +124,13 @@ def _names(
     return names
 
 
-def _row_order(result: Result) -> tuple[bool, str, str, str, str, str]:
+def _row_order(result: Result) -> tuple[bool, str, int, str, str, str, str]:
     # Within a size, METER sorts before Meta-METER and Pyra-METER, as in their paper.
     model = result.model
     return (
         result.runtime == REFERENCE.name,
-        variant_of(result),
+        f"{result.runtime} {result.precision}",
+        result.threads,
         model.size or "",
         model.family or "",
         model.name,

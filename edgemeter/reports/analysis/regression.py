@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.options.report import CompareOptions
+from edgemeter.reports.analysis.loading import variant_of
 from edgemeter.reports.analysis.values import is_wrong, timing_of
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import Result
@@ -29,7 +30,7 @@ def judge(old: Sequence[Result], new: Sequence[Result], limits: CompareOptions) 
     def label(each: Result) -> str:
         model = f"{each.model.name}, " if several_models else ""
         device = f" on {each.device.name}" if several_devices else ""
-        return f"{model}{each.runtime} {each.precision}{device}"
+        return f"{model}{variant_of(each)}{device}"
 
     before, after = ({label(each): each for each in side} for side in (old, new))
     if before.keys().isdisjoint(after):
@@ -48,6 +49,9 @@ def _judge_pair(old: Result, new: Result | None, limits: CompareOptions) -> Iter
     before, after = timing_of(old, WHOLE_MODEL), timing_of(new, WHOLE_MODEL) if new else None
     if new is None or before is None or after is None:
         yield Verdict(f"no time in {'NEW' if before else 'OLD'}", regressed=before is not None)
+        return
+    if after.unfinished:
+        yield Verdict("NEW is unfinished. Run its command again", regressed=True)
         return
     if _setting(old) != _setting(new) and not limits.allow_unlike:
         raise EdgemeterError(

@@ -96,12 +96,14 @@ def model_label(model: ModelInfo) -> str:
 
 
 def marks_of(timing: Timing) -> list[str]:
-    """The marks that say why a time may be too long: "throttled", "hot" or "busy"."""
+    """The marks that say why a time is in doubt, such as "throttled" or "busy"."""
     states = timing.conditions.states if timing.conditions else []
     throttled = any(each.throttled for each in states)
     marks = {
         "throttled": throttled,
+        "under-voltage": any(each.under_voltage for each in states),
         "hot": not throttled and any(each.hot for each in states),
         "busy": sum(each.queued or 0 for each in states) > BUSY_SHARE * len(states),
+        "unfinished": timing.unfinished,
     }
     return [mark for mark, applies in marks.items() if applies]

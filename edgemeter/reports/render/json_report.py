@@ -30,5 +30,6 @@ def _answer(choice: Choice) -> dict[str, str | None]:
         "data": choice.data,
         "model": chosen.model.name if chosen else None,
         "runtime": chosen.runtime if chosen else None,
+        "threads": chosen.threads if chosen else None,
         "precision": chosen.precision if chosen else None,
     }

@@ -35,6 +35,8 @@ def to_csv(results: Sequence[Result]) -> str:
     if any(timing.without_copies_ms for each in results for timing in each.timings):
         columns.append("without_copies_ms")
     columns += TAIL_COLUMNS + SIZE_COLUMNS
+    if any(each.threads > 1 for each in results):
+        columns.append("threads")
     writer = csv.DictWriter(text, columns)
     writer.writeheader()
     for row in measurements(results):
@@ -62,6 +64,7 @@ def _names(result: Result, part: str) -> dict[str, Cell]:
         "device": result.device.name,
         "runtime": result.runtime,
         "precision": result.precision,
+        "threads": result.threads,
         "part": part,
     }
 

@@ -12,8 +12,10 @@ from edgemeter.schemas.results import Conditions, Result, Timing
 MARK_NOTES = {
     WRONG: "WRONG: on that device, the file's outputs are too far from the original's.",
     "throttled": "Throttled: the board slowed itself down in at least one round.",
+    "under-voltage": "Under-voltage: its power supply was too weak in at least one round.",
     "hot": "Hot: it was near that point in at least one round.",
     "busy": "Busy: other programs took over a tenth of the measured core's time.",
+    "unfinished": "Unfinished: some rounds are missing, and the same command again adds them.",
 }
 
 
@@ -37,8 +39,9 @@ def board_table(results: Sequence[Result]) -> Table:
     rows = [(each, _cells(x.conditions)) for each, x in totals if x and x.conditions]
     headings = [x for x in _cells(Conditions()) if any(cells[x] != ABSENT for _, cells in rows)]
     note = (
-        "For the whole model. Peak memory: what loading it and its first inference added to the "
-        "process. Clocks and temperature were read after each round."
+        "For the whole model. Peak memory: what loading it and its first inference added to its "
+        "process; memory that a GPU or an Edge TPU holds is left out. Clocks and temperature were "
+        "read after each round."
     )
     if "Power [W]" in headings:
         note += " Power and energy are the whole module's, idle draw included."

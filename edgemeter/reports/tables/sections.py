@@ -90,7 +90,9 @@ def _against_source(results: Sequence[Result], source: str) -> Table:
     blocks = blocks_in(results)
     columns = {"worst block": blocks} if has_many_blocks(results) else {x: [x] for x in blocks}
     columns = {WHOLE_MODEL: [WHOLE_MODEL], **columns}
-    eager = {(x.model.name, x.device.name): x for x in results if x.runtime == REFERENCE.name}
+    eager = {
+        (x.model.name, x.device.name, x.threads): x for x in results if x.runtime == REFERENCE.name
+    }
     rows = []
     for result in by_device(results):
         errors = {each.part: each.parity for each in result.timings if each.parity is not None}
@@ -101,7 +103,7 @@ def _against_source(results: Sequence[Result], source: str) -> Table:
             found = [errors[part] for part in parts if part in errors]
             row.append(f"{max(found):.1e}" if found else ABSENT)
         if eager:
-            theirs = eager.get((result.model.name, result.device.name))
+            theirs = eager.get((result.model.name, result.device.name, result.threads))
             row.append(speed_cell(speed_up(result, theirs) if theirs else None))
         rows.append(row)
     note = (

@@ -33,8 +33,8 @@ def lay_out(board, files):
 def measure(board, tmp_path):
     sampling = replace(SAMPLING, cooling_poll_seconds=0.25, cooling_seconds=1, power_seconds=0.2)
 
-    def measure(turn=sampling.turn, **options):
-        options["sampling"] = replace(sampling, turn=turn)
+    def measure(turn=sampling.turn, weighs=False, **options):
+        options["sampling"] = replace(sampling, turn=turn, weighs=weighs)
         (result,) = bench([make_bundle(tmp_path / "b")], tmp_path / "r", **board.options, **options)
         return result.timings[0].conditions, read_tables(report(tmp_path / "r"))
 
@@ -54,7 +54,7 @@ def test_a_hot_board_cools_first_and_its_state_is_reported(board, measure, tmp_p
     )
     progress = Progress()
     progress.step = lambda label, *_: "to cool" in label and lay_out(board, {f"{ZONE}/temp": 51000})
-    conditions, tables = measure(progress=progress)
+    conditions, tables = measure(weighs=True, progress=progress)
     assert (len(conditions.states), conditions.cooling_seconds) == (ROUNDS, 0.25)
     (row,) = tables["Board state"]
     shown = [row[each] for each in ("CPU [MHz]", "GPU [MHz]", "Temperature [°C]", "Power [W]")]
@@ -80,3 +80,13 @@ def test_another_program_on_the_measured_core_is_marked(measure):
         finally:
             rival.kill()
     assert tables["Table 1: total time"][0]["T board [ms]"].endswith(" busy")
+
+
+def test_memory_is_the_same_alone_and_beside_others(tmp_path):
+    bundles = [make_bundle(tmp_path / x, x, offset=at) for at, x in enumerate("ab")]
+    sampling = replace(SAMPLING, weighs=True)
+    _, beside = bench(bundles, tmp_path / "both", sampling=sampling)
+    (alone,) = bench(bundles[1:], tmp_path / "one", sampling=sampling)
+    peaks = [each.timings[0].conditions.peak_mb for each in (alone, beside)]
+    assert peaks[0] > 1
+    assert peaks[1] == pytest.approx(peaks[0], rel=0.1)

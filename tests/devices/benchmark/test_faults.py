@@ -51,7 +51,7 @@ def stored(out):
 
 
 def parts(result):
-    return {each.part: len(each.rounds_ms) for each in result.timings}
+    return {each.part: len(each.rounds_ms) for each in result.timings if not each.unfinished}
 
 
 def costs_one_measurement(board, bundles, out, cause, meanwhile=None, **timeouts):
@@ -76,7 +76,7 @@ def costs_one_measurement(board, bundles, out, cause, meanwhile=None, **timeouts
     bench(bundles, out, **board.options)
     after = stored(out)
     assert after["good"] == before["good"]
-    assert after["bad"].timings[1:] == before["bad"].timings
+    assert after["bad"].timings[-1] == before["bad"].timings[-1]
     assert (parts(after["bad"]), after["bad"].failures) == ({"total": ROUNDS, "T1": ROUNDS}, {})
 
 
@@ -198,6 +198,23 @@ def test_an_interrupted_host_keeps_the_times(board, bundles, out, frames, ending
         host.send_signal(ending)
     assert host.returncode == status
     assert [parts(each) for each in stored(out).values()] == [{"total": ROUNDS, "T1": ROUNDS}] * 2
+
+
+def test_finished_rounds_survive_an_interrupt_and_are_continued(bundles, out):
+    def step(label, done=0, total=0):
+        if label.startswith("Timing") and done == total // 2:
+            raise KeyboardInterrupt
+
+    progress = Progress()
+    progress.step = step
+    with pytest.raises(KeyboardInterrupt):
+        bench(bundles[:1], out, progress=progress)
+    before = stored(out)["bad"].timings[0]
+    assert (len(before.rounds_ms), before.unfinished) == (ROUNDS // 2, True)
+    assert "unfinished" in report(out)
+    (after,) = bench(bundles[:1], out)
+    assert parts(after) == {"total": ROUNDS, "T1": ROUNDS}
+    assert after.timings[0].rounds_ms[: ROUNDS // 2] == before.rounds_ms
 
 
 def test_a_second_user_waits_for_the_board(board, bundles, out):

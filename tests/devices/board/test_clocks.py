@@ -85,3 +85,13 @@ def test_a_board_without_clocks(settings, tmp_path, monkeypatch):
     monkeypatch.setenv("EDGEMETER_SYSFS_ROOT", str(tmp_path / "bare"))
     with pytest.raises(EdgemeterError, match="no CPU governor"), locked_clocks(BOARD):
         pass
+
+
+def test_a_parked_cluster_is_left_alone(settings, tmp_path):
+    parked = tmp_path / "the root/sys/devices/system/cpu/cpu3"
+    (parked / "online").write_text("0\n")
+    (parked / "cpufreq/scaling_governor").unlink()
+    (parked / "cpufreq/scaling_governor").mkdir()  # as there, neither read nor written
+    with locked_clocks(BOARD):
+        assert settings() == LOCKED
+    assert settings() == RESTING
