@@ -7,7 +7,12 @@ both float32. Works in Python 3.6, with TensorRT 8 and later.
 """
 
 import ctypes
+import os
+import platform
 import sys
+
+if platform.machine() == "aarch64":  # or numpy 1.19.5 dies with "Illegal instruction"
+    os.environ.setdefault("OPENBLAS_CORETYPE", "ARMV8")
 
 import numpy as np
 import tensorrt as trt

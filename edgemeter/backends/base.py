@@ -43,6 +43,7 @@ class Release:
     version: tuple[int, ...]
     limits: Limits
     rates: LayerRates | None = None  # for pruning
+    reads: Limits | None = None  # where it loads more than we write
 
 
 @dataclass(frozen=True)
@@ -154,8 +155,16 @@ class Backend:
         more = f" There are {len(problems) - 1} more such problems." if problems[1:] else ""
         return (
             f"{runnable.label} would not work on {facts.name}, so it was not sent. {problems[0]}"
-            f"{more} Export the model with edgemeter, for that board."
+            f"{more} {self.refusal_advice(facts)}"
         )
+
+    def refusal_advice(self, facts: DeviceFacts) -> str:
+        """What to do about a file that the device's version would not load."""
+        return "Export the model with edgemeter, for that board."
+
+    def why_not(self, precision: Precision, facts: DeviceFacts) -> str | None:
+        """Why this device cannot run one of its `precisions`, if it cannot."""
+        return None
 
     def files(self, bundle: Bundle, facts: DeviceFacts) -> dict[Precision, list[ModelFile]]:
         """The bundle's files that it runs, by precision. Its own replace the general ones."""

@@ -5,13 +5,14 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from edgemeter.backends.base import Backend, Diagnosis, Release, Runnable
 from edgemeter.backends.onnxruntime import OnnxRuntime
+from edgemeter.backends.tensorrt_parsers import PARSER_8_0, PARSER_8_2, PARSER_8_5, WRITTEN_FOR_8_5
 from edgemeter.devices.link.agent import Agent, Loaded
 from edgemeter.errors import DeviceFault
-from edgemeter.export.limits import Limits, OnnxLimits
+from edgemeter.export.limits import Limits
 from edgemeter.runtimes.base import version_number
 from edgemeter.schemas.bundle import Bundle, ModelFile
 from edgemeter.schemas.enums import Format, Precision
@@ -20,9 +21,7 @@ from edgemeter.schemas.results import DeviceFacts
 NAME = "tensorrt"
 BUILD_SECONDS = 3600.0  # a TX1 tries every kernel for every layer, on one slow core
 FIRST_STRONGLY_TYPED = (11,)  # from this version on, a file's own types set the precision
-MAX_TOP_K = 3840
-TX1_CAPABILITY = (5, 3)
-
+FIRST_INT8_CAPABILITY = (6, 1)
 
 NO_INT8_ON_TX1 = (
     "A TX1's GPU (compute 5.3) has no int8 arithmetic, so TensorRT refuses a quantized file there "
@@ -30,82 +29,16 @@ NO_INT8_ON_TX1 = (
 )
 
 
-# What TensorRT 8.2's ONNX parser imports, of opset 13. onnxruntime 1.10 runs all of these too.
-_OPERATORS_8_2 = """
-    Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh AveragePool BatchNormalization Cast
-    Ceil Celu Clip Concat Constant ConstantOfShape Conv ConvTranspose Cos Cosh CumSum DepthToSpace
-    Div Dropout Einsum Elu Equal Erf Exp Expand EyeLike Flatten Floor Gather GatherElements
-    GatherND Gemm GlobalAveragePool GlobalLpPool GlobalMaxPool Greater GreaterOrEqual GRU
-    HardSigmoid Identity If InstanceNormalization IsNaN LeakyRelu Less LessOrEqual Log LogSoftmax
-    Loop LpNormalization LpPool LRN LSTM MatMul Max MaxPool Mean Min Mul Neg Not Or Pad Pow PRelu
-    Range Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin
-    ReduceProd ReduceSum ReduceSumSquare Relu Reshape Resize ReverseSequence RNN Round Scan
-    ScatterElements ScatterND Selu Shape Sigmoid Sign Sin Sinh Size Slice Softmax Softplus Softsign
-    SpaceToDepth Split Sqrt Squeeze Sub Sum Tan Tanh ThresholdedRelu Tile TopK Transpose Unsqueeze
-    Where
-"""
-
-
-def _parser_refuses(node: Any, constants: Mapping[str, Any], opset: int) -> str | None:
-    """Why TensorRT 8.2's parser rejects this form of an ONNX node, or None if it accepts it."""
-    from onnx import numpy_helper
-
-    texts = {each.name: each.s for each in node.attribute}
-    numbers = {each.name: [*each.ints] or each.i for each in node.attribute}
-    match node.op_type:
-        case "ConvTranspose" if not constants.keys() >= {*node.input[1:]}:
-            return "with weights that are computed"
-        case "Einsum" if b"..." in texts.get("equation", b""):
-            return "with an ellipsis"
-        case "Resize" if texts.get("mode") == b"cubic":
-            return "in cubic mode"
-        case "Resize" if not constants.keys() >= {*node.input[1 if opset < 11 else 2 :][:1]}:
-            return "with scales that are computed"
-        case "Gemm" if not "".join(node.input[2:]) and node.input[1] in constants:
-            return "without a bias"
-        case "TopK" if not numbers.get("largest", 1):
-            return "for the smallest values"
-        case "TopK" if (count := constants.get("".join(node.input[1:]))) is not None:
-            if (k := numpy_helper.to_array(count).item()) > MAX_TOP_K:
-                return f"with a K of {k}, as its limit is {MAX_TOP_K}"
-        case "AveragePool" if pads := numbers.get("pads"):
-            if not {
-                end - start for start, end in zip(pads, pads[len(pads) // 2 :], strict=False)
-            } <= {0, 1}:
-                return "unless it pads each end as the start, or by one more"
-        case "Reshape" if opset >= 14 and "allowzero" not in texts:
-            return "without allowzero, from opset 14 on"
-    return None
-
-
-TENSORRT_8_2 = Release(
-    NAME,
-    (8, 2),
-    OnnxLimits(
-        "TensorRT 8.2",
-        opset=13,
-        ir_version=7,
-        operators=frozenset(_OPERATORS_8_2.split()),
-        for_cpu=False,
-        extensions=False,
-        dynamic_shapes=False,
-        missing_types=("uint8",),
-        missing_kernels={
-            "bool": "Add Div Equal Gather Mul Sub Where",
-            **dict.fromkeys(("int32", "int64"), "MatMul Pow Relu TopK"),
-        },
-        has_int64=False,
-        refuses=_parser_refuses,
-    ),
-)
+TENSORRT_8_5 = Release(NAME, (8, 5), WRITTEN_FOR_8_5, reads=PARSER_8_5)
+TENSORRT_8_2 = Release(NAME, (8, 2), PARSER_8_2)
 
 
 class TensorRt(Backend):
     name, title = NAME, "TensorRT"
     runner = "tensor_rt:TensorRtRunner"
     format = Format.ONNX
-    releases = (TENSORRT_8_2,)
-    precisions = (Precision.FP32, Precision.FP16)
+    releases = (TENSORRT_8_5, TENSORRT_8_2)
+    precisions = (Precision.FP32, Precision.FP16, Precision.INT8)
     builds_engines = is_gpu = True
     uses_threads = False
     unfit = "does not suit the GPU of"
@@ -114,12 +47,31 @@ class TensorRt(Backend):
     identity_model = OnnxRuntime.identity_model
 
     def takes(self, file: ModelFile, bundle: Bundle) -> bool:
+        if file.precision == Precision.INT8:
+            return _is_symmetric(bundle.folder / file.path)
         return file.precision in self.precisions
 
     def limits_on(self, facts: DeviceFacts) -> Limits | None:
         """The parser's limits, without that on the opset: of a newer one it only warns."""
-        limits = cast(OnnxLimits | None, super().limits_on(facts))
-        return limits and replace(limits, opset=sys.maxsize, ir_version=sys.maxsize)
+        if (number := facts.versions[NAME].number) > TENSORRT_8_2.version:
+            return None
+        limits = PARSER_8_2 if number == TENSORRT_8_2.version else PARSER_8_0
+        return replace(limits, opset=sys.maxsize, ir_version=sys.maxsize)
+
+    def refusal_advice(self, facts: DeviceFacts) -> str:
+        if facts.versions[NAME].number < TENSORRT_8_2.version:
+            return "edgemeter exports for TensorRT 8.2, which comes with JetPack 4.6.1."
+        return super().refusal_advice(facts)
+
+    def why_not(self, precision: Precision, facts: DeviceFacts) -> str | None:
+        version = facts.versions[NAME]
+        if precision != Precision.INT8:
+            return None
+        if (version.compute_capability or FIRST_INT8_CAPABILITY) < FIRST_INT8_CAPABILITY:
+            return NO_INT8_ON_TX1
+        if version.number < TENSORRT_8_5.version:
+            return "edgemeter's int8 needs TensorRT 8.5, which comes with JetPack 5.1."
+        return None
 
     def files(self, bundle: Bundle, facts: DeviceFacts) -> dict[Precision, list[ModelFile]]:
         """The bundle's ONNX files by precision; before version 11, fp16 uses the fp32 files.
@@ -127,6 +79,8 @@ class TensorRt(Backend):
         There fp16 is a builder's flag, and the parser is safest on float32.
         """
         found = super().files(bundle, facts)
+        if self.why_not(Precision.INT8, facts):
+            found.pop(Precision.INT8, None)
         if facts.versions[NAME].number < FIRST_STRONGLY_TYPED and Precision.FP16 in found:
             twins = {each.part: each for each in found.get(Precision.FP32, ())}
             stored = {"path", "sha256", "size_bytes"}
@@ -142,8 +96,9 @@ class TensorRt(Backend):
         }
         if Precision.INT8 not in held or Precision.FP32 in held:
             return None
-        is_tx1 = facts.versions[NAME].compute_capability == TX1_CAPABILITY
-        why = NO_INT8_ON_TX1 if is_tx1 else "edgemeter builds engines in fp32 and fp16 only."
+        why = self.why_not(Precision.INT8, facts) or (
+            "TensorRT takes only symmetric int8, which --target jetson-orin writes."
+        )
         return f"{bundles[0].manifest.model.name} does not run in {NAME} on {facts.name}. {why}"
 
     def prepare(self, agent: Agent, runnable: Runnable) -> str:
@@ -170,6 +125,11 @@ class TensorRt(Backend):
             self.runner, path, runnable.label, order=order, **_build_options(runnable)
         )
 
+    def check_notes(self, file: Any) -> list[str]:
+        if (file.FORMAT, file.precision) != (self.format, Precision.INT8):
+            return []
+        return [f"Note: {NO_INT8_ON_TX1} An Orin's has it."]
+
     def accelerator(self, shell: Mapping[str, str]) -> str | None:
         return "Jetson GPU" if "l4t" in shell else None
 
@@ -194,6 +154,14 @@ class TensorRt(Backend):
             f"{facts.name} has no onnxruntime row, for its CPU: {why}. "
             "--bring onnxruntime adds one."
         )
+
+
+def _is_symmetric(path: Path) -> bool:
+    """Whether an ONNX file is quantized in the one way that TensorRT takes."""
+    from edgemeter.export.external import open_external
+
+    problems = open_external(path).beyond(PARSER_8_5)
+    return not any(re.search("Quant|quant|QLinear|QGemm|Integer", x.operator) for x in problems)
 
 
 def _build_options(runnable: Runnable) -> dict[str, Any]:

@@ -30,7 +30,8 @@ class OnnxLimits:
     def admits(self, written_for: Self) -> bool:
         """Whether files that were written for other limits suit these."""
         is_older = written_for.opset <= self.opset and written_for.ir_version <= self.ir_version
-        return is_older and (self.for_cpu or not written_for.for_cpu)
+        has_all = self.operators is None or (written_for.operators or set()) <= self.operators
+        return is_older and has_all and (self.for_cpu or not written_for.for_cpu)
 
     def has(self, op_type: str) -> bool:
         """Whether the runtime has this operator."""

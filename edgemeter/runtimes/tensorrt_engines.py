@@ -7,7 +7,7 @@ from collections import deque
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Deque, Dict, Sequence
+from typing import Any, Deque, Dict, Sequence, Set
 
 from .cuda import the_gpu
 
@@ -33,7 +33,7 @@ class _TensorRt:
                 trt.ILogger.__init__(self)
 
             def log(self, severity: Any, message: str) -> None:
-                if int(severity) <= int(trt.ILogger.Severity.ERROR):
+                if int(severity) <= int(trt.Logger.ERROR):  # 8.0 has none on ILogger
                     errors.append(message.strip())
 
         self.logger = Logger()
@@ -93,8 +93,10 @@ def _build(content: bytes, precision: str, float32_nodes: Sequence[str], timings
     else:
         config.max_workspace_size = WORKSPACE_BYTES
     config.clear_flag(trt.BuilderFlag.TF32)  # or an Orin's "fp32" has a 10-bit mantissa
-    if precision == "fp16" and hasattr(trt.BuilderFlag, "FP16"):
-        config.set_flag(trt.BuilderFlag.FP16)
+    if precision != "fp32" and hasattr(trt.BuilderFlag, "FP16"):
+        config.set_flag(trt.BuilderFlag.FP16)  # in int8, for what the file leaves in float
+        if precision == "int8":
+            config.set_flag(trt.BuilderFlag.INT8)
         if float32_nodes:
             _keep_in_float32(network, config, float32_nodes)
     cache = config.create_timing_cache(_read(timings))
@@ -110,19 +112,26 @@ def _build(content: bytes, precision: str, float32_nodes: Sequence[str], timings
 def _keep_in_float32(network: Any, config: Any, nodes: Sequence[str]) -> None:
     """Make the layers of these ONNX nodes compute in float32 in an fp16 engine.
 
-    A node may become several layers. One has its name; the last has its output, "<name>:0".
+    A node may become several layers. One has its name; the last has its output, "<name>:0". The
+    others, and its constants, are found by following its inputs back.
     """
     trt, wanted = tensorrt().module, set(nodes)
+    # OBEY would fail the build where a layer has no float32 kernel. Parity shows what was lost.
+    prefer = "PREFER_PRECISION_CONSTRAINTS"
     flags = trt.BuilderFlag
-    obey = "OBEY_PRECISION_CONSTRAINTS"
-    config.set_flag(getattr(flags, obey if hasattr(flags, obey) else "STRICT_TYPES"))
-    for layer in map(network.get_layer, range(network.num_layers)):
+    config.set_flag(getattr(flags, prefer if hasattr(flags, prefer) else "STRICT_TYPES"))
+    feeding: Set[str] = set()
+    for layer in map(network.get_layer, reversed(range(network.num_layers))):
         outputs = [layer.get_output(index) for index in range(layer.num_outputs)]
         names = {layer.name, *(each.name.rpartition(":")[0] for each in outputs)}
-        if names & wanted and all(each.dtype == trt.float32 for each in outputs):
+        is_helper = layer.type == trt.LayerType.CONSTANT or layer.name.startswith("(Unnamed")
+        needed = names & wanted or (is_helper and any(x.name in feeding for x in outputs))
+        if needed and all(each.dtype == trt.float32 for each in outputs):
             layer.precision = trt.float32
             for index in range(layer.num_outputs):
                 layer.set_output_type(index, trt.float32)
+            inputs = map(layer.get_input, range(layer.num_inputs))
+            feeding.update(each.name for each in inputs if each is not None)
 
 
 class ParserError(Exception):

@@ -3,7 +3,9 @@
 import csv
 import io
 import subprocess
+import sys
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -15,9 +17,10 @@ from edgemeter.backends.tensorrt import TensorRt
 from edgemeter.devices.benchmark.bundles import open_bundles
 from edgemeter.devices.benchmark.plan import plan_jobs
 from edgemeter.devices.board.probe import read_facts
-from edgemeter.devices.link.agent import start_agent
+from edgemeter.devices.link.agent import Agent, start_agent
 from edgemeter.devices.link.inventory import DeviceSpec
 from edgemeter.errors import EdgemeterError
+from edgemeter.options.sampling import Burst
 from edgemeter.progress import SILENT
 from edgemeter.reports.render.markdown import to_markdown
 from edgemeter.reports.render.spreadsheet import to_csv
@@ -35,19 +38,20 @@ pytestmark = pytest.mark.slow
 
 class Norm(nn.Module):
     def forward(self, x):
-        x = x * 1000
+        x = x * 100_000
         return x / (x * x + 1).mean(1, keepdim=True).sqrt()
 
 
 class Net(nn.Module):
-    """Its square overflows float16, and it has two inputs and outputs, and integers."""
+    """A constant and a square overflow float16. It has two inputs and outputs, and integers."""
 
     def __init__(self):
         super().__init__()
         self.embed, self.norm = nn.Embedding(5, 8), Norm()
+        self.unbiased = nn.Linear(8, 3, bias=False)
 
     def forward(self, x, token):
-        return self.norm(x + self.embed(token)), x.relu()[:, :3]
+        return self.norm(x + self.embed(token)), self.unbiased(x.relu())
 
 
 @pytest.fixture(scope="module")
@@ -67,13 +71,14 @@ def bundle(tmp_path_factory):
     ("version", "pycuda", "flags", "half_file"),
     [
         ("8.0.1.6", False, ["FP16", "STRICT_TYPES"], "model.fp32.onnx"),
-        ("8.2.1.8", True, ["FP16", "OBEY_PRECISION_CONSTRAINTS"], "model.fp32.onnx"),
-        ("10.3.0", False, ["FP16", "OBEY_PRECISION_CONSTRAINTS"], "model.fp32.onnx"),
+        ("8.2.1.8", True, ["FP16", "PREFER_PRECISION_CONSTRAINTS"], "model.fp32.onnx"),
+        ("10.3.0", False, ["FP16", "PREFER_PRECISION_CONSTRAINTS"], "model.fp32.onnx"),
         ("11.1.0", True, [], "model.fp16.onnx"),
     ],
 )
 def test_each_generation(tmp_path, stock, bundle, version, pycuda, flags, half_file):
-    full, half = bench([bundle], tmp_path / "out", python=jetson(tmp_path, stock, version, pycuda))
+    python = jetson(tmp_path, stock, version, pycuda, STANDIN_NO_FLOAT_KERNEL=1)
+    full, half = bench([bundle], tmp_path / "out", python=python)
     assert [(x.runtime, x.precision) for x in (full, half)] == [
         ("tensorrt", "fp32"),
         ("tensorrt", "fp16"),
@@ -102,7 +107,7 @@ def test_without_its_pinned_layers_the_model_overflows(tmp_path, stock, bundle):
         path = agent.upload(bundle / "blocks/T1.fp32.onnx")
         model = agent.load(TensorRt.runner, path, "the block", precision="fp16")
         (output,), _ = agent.infer(model, sample.inputs)
-    assert np.abs(output - sample.outputs[0]).max() > 0.5
+    assert not np.allclose(output, sample.outputs[0], atol=0.5)
 
 
 def test_an_engine_is_built_again_only_for_another_gpu_or_version_or_if_damaged(tmp_path, stock):
@@ -161,3 +166,38 @@ def test_which_files_go_to_which_runtime(tmp_path, stock, bundle):
         file.precision = "int8"
     with pytest.raises(EdgemeterError, match="no int8 arithmetic"):
         plan_jobs(models, replace(device, required=["tensorrt"]), (), SILENT)
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (torch.sign, "TensorRT 8.0 has no such operator"),
+        (lambda x: nn.functional.pad(x, (1, 1, 1, 1), "reflect"), "unless it pads with zeros"),
+    ],
+)
+def test_what_8_0_lacks_is_refused_before_the_upload(tmp_path, stock, function, reason):
+    model = nn.Module()
+    model.forward = function
+    options = {"example_inputs": (torch.randn(1, 2, 4, 4),), "precisions": ["fp32"]}
+    folder = edgemeter.export_model(model, tmp_path / "b", target="jetson-tx1", **options).folder
+    with pytest.raises(EdgemeterError, match=f"{reason}.*JetPack 4.6.1"):
+        bench([folder], tmp_path / "out", python=jetson(tmp_path, stock, "8.0.1.6"))
+
+
+def test_the_gpu_is_warmed_before_each_turn(tmp_path, stock, monkeypatch):
+    sampling, bursts, time = replace(quick.SAMPLING, gpu_warm_up=Burst(5, 5, 0)), [], Agent.time
+    monkeypatch.setattr(Agent, "time", lambda *given: bursts.append(given[2]) or time(*given))
+    options = {"python": jetson(tmp_path, stock), "sampling": sampling}
+    bench([make_bundle(tmp_path / "b")], tmp_path / "out", **options)
+    before_turns = {x for x, then in pairwise(bursts) if then == sampling.turn}
+    assert before_turns == {sampling.gpu_warm_up}
+
+
+def test_the_example_sets_openblas_up_before_numpy_loads(tmp_path):
+    (tmp_path / "numpy.py").write_text(
+        "import os, sys; sys.exit(os.getenv('OPENBLAS_CORETYPE', 'unset'))"
+    )
+    (tmp_path / "platform.py").write_text("machine = lambda: 'aarch64'")
+    command = [sys.executable, ROOT / "examples/jetson_infer.py"]
+    found = subprocess.run(command, env={"PYTHONPATH": tmp_path}, capture_output=True, text=True)
+    assert found.stderr == "ARMV8\n"

@@ -78,7 +78,7 @@ def test_a_sensor_that_is_asleep_is_passed_over(tmp_path, monkeypatch):
     real = type(asleep).open
 
     def opened(path, *how, **options):
-        return open(pipe, *how, closefd=False) if path == asleep else real(path, *how, **options)
+        return open(pipe, "rb", closefd=False) if path == asleep else real(path, *how, **options)
 
     monkeypatch.setattr(type(asleep), "open", opened)
     assert asleep.read_bytes() is None

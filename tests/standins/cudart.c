@@ -30,7 +30,8 @@ int cudaGetDeviceProperties(char *properties, int device) {
 }
 
 int cudaDeviceGetAttribute(int *value, int attribute, int device) {
-    *value = attribute == 75 ? 5 : 3;
+    int capability = getenv("STANDIN_CAPABILITY") ? atoi(getenv("STANDIN_CAPABILITY")) : 53;
+    *value = attribute == 75 ? capability / 10 : capability % 10;
     return device || (attribute != 75 && attribute != 76) ? INVALID_VALUE : SUCCESS;
 }
 

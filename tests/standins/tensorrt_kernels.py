@@ -10,7 +10,65 @@ from functools import cache
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
+
+ADDED_IN_8_2 = {"Einsum", "GatherND", "IsNaN", "Round", "ScatterElements", "ScatterND", "Sign"}
+QUANTIZERS = {"QuantizeLinear", "DequantizeLinear"}
+OWN_WEIGHTS = {"Conv", "ConvTranspose", "Gemm", "BatchNormalization"}  # held inside the layer
+BROADCASTING = {"Add", "Sub", "Mul", "Div", "Pow", "Max", "Min"}
+
+
+def refusal(content, version, refused):
+    """(node number, reason) for the first node that onnx-tensorrt's importers refuse, or None."""
+    graph = onnx.load_from_string(content).graph
+    weights = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+    for index, node in enumerate(graph.node):
+        kind, given = node.op_type, [weights.get(name) for name in node.input]
+        if kind == refused or (version < (8, 2) and kind in ADDED_IN_8_2):
+            return index, f"No importer registered for op: {kind}"
+        if kind == "Gemm" and version < (8, 4) and len(given) < 3 and given[1] is not None:
+            return index, "Assertion failed: the fully connected layer has no outputs"
+        if kind == "Pad" and version < (8, 2):
+            mode = next((x.s for x in node.attribute if x.name == "mode"), b"constant")
+            axes = given[1].reshape(2, -1).any(axis=0)
+            if mode != b"constant" or axes[:-2].any() or any(map(np.any, given[2:])):
+                return index, "This version of TensorRT only supports constant 0 padding"
+        if kind in QUANTIZERS:
+            if len(given) < 3 or given[2].dtype != np.int8 or given[2].any():
+                return index, "TensorRT only supports symmetric quantization in int8"
+            if version < (8, 6) and given[0] is not None and given[0].dtype != np.float32:
+                return index, "only activation types allowed as input to this layer"
+    return None
+
+
+def network(content):
+    """The inputs, outputs and layers. A layer is (name, type, inputs, outputs, tensors held).
+
+    A constant's layer is named after its initializer, and a broadcast's shuffle has no name.
+    """
+    inputs, outputs, nodes = describe(content)
+    graph = onnx.load_from_string(content).graph
+    floats = {x.name: x for x in graph.initializer if x.data_type == TensorProto.FLOAT}
+    layers, made = [], {}
+
+    def add(name, kind, sources, constant):
+        unnamed = f"(Unnamed Layer* {len(layers)}) [{kind.title()}]"
+        result = f"{unnamed}_output", tuple(constant.dims), "float32"
+        layers.append((name or unnamed, kind, sources, [result], [constant.name]))
+        return result[0]
+
+    for node, (name, kind, results) in zip(graph.node, nodes, strict=True):
+        sources = list(node.input)
+        for at, source in enumerate(node.input if kind not in OWN_WEIGHTS | QUANTIZERS else ()):
+            if source in floats:
+                made[source] = made.get(source) or add(source, "CONSTANT", [], floats[source])
+                sources[at] = made[source]
+                if kind in BROADCASTING and len(floats[source].dims) < len(results[0][1]):
+                    sources[at] = add("", "SHUFFLE", [made[source], ""], floats[source])
+        held = [x[0] for x in results if x[2] == "float32" and kind not in QUANTIZERS]
+        layer_type = "QUANTIZE" if kind in QUANTIZERS else "ELEMENTWISE"
+        layers.append((name, layer_type, sources, results, held))
+    return inputs, outputs, layers
 
 
 def describe(content):
@@ -35,6 +93,11 @@ def narrowed(content, halved):
     model = onnx.load_from_string(content)
     originals = list(model.graph.node)
     rebuilt = []
+    for each in model.graph.initializer:
+        if each.name in halved:
+            with np.errstate(over="ignore"):
+                rounded = numpy_helper.to_array(each).astype(np.float16).astype(np.float32)
+            each.CopyFrom(numpy_helper.from_array(rounded, each.name))
     model.graph.initializer.extend(
         helper.make_tensor(name, TensorProto.FLOAT, [], [value])
         for name, value in (("standin.most", 65504), ("standin.infinity", np.inf))
@@ -63,6 +126,7 @@ def narrowed(content, halved):
 def session_of(content):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.add_session_config_entry("session.disable_quant_qdq", "1")  # Q and DQ as written
     return onnxruntime.InferenceSession(content, options)
 
 

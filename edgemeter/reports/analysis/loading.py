@@ -58,7 +58,7 @@ def _load(file: Path) -> Result:
 def arrange(results: Sequence[Result]) -> list[Result]:
     """Copies of the results in a report's row order, one for each model, device and variant.
 
-    Nothing is merged or dropped: another model under a name that is taken, another machine, or a
+    No result is merged or dropped: another model under a name that is taken, another machine, or a
     repeated measurement gets a numbered name.
     """
     results = [
@@ -67,6 +67,9 @@ def arrange(results: Sequence[Result]) -> list[Result]:
         )
         for each in results
     ]
+    for result in results:  # the rounds before a fault are kept for the rerun, but are no time
+        faulty = result.failures
+        result.timings = [x for x in result.timings if not (x.unfinished and x.part in faulty)]
     models = _names(results, lambda each: each.model.name, _model_identity)
     for result, name in zip(results, models, strict=True):
         result.model.name = name

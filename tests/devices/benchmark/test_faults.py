@@ -77,6 +77,8 @@ def costs_one_measurement(board, bundles, out, cause, meanwhile=None, **timeouts
     after = stored(out)
     assert after["good"] == before["good"]
     assert after["bad"].timings[-1] == before["bad"].timings[-1]
+    earlier = [x.rounds_ms for x in before["bad"].timings if x.unfinished]
+    assert all(after["bad"].timings[0].rounds_ms[: len(x)] == x for x in earlier)
     assert (parts(after["bad"]), after["bad"].failures) == ({"total": ROUNDS, "T1": ROUNDS}, {})
 
 

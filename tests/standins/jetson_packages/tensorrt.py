@@ -2,6 +2,8 @@
 
 Engines compute real results when their stream is waited for, and list their tensors in reverse.
 Each build is a line in $STANDIN_BUILDS. The parser refuses the operator $STANDIN_REFUSE.
+With $STANDIN_NO_FLOAT_KERNEL, a layer's precision cannot be obeyed.
+benchmarks/tensorrt_names.py checks the names against NVIDIA's.
 """
 
 import ctypes
@@ -9,6 +11,7 @@ import json
 import os
 import pickle
 import subprocess
+import traceback
 from enum import IntEnum
 from functools import lru_cache
 from pathlib import Path
@@ -19,6 +22,7 @@ import numpy as np
 __version__ = os.environ["STANDIN_TENSORRT"]
 VERSION = tuple(map(int, __version__.split(".")[:2]))
 OLD, WEAK = VERSION < (10, 0), VERSION < (11, 0)
+POOLS, BY_NAME = VERSION >= (8, 4), VERSION >= (8, 5)
 IDENTITY = (__version__, os.environ.get("STANDIN_GPU"))
 cudart = ctypes.CDLL("libcudart.so")
 
@@ -31,15 +35,20 @@ NetworkDefinitionCreationFlag = _enum("Creation", EXPLICIT_BATCH=WEAK, STRONGLY_
 BuilderFlag = _enum(
     "BuilderFlag",
     FP16=WEAK,
+    INT8=WEAK,
     TF32=True,
     STRICT_TYPES=OLD,
     OBEY_PRECISION_CONSTRAINTS=WEAK and VERSION >= (8, 2),
+    PREFER_PRECISION_CONSTRAINTS=WEAK and VERSION >= (8, 2),
 )
-DataType = _enum("DataType", FLOAT=True, HALF=True, INT32=True, BOOL=True, INT64=not OLD)
+DataType = _enum("DataType", FLOAT=True, HALF=True, INT8=True, INT32=True, BOOL=True, INT64=not OLD)
 float32 = DataType.FLOAT
 TYPES = {"float32": "FLOAT", "float16": "HALF", "int32": "INT32", "int64": "INT64", "bool": "BOOL"}
-if not OLD:
+TYPES["int8"] = "INT8"
+LayerType = _enum("LayerType", CONSTANT=True, SHUFFLE=True, ELEMENTWISE=True, QUANTIZE=True)
+if POOLS:
     MemoryPoolType = _enum("MemoryPoolType", WORKSPACE=True)
+if BY_NAME:
     TensorIOMode = _enum("TensorIOMode", NONE=True, INPUT=True, OUTPUT=True)
 
 
@@ -65,7 +74,7 @@ def _tensor(name, shape, dtype):
 
 
 class ILogger:
-    Severity = _enum("Severity", INTERNAL_ERROR=True, ERROR=True, WARNING=True, INFO=True)
+    pass
 
 
 class Logger(ILogger):
@@ -73,24 +82,48 @@ class Logger(ILogger):
         pass
 
 
+_Severity = _enum("Severity", INTERNAL_ERROR=True, ERROR=True, WARNING=True, INFO=True)
+for _name, _value in {"Severity": _Severity, **_Severity.__members__}.items():
+    setattr(ILogger if VERSION >= (8, 2) else Logger, _name, _value)
+
+
+def _log(logger, severity, message):
+    """The callback is noexcept in C++, so that an error in it ends the process."""
+    try:
+        logger.log(severity, message)
+    except Exception:
+        traceback.print_exc()
+        os.abort()
+
+
 def init_libnvinfer_plugins(logger, namespace):
     return True
 
 
 class _Layer:
-    __slots__ = ("name", "num_outputs", "outputs", "typed", *(["precision"] if WEAK else []))
+    """`_holds` names the ONNX tensors whose values pass through it."""
 
-    def __init__(self, name, outputs):
-        self.name, self.num_outputs, self.typed = name, len(outputs), {}
-        self.outputs = [_tensor(*each) for each in outputs]
+    __slots__ = (
+        *("name", "type", "num_inputs", "num_outputs", "_inputs", "_outputs", "_holds", "_typed"),
+        *(["precision"] if WEAK else []),
+    )
+
+    def __init__(self, name, kind, inputs, outputs, holds):
+        self.name, self.type, self._holds, self._typed = name, LayerType[kind], holds, {}
+        self._inputs = [each and SimpleNamespace(name=each) for each in inputs]
+        self._outputs = [_tensor(*each) for each in outputs]
+        self.num_inputs, self.num_outputs = len(inputs), len(outputs)
+
+    def get_input(self, index):
+        return self._inputs[index] or None
 
     def get_output(self, index):
-        return self.outputs[index]
+        return self._outputs[index]
 
     if WEAK:
 
         def set_output_type(self, index, dtype):
-            self.typed[index] = dtype
+            self._typed[index] = dtype
 
 
 class OnnxParser:
@@ -99,16 +132,15 @@ class OnnxParser:
 
     def parse(self, content):
         network = self._network
-        inputs, outputs, nodes = _call("describe", content)
-        for index, (_, operator, _) in enumerate(nodes):
-            if operator == os.environ.get("STANDIN_REFUSE"):
-                why = f"No importer registered for op: {operator}"
-                self._errors = [SimpleNamespace(node=lambda at=index: at, desc=lambda x=why: x)]
-                self.num_errors = 1
-                return False
+        refusal = _call("refusal", content, VERSION, os.environ.get("STANDIN_REFUSE"))
+        if refusal:
+            self._errors = [SimpleNamespace(node=lambda: refusal[0], desc=lambda: refusal[1])]
+            self.num_errors = 1
+            return False
+        inputs, outputs, layers = _call("network", content)
         network.file = content, inputs, outputs
-        network.layers = [_Layer(name, results) for name, _, results in nodes]
-        network.num_layers, network.get_layer = len(nodes), network.layers.__getitem__
+        network.layers = [_Layer(*each) for each in layers]
+        network.num_layers, network.get_layer = len(layers), network.layers.__getitem__
         network.num_inputs, network.get_input = len(inputs), lambda i: _tensor(*inputs[i])
         return True
 
@@ -117,7 +149,7 @@ class OnnxParser:
 
 
 class _Config:
-    __slots__ = ("_cache", "_flags", "max_workspace_size" if OLD else "_workspace")
+    __slots__ = ("_cache", "_flags", "_workspace", *(["max_workspace_size"] if OLD else []))
 
     def __init__(self):
         self._flags, self._cache = {BuilderFlag.TF32}, None
@@ -140,7 +172,7 @@ class _Config:
     def get_timing_cache(self):
         return self._cache
 
-    if not OLD:
+    if POOLS:
 
         def set_memory_pool_limit(self, pool, size):
             self._workspace = size
@@ -151,6 +183,7 @@ class Builder:
 
     def __init__(self, logger):
         self._logger = logger
+        _log(logger, _Severity.INFO, "[MemUsageChange] Init CUDA: CPU +203, GPU +0")
 
     def create_network(self, flags=0):
         if OLD and flags != 1:
@@ -158,23 +191,38 @@ class Builder:
         return SimpleNamespace()
 
     def build_serialized_network(self, network, config):
-        if os.environ.get("STANDIN_FULL"):
-            self._logger.log(ILogger.Severity.ERROR, "Cuda Runtime (out of memory)")
-            return None
         content, inputs, outputs = network.file
         flags = sorted(flag.name for flag in config._flags)
-        obeys = "STRICT_TYPES" in flags or "OBEY_PRECISION_CONSTRAINTS" in flags
+        error = _build_error(network, flags)
+        if error:
+            _log(self._logger, _Severity.ERROR, error)
+            return None
+        heeds = any(each == "STRICT_TYPES" or "CONSTRAINTS" in each for each in flags)
         halved = set()
         for layer in network.layers if "FP16" in flags else ():
-            if not (obeys and getattr(layer, "precision", None) == layer.typed.get(0) == float32):
-                halved.update(each.name for each in layer.outputs if each.dtype == float32)
-        workspace = getattr(config, "max_workspace_size" if OLD else "_workspace", 0)
+            pinned = getattr(layer, "precision", None) == layer._typed.get(0) == float32
+            if not (heeds and pinned):
+                halved.update(layer._holds)
+        workspace = getattr(config, "_workspace", 0) or getattr(config, "max_workspace_size", 0)
         with open(os.environ["STANDIN_BUILDS"], "a") as log:
             build = {"flags": flags, "workspace": workspace, "timed_before": config._cache.builds}
             print(json.dumps(build), file=log)
         config._cache.builds += 1
         plan = IDENTITY, _call("narrowed", content, halved), inputs, outputs
         return memoryview(pickle.dumps(plan, protocol=3))
+
+
+def _build_error(network, flags):
+    if os.environ.get("STANDIN_FULL"):
+        return "Cuda Runtime (out of memory)"
+    if os.environ.get("STANDIN_NO_FLOAT_KERNEL") and "OBEY_PRECISION_CONSTRAINTS" in flags:
+        return "Could not find any implementation for node, obeying the precision constraints"
+    quantizers = [each for each in network.layers if each.type == LayerType.QUANTIZE]
+    if quantizers and WEAK and "INT8" not in flags:
+        return "Int8 precision has been set for a layer or layer output, but int8 is not configured"
+    if any(hasattr(each, "precision") for each in quantizers):
+        return "A quantization layer must have precision INT8"
+    return None
 
 
 class Runtime:
@@ -204,7 +252,7 @@ class _Engine:
             self.binding_is_input = lambda index: index < len(inputs)
             self.get_binding_shape = lambda index: listed[index].shape
             self.get_binding_dtype = lambda index: listed[index].dtype
-        else:
+        if BY_NAME:
             self.num_io_tensors, self.get_tensor_name = len(listed), self._names.__getitem__
             self.get_tensor_mode = lambda name: TensorIOMode[
                 "INPUT" if self._names.index(name) < len(inputs) else "OUTPUT"
@@ -245,7 +293,7 @@ class _Context:
             self._at = {name: bindings[i] for i, name in enumerate(self._engine._names)}
             return self._launch(stream_handle)
 
-    else:
+    if BY_NAME:
 
         def set_tensor_address(self, name, memory):
             self._at[name] = memory
