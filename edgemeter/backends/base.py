@@ -17,6 +17,11 @@ from edgemeter.schemas.bundle import UNKNOWN_TARGET, Bundle, ModelFile, Sample, 
 from edgemeter.schemas.enums import Format, Precision
 from edgemeter.schemas.results import DeviceFacts
 
+ON_32_BIT_ARM = (
+    "Its system is 32-bit Arm, for which onnxruntime and LiteRT have no wheels. Flash a 64-bit "
+    "system, or add --bring ncnn or --bring tflite, for the older tflite-runtime."
+)
+
 
 class Rate(NamedTuple):
     """The instructions that one kind of float32 layer takes on a Cortex-A53, fitted to counts."""
@@ -74,6 +79,7 @@ class Diagnosis:
     runtimes: dict[str, str] = field(default_factory=dict)  # those that work, with versions
     missing: dict[str, str] = field(default_factory=dict)  # the others, with reasons
     remedies: list[str] = field(default_factory=list)
+    is_32_bit_arm: bool = False
 
 
 class Backend:
@@ -221,6 +227,8 @@ class Backend:
 
     def wheels(self, facts: DeviceFacts) -> Sequence[str]:
         """What pip must download for --bring to give it to a device, its own package first."""
+        if facts.is_32_bit_arm:  # PyPI has no numpy for it, so the board's own must do
+            return [self.name]
         # Wheels for older Pythons were built against numpy 1, and do not load with numpy 2.
         return [self.name, "numpy<2" if version_number(facts.python) < (3, 13) else "numpy"]
 

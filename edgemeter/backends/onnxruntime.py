@@ -1,15 +1,20 @@
 """The backend for onnxruntime, on the CPU."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
-from edgemeter.backends.base import Backend, Diagnosis, LayerRates, Rate, Release
+from edgemeter.backends.base import ON_32_BIT_ARM, Backend, Diagnosis, LayerRates, Rate, Release
+from edgemeter.errors import EdgemeterError
 from edgemeter.export.limits import Limits, OnnxLimits
 from edgemeter.schemas.enums import Format
 from edgemeter.schemas.results import DeviceFacts
 
 NAME = "onnxruntime"
 ONNXRUNTIME_1_17 = Release(NAME, (1, 17), OnnxLimits("onnxruntime 1.17", opset=20, ir_version=9))
+ONNXRUNTIME_ON_ARM = replace(
+    ONNXRUNTIME_1_17, limits=replace(cast(OnnxLimits, ONNXRUNTIME_1_17.limits), only_im2col=True)
+)
 ONNXRUNTIME_1_14 = Release(NAME, (1, 14), OnnxLimits("onnxruntime 1.14", opset=18, ir_version=8))
 _NO_BYTES = "ArgMax ArgMin Equal Greater GreaterOrEqual Less LessOrEqual Max Min TopK"
 _LACKS_1_10 = {
@@ -66,8 +71,13 @@ class OnnxRuntime(Backend):
         runtime = "{} {}.{}".format(NAME, *number)
         return replace(cast(OnnxLimits, own), runtime=runtime, opset=opset, ir_version=ir_version)
 
+    def wheels(self, facts: DeviceFacts) -> Sequence[str]:
+        if facts.is_32_bit_arm:
+            raise EdgemeterError(f"Cannot bring {NAME} to {facts.name}. {ON_32_BIT_ARM}")
+        return super().wheels(facts)
+
     def diagnose(self, found: Diagnosis) -> None:
-        if self.name in found.missing:
+        if self.name in found.missing and not found.is_32_bit_arm:
             found.remedies.append(
                 "For onnxruntime on the CPU, add --bring onnxruntime to `run` or `bench`."
             )

@@ -7,10 +7,16 @@ from typing import Any
 from edgemeter.backends.base import Backend, LayerRates, Release
 from edgemeter.backends.edgetpu import EDGE_TPU
 from edgemeter.backends.ncnn import NCNN_2025_05, NO_INT8_IN_NCNN
-from edgemeter.backends.onnxruntime import ONNXRUNTIME_1_10, ONNXRUNTIME_1_14, ONNXRUNTIME_1_17
+from edgemeter.backends.onnxruntime import (
+    ONNXRUNTIME_1_10,
+    ONNXRUNTIME_1_14,
+    ONNXRUNTIME_1_17,
+    ONNXRUNTIME_ON_ARM,
+)
 from edgemeter.backends.registry import BACKENDS, FILE_BACKENDS
-from edgemeter.backends.tensorrt import NO_INT8_ON_TX1, TENSORRT_8_2
+from edgemeter.backends.tensorrt import NO_INT8_ON_TX1, TENSORRT_8_2, TENSORRT_8_5
 from edgemeter.backends.tflite import LITERT, TFLITE_2_5
+from edgemeter.device_agents.raspberry_pi import MODEL as RASPBERRY_PI
 from edgemeter.errors import UsageError
 from edgemeter.export.limits import Limits
 from edgemeter.schemas.enums import Format, Precision
@@ -28,8 +34,8 @@ class Target:
     releases: tuple[Release, ...]
     extras: tuple[Release, ...] = ()  # that it does not come with, for other values of --format
     refusals: Mapping[Precision, str] = field(default_factory=dict)  # why it lacks a precision
-    # A device is taken for this board if it has any of these runtimes, at a version that so begins.
-    signs: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    # Whether a device is this board. None for a target that suits any board with its runtimes.
+    recognises: Callable[[DeviceFacts], bool] | None = None
     # For the doctor: from what a shell reports to the board's name, if it is this board.
     identify: Callable[[Mapping[str, str]], str | None] = lambda shell: None
     system_upgrade: str | None = None
@@ -44,10 +50,15 @@ class Target:
         return {x.limits.FORMAT: x.limits for x in reversed((*self.releases, *self.extras))}
 
     @property
+    def read_limits(self) -> dict[Format, Any]:
+        """The limits on files of each format that another tool wrote."""
+        return self.limits | {x.reads.FORMAT: x.reads for x in self.releases if x.reads}
+
+    @property
     def cpu_limits(self) -> dict[str, Limits]:
         """The limits of each CPU runtime whose format's files are written for a GPU, by its name.
 
-        Such a runtime gets float32 files of its own.
+        Such a runtime gets files of its own.
         """
         general = self.limits
         return {
@@ -82,10 +93,23 @@ class Target:
         """The precisions written by default: those that are not quantized."""
         return [each for each in self.precisions if not each.is_quantized]
 
-    def recognises(self, facts: DeviceFacts) -> bool:
-        """Whether a device's runtimes match this target's `signs`. True if it has no signs."""
-        found = ((facts.versions.get(runtime), start) for runtime, start in self.signs.items())
-        return not self.signs or any(x and x.number[: len(start)] == start for x, start in found)
+
+def _version(facts: DeviceFacts, release: Release) -> tuple[int, ...]:
+    """The device's version of the release's runtime; empty if it has none."""
+    return facts.versions[release.runtime].number if release.runtime in facts.versions else ()
+
+
+def _is_coral(facts: DeviceFacts) -> bool:
+    shipped = TFLITE_2_5.version
+    return EDGE_TPU.runtime in facts.versions or _version(facts, TFLITE_2_5)[:2] == shipped
+
+
+def _is_tx1(facts: DeviceFacts) -> bool:
+    return () < _version(facts, TENSORRT_8_2) < TENSORRT_8_5.version
+
+
+def _is_orin(facts: DeviceFacts) -> bool:
+    return "Orin" in facts.board or _version(facts, TENSORRT_8_5) >= TENSORRT_8_5.version
 
 
 def _coral(shell: Mapping[str, str]) -> str | None:
@@ -97,6 +121,10 @@ def _jetson(shell: Mapping[str, str]) -> str | None:
     return f"{shell.get('model', 'Jetson')}, L4T {shell['l4t']}" if "l4t" in shell else None
 
 
+def _raspberry_pi(shell: Mapping[str, str]) -> str | None:
+    return model if (model := shell.get("model", "")).startswith(RASPBERRY_PI) else None
+
+
 HOST = Target("host", (ONNXRUNTIME_1_17, LITERT), extras=(NCNN_2025_05,))
 _ALL = (
     HOST,
@@ -104,17 +132,30 @@ _ALL = (
         "coral",
         (EDGE_TPU, TFLITE_2_5),
         extras=(ONNXRUNTIME_1_14, NCNN_2025_05),
-        signs={EDGE_TPU.runtime: (), TFLITE_2_5.runtime: TFLITE_2_5.version},
+        recognises=_is_coral,
         identify=_coral,
-        system_upgrade="Flash Mendel 5",
+        system_upgrade="Flash Mendel 5.3",
     ),
     Target(
         "jetson-tx1",
         (TENSORRT_8_2, ONNXRUNTIME_1_10),
         extras=(TFLITE_2_5, NCNN_2025_05),
         refusals={Precision.INT8: NO_INT8_ON_TX1},
-        signs={TENSORRT_8_2.runtime: ()},
+        recognises=_is_tx1,
         identify=_jetson,
+    ),
+    Target(
+        "jetson-orin",
+        (TENSORRT_8_5, ONNXRUNTIME_ON_ARM),
+        extras=(LITERT, NCNN_2025_05),
+        recognises=_is_orin,
+        identify=_jetson,
+    ),
+    Target(
+        "raspberry-pi",
+        (ONNXRUNTIME_ON_ARM, LITERT, NCNN_2025_05),
+        recognises=lambda facts: facts.board.startswith(RASPBERRY_PI),
+        identify=_raspberry_pi,
     ),
     # Any other board, by its runtime.
     Target("onnxruntime-1.14", (ONNXRUNTIME_1_14,), extras=(TFLITE_2_5, NCNN_2025_05)),
@@ -144,8 +185,13 @@ def target_for(facts: DeviceFacts, backend: Backend) -> Target:
     if backend.is_guest and others:
         return target_for(facts, others[0])
     release = backend.release_for(facts)
-    holders = [each for each in TARGETS.values() if release in each.releases]
-    return next((each for each in holders if each.recognises(facts)), holders[-1])
+    holders = [
+        each
+        for each in TARGETS.values()
+        if any((x.runtime, x.version) == (release.runtime, release.version) for x in each.releases)
+    ]
+    boards = [each for each in holders if each.recognises and each.recognises(facts)]
+    return (boards or [each for each in holders if not each.recognises] or holders)[0]
 
 
 def loads(facts: DeviceFacts, backend: Backend, target: str) -> bool:
@@ -153,4 +199,5 @@ def loads(facts: DeviceFacts, backend: Backend, target: str) -> bool:
     if not backend.releases or target not in TARGETS:
         return True
     limits = backend.release_for(facts).limits
-    return limits.admits(TARGETS[target].limits[limits.FORMAT])
+    written = TARGETS[target]
+    return limits.admits(written.cpu_limits.get(backend.name, written.limits[limits.FORMAT]))

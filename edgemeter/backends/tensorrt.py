@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ class TensorRt(Backend):
 
     def takes(self, file: ModelFile, bundle: Bundle) -> bool:
         if file.precision == Precision.INT8:
-            return _is_symmetric(bundle.folder / file.path)
+            return _is_symmetric(bundle.folder / file.path, file.sha256)
         return file.precision in self.precisions
 
     def limits_on(self, facts: DeviceFacts) -> Limits | None:
@@ -125,11 +126,6 @@ class TensorRt(Backend):
             self.runner, path, runnable.label, order=order, **_build_options(runnable)
         )
 
-    def check_notes(self, file: Any) -> list[str]:
-        if (file.FORMAT, file.precision) != (self.format, Precision.INT8):
-            return []
-        return [f"Note: {NO_INT8_ON_TX1} An Orin's has it."]
-
     def accelerator(self, shell: Mapping[str, str]) -> str | None:
         return "Jetson GPU" if "l4t" in shell else None
 
@@ -156,12 +152,13 @@ class TensorRt(Backend):
         )
 
 
-def _is_symmetric(path: Path) -> bool:
-    """Whether an ONNX file is quantized in the one way that TensorRT takes."""
+@cache
+def _is_symmetric(path: Path, sha256: str) -> bool:
+    """Whether an ONNX file is quantized as TensorRT takes it. `sha256` keys the cache."""
     from edgemeter.export.external import open_external
 
     problems = open_external(path).beyond(PARSER_8_5)
-    return not any(re.search("Quant|quant|QLinear|QGemm|Integer", x.operator) for x in problems)
+    return not any(re.search("[Qq]uantize|^Q|Integer", x.subject) for x in problems)
 
 
 def _build_options(runnable: Runnable) -> dict[str, Any]:

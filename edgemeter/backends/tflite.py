@@ -109,6 +109,7 @@ class Tflite(Backend):
     def wheels(self, facts: DeviceFacts) -> Sequence[str]:
         """LiteRT where it loads, and else tflite-runtime. LiteRT's tags understate its glibc."""
         is_new = version_number(facts.glibc) >= (2, 34) and version_number(facts.python) >= (3, 9)
+        is_new = is_new and not facts.is_32_bit_arm
         return ["ai-edge-litert" if is_new else "tflite-runtime", *super().wheels(facts)[1:]]
 
     def why_bring(self, facts: DeviceFacts) -> str | None:

@@ -14,7 +14,7 @@ from edgemeter.schemas.bundle import EMPTY_FILE, MANIFEST, STAMP, WHOLE_SAMPLE, 
 from edgemeter.schemas.enums import Format, Precision
 
 _SAMPLES = r"samples/(total|T\d+)\.npz"
-_OWN_FILES = (r"fp32\.onnxruntime",)  # in the names of files that are for one runtime
+_OWN_FILES = r"(\.onnxruntime)?"  # in the names of files that are for one runtime
 
 
 def check_destination(
@@ -76,7 +76,7 @@ def _named_as_ours(
     folder: Path, formats: Sequence[Format], precisions: Sequence[Precision]
 ) -> set[str]:
     endings = "|".join(ending for each in formats for ending in each.endings)
-    kinds = "|".join([*precisions, *(_OWN_FILES if Precision.FP32 in precisions else ())])
+    kinds = "|".join(x if x == Precision.FP16 else x + _OWN_FILES for x in precisions)
     models = rf"(model|blocks/T\d+)\.({kinds})({endings.replace('.', '[.]')})"
     paths = (path for each in ("", "blocks", "samples") for path in (folder / each).glob("*"))
     names = (path.relative_to(folder).as_posix() for path in paths)

@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ import onnx_ir as ir
 from edgemeter.errors import EdgemeterError
 from edgemeter.export.formats import FORMATS, open_as, stored_content
 from edgemeter.export.graph.editing import clone, output_names
-from edgemeter.export.graph.evaluation import Predict
+from edgemeter.export.graph.evaluation import Predict, open_session, run_session
 from edgemeter.export.graph.nodes import UnsupportedOperator
 from edgemeter.export.limits import Limits
 from edgemeter.export.onnx.half import nodes_to_keep, to_half
@@ -39,12 +40,17 @@ class Request:
     task: TaskSpec | None
     target: str
     limits: Mapping[Format, Any]  # the target's, for each format
-    cpu_limits: Mapping[str, Limits]  # of runtimes that get float32 files of their own
+    cpu_limits: Mapping[str, Limits]  # of runtimes that get files of their own
     formats: Sequence[Format]
     precisions: Sequence[Precision]
     optional_formats: Sequence[Format]  # of `formats`: left out, with a warning, if they fail
     frames: Sequence[Inputs]  # real inputs: to calibrate int8 on, and to find overflow in fp16
     int8: Int8Options
+
+    @property
+    def is_for_gpu(self) -> bool:
+        """Whether the general ONNX files are a GPU's, so that its int8 ones are symmetric."""
+        return Format.ONNX in self.formats and not self.limits[Format.ONNX].for_cpu
 
 
 class _Kind(NamedTuple):
@@ -78,7 +84,7 @@ class FileWriter:
         written = []
         for name in [x for x in self.formats if FORMATS[x].quantizes or not precision.is_quantized]:
             try:
-                written.append(self._write(piece, graph, _Kind(precision, name)))
+                written += [self._write(piece, graph, x) for x in self._kinds(precision, name)]
             except UnsupportedOperator as error:
                 if name not in self.request.optional_formats or not piece.is_whole:
                     raise
@@ -88,6 +94,26 @@ class FileWriter:
             written += self._write_for_cpus(piece, graph, [file for file, _ in written])
         self.files += [file for file, _ in written]
         return written
+
+    def write_symmetric(
+        self, piece: Piece, graph: ir.Graph, frames: Sequence[Inputs]
+    ) -> tuple[ModelFile, Predict]:
+        """Write the GPU's int8 file. What is not int8 runs in fp16, unless `frames` overflow it."""
+        kind = _Kind(Precision.INT8, Format.ONNX)
+        file, _ = self._write(piece, graph, kind)
+        # Fused into onnxruntime's own int8 kernels, such weights would saturate.
+        runner = partial(run_session, open_session(self.folder / file.path, optimize=False))
+        file.parity = parity_error(runner(piece.sample.inputs), piece.sample.outputs)
+        model = onnx.load(self.folder / file.path)
+        file.float32_nodes = nodes_to_keep(model, chain([piece.sample.inputs], frames))
+        self.files.append(file)
+        return file, runner
+
+    def _kinds(self, precision: Precision, name: Format) -> list[_Kind]:
+        if not (precision.is_quantized and name == Format.ONNX and self.request.is_for_gpu):
+            return [_Kind(precision, name)]
+        readers = self.request.cpu_limits.items()
+        return [_Kind(precision, name, each) for each, limits in readers if name == limits.FORMAT]
 
     def write_half(self, piece: Piece, frames: Sequence[Inputs]) -> None:
         """Write the piece as a float16 ONNX file. `frames` show which nodes would overflow.

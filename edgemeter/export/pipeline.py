@@ -7,6 +7,7 @@ from pathlib import Path
 from edgemeter.export.capture.tracing import Captured
 from edgemeter.export.destination import new_bundle
 from edgemeter.export.file_writer import FileWriter, Request
+from edgemeter.export.graph.evaluation import Predict
 from edgemeter.export.graph.layers import macs_of
 from edgemeter.export.graph.nodes import UnsupportedOperator
 from edgemeter.export.pieces import Piece, cut_pieces
@@ -16,7 +17,7 @@ from edgemeter.export.quantize.quantizer import FOR_TIMING, Quantizer
 from edgemeter.export.quantize.variants import ModelQuantization
 from edgemeter.export.rewrites import simplify
 from edgemeter.progress import Progress
-from edgemeter.schemas.bundle import MANIFEST, Bundle, Manifest
+from edgemeter.schemas.bundle import MANIFEST, Bundle, Manifest, ModelFile
 from edgemeter.schemas.enums import Format, Precision
 from edgemeter.tasks.registry import task_named
 
@@ -79,6 +80,17 @@ def _write_quantized(pieces: list[Piece], request: Request, writer: FileWriter) 
         Quantizer(block.graph, block.frames, limits, FOR_TIMING, options.keep_float)
         for block in blocks
     ]
+
+    def judge(file: ModelFile, runner: Predict) -> None:
+        file.quantization = quantization.judge(runner)
+        tell = progress.note if file.quantization.loss <= options.max_loss else progress.warn
+        tell(f"{name}: {describe_loss(file.path, file.quantization, options.quick)}")
+
+    if request.is_for_gpu:
+        frames = spaced(request.frames, _OVERFLOW_FRAMES)
+        judge(*writer.write_symmetric(whole, quantization.gpu_graph(), frames))
+        for block, quantizer in zip(blocks, quantizers, strict=True):
+            writer.write_symmetric(block, quantizer.symmetric().graph, block.frames)
     for precision in (Precision.INT8, Precision.MIXED):
         try:
             graph = quantization.graph(precision)
@@ -88,9 +100,7 @@ def _write_quantized(pieces: list[Piece], request: Request, writer: FileWriter) 
             progress.warn(f"{name} gets `mixed` files but no `int8` ones. {error}.")
             continue
         for file, runner in writer.write(whole, graph, precision):
-            file.quantization = quantization.judge(precision, runner)
-            tell = progress.note if file.quantization.loss <= options.max_loss else progress.warn
-            tell(f"{name}: {describe_loss(file.path, file.quantization, options.quick)}")
+            judge(file, runner)
         for block, quantizer in zip(blocks, quantizers, strict=True):
             quantized = quantizer.integer() if precision == Precision.INT8 else quantizer.mixed()
             writer.write(block, quantized.graph, precision)

@@ -10,11 +10,13 @@ from edgemeter.export.problems import grouped
 def check_file(path: Path, target_name: str) -> tuple[bool, list[str]]:
     """Whether the file will load, and the lines that say why not and what else to know."""
     target, file = target_named(target_name), open_external(path)
-    limits = target.limits[file.FORMAT]
+    limits = target.read_limits[file.FORMAT]
     problems, where = grouped(file.problems(limits)), f"{target.name} ({limits.runtime})"
     notes = file.notes()
     if file.FORMAT not in target.usual_formats:
         notes.append(f"{target.name} does not come with {limits.runtime}.")
+    elif file.precision in target.refusals:
+        notes.append(target.refusals[file.precision])
     return not problems, [
         f"{path} will not work on {where}:" if problems else f"{path} will load on {where}.",
         *(f"- {problem}" for problem in problems),

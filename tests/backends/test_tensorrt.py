@@ -171,8 +171,8 @@ def test_which_files_go_to_which_runtime(tmp_path, stock, bundle):
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (torch.sign, "TensorRT 8.0 has no such operator"),
-        (lambda x: nn.functional.pad(x, (1, 1, 1, 1), "reflect"), "unless it pads with zeros"),
+        (lambda x: x.sign(), "TensorRT 8.0 has no such operator"),
+        (lambda x: nn.functional.pad(x, (1, 1, 1, 1), value=2.0), "unless it pads with zeros"),
     ],
 )
 def test_what_8_0_lacks_is_refused_before_the_upload(tmp_path, stock, function, reason):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.cli.calls import call
 from tests.devices.bundles import script
-from tests.standins.sysfs import CORAL, THERMAL, TX1, lay_out
+from tests.standins.sysfs import CORAL, PI, PI_FLAGS, THERMAL, TX1, TX1_RAILS, lay_out
 
 
 @pytest.fixture
@@ -35,6 +35,20 @@ def test_a_hot_tx1(doctor, tx1_python):
         "has no TensorRT",
     ]:
         assert expected in text
+
+
+def test_rails_that_are_forbidden_are_told_from_none(doctor):
+    assert "Power unknown" in doctor(CORAL, sys.executable)[1]
+    # As a folder that only root may enter looks to anyone else.
+    text = doctor({f"{TX1_RAILS}/../name": "ina3221x"}, sys.executable)[1]
+    assert "Power not readable" in text
+    assert "sudo chmod -R a+rX" in text
+
+
+def test_a_pi_with_a_weak_supply(doctor):
+    text = doctor(PI | {PI_FLAGS: 50005}, sys.executable)[1]
+    assert "Board Raspberry Pi 4 Model B" in text
+    assert ("voltage is low" in text, "Let it cool" in text) == (True, False)
 
 
 def test_an_old_coral_gets_advice(doctor, tmp_path):

@@ -1,6 +1,6 @@
 """What a device is, what can run on it, and the remedy for what cannot."""
 
-from edgemeter.backends.base import Diagnosis
+from edgemeter.backends.base import ON_32_BIT_ARM, Diagnosis
 from edgemeter.backends.registry import BACKENDS, FILE_BACKENDS
 from edgemeter.backends.targets import TARGETS
 from edgemeter.devices.board.bringing import advice_on_bringing
@@ -74,9 +74,18 @@ def _ask_the_agent(spec: DeviceSpec, found: Diagnosis) -> None:
     while untried:  # with a new agent, if a broken runtime takes one down
         with start_agent(spec) as agent:
             if "CPU" not in found.facts:
-                state = agent.state()
-                found.facts |= {"CPU": agent.probe({}).cpu, **_state_lines(state)}
+                state, system = agent.state(), agent.probe({})
+                found.facts |= {"CPU": system.cpu, **_state_lines(state)}
                 found.remedies += _state_remedies(state)
+                if state.watts is None and found.shell.get("forbidden_rails"):
+                    found.facts["Power"] = "not readable"
+                    found.remedies.append(
+                        "This user may not read the power rails. For power and energy, run "
+                        f"`sudo chmod -R a+rX {found.shell['forbidden_rails']}` after each boot."
+                    )
+                if system.is_32_bit_arm:
+                    found.is_32_bit_arm = True
+                    found.remedies.append(ON_32_BIT_ARM)
             while untried and not agent.lost:
                 backend = untried.pop(0)
                 try:
@@ -105,7 +114,9 @@ def _state_lines(state: BoardState) -> dict[str, str]:
 
 def _state_remedies(state: BoardState) -> list[str]:
     remedies = []
-    if state.hot or state.throttled:
+    if state.under_voltage:
+        remedies.append("The supply's voltage is low, which slows the board. Use a stronger one.")
+    if state.hot or (state.throttled and not state.under_voltage):
         remedies.append("The board is hot, which slows it. Let it cool, and check its fan.")
     if state.governor not in (None, "performance"):
         remedies.append(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from edgemeter.backends.base import ON_32_BIT_ARM
 from edgemeter.backends.registry import BACKENDS, FILE_BACKENDS
 from edgemeter.devices.link.agent import Agent
 from edgemeter.errors import EdgemeterError
@@ -34,8 +35,11 @@ def read_facts(agent: Agent, required: Sequence[str] = (), only: bool = False) -
 def no_runtime(facts: DeviceFacts) -> EdgemeterError:
     """The error for a device that can run no exported file."""
     reasons = "; ".join(f"{name}: {reason}" for name, reason in facts.missing.items())
+    advice = (
+        "Add --bring ncnn or --bring onnxruntime, give wheels with --runtime-wheels, or name a "
+        "Python that has a runtime with --python."
+    )
     return EdgemeterError(
         f"{facts.name} has no runtime for exported files in its Python {facts.python} "
-        f"({reasons}). Add --bring ncnn or --bring onnxruntime, give wheels with "
-        "--runtime-wheels, or name a Python that has a runtime with --python."
+        f"({reasons}). {ON_32_BIT_ARM if facts.is_32_bit_arm else advice}"
     )

@@ -29,6 +29,10 @@ say glibc "$(getconf GNU_LIBC_VERSION)"
 say python "$(version platform 'python_version()' | tail -n 1)"
 say numpy "$(version numpy __version__ | tail -n 1)"
 {_BACKENDS_LINES}
+for monitor in "$root"/sys/bus/i2c/drivers/ina3221*/[0-9]*/; do
+    [ ! -e "$monitor" ] || cat "$monitor"iio*/in_power0_input > /dev/null ||
+        cat "$monitor"hwmon/hwmon*/curr1_input > /dev/null || say forbidden_rails "$monitor"
+done
 say memory_kb "$(sed -n 's/^MemAvailable: *\\([0-9]*\\).*/\\1/p' "$root/proc/meminfo")"
 while [ ! -e "$cache" ]; do cache=$(dirname "$cache") || break; done
 say disk_kb "$(df -Pk "$cache" | {{ read -r _; read -r _ _ _ free _; echo "$free"; }})"

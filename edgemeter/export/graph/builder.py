@@ -32,7 +32,7 @@ from edgemeter.export.graph.values import (
 Operand = ir.Value | np.ndarray | float | Sequence[int] | None
 
 # onnxruntime cannot compute our own operators, and folding DequantizeLinear would undo int8.
-_NEVER_FOLDED = ("Linear", "Normalize", "Rsqrt", "DequantizeLinear")
+_NEVER_FOLDED = ("Linear", "Normalize", "Rsqrt", "QuantizeLinear", "DequantizeLinear")
 _MAX_SHAPE_ARGUMENT = 64  # longer constants are data, which shape inference does not read
 
 

@@ -33,6 +33,7 @@ class QuantParams:
 
     scale: float
     zero_point: int
+    symmetric: bool = False  # for a GPU: the zero point is 0, and sums are never cut to 16 bits
 
     @classmethod
     def covering(cls, low: float, high: float) -> Self:
@@ -40,6 +41,10 @@ class QuantParams:
         low, high = min(low, 0.0), max(high, 0.0)
         scale = float(np.float32(max(high - low, _MIN_RANGE) / (INT8_MAX - INT8_MIN)))
         return cls(scale, int(np.clip(round(INT8_MIN - low / scale), INT8_MIN, INT8_MAX)))
+
+    def made_symmetric(self) -> "QuantParams":
+        """The symmetric qparams whose grid spans this one."""
+        return QuantParams(float(np.float32(max(map(abs, self.bounds)) / INT8_MAX)), 0, True)
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -56,7 +61,7 @@ class QuantParams:
         With this limit that takes two extreme weights on two inputs in the top half of their range.
         """
         halfway_up = (self.zero_point + INT8_MAX) / 2 - INT8_MIN
-        return min(INT8_MAX, int(2**14 / halfway_up))
+        return INT8_MAX if self.symmetric else min(INT8_MAX, int(2**14 / halfway_up))
 
     def encode(self, array: np.ndarray) -> np.ndarray:
         """Real values as int8 levels, clipped and rounded."""

@@ -29,12 +29,14 @@ def nodes_to_keep(model: onnx.ModelProto, frames: Iterable[Sequence[np.ndarray]]
                 unsafe.add(weight.name)
             elif 0 < peak < MIN_NORMAL:
                 tiny.add(weight.name)
-    for node in model.graph.node:
+    # TensorRT holds a quantizer's scale in float32 anyway.
+    nodes = [x for x in model.graph.node if x.op_type not in ("QuantizeLinear", "DequantizeLinear")]
+    for node in nodes:
         if tiny.intersection(node.input):
             unsafe.update(node.output)
     return [
         node.name
-        for node in model.graph.node
+        for node in nodes
         if node.op_type in _SQUARING or unsafe.intersection([*node.input, *node.output])
     ]
 

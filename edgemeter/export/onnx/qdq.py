@@ -25,6 +25,7 @@ def as_qdq(graph: ir.Graph) -> ir.Graph:
     """A new graph with QuantizeLinear and DequantizeLinear nodes in place of qparams.
 
     Activations are uint8, which onnxruntime's fast kernels take: the same grid, shifted.
+    Symmetric ones are int8, as TensorRT wants them.
     """
     build = Builder(new_graph())
     copies: dict[ir.Value, ir.Value] = {}
@@ -42,11 +43,18 @@ def as_qdq(graph: ir.Graph) -> ir.Graph:
             outputs = build.copy(node, inputs)
         for value, output in zip(node.outputs, outputs, strict=True):
             output.meta.clear()
-            copies[value] = _rounded(build, output, qparams_of(value))
+            copies[value] = _rounded(build, output, None if _moves_on(value) else qparams_of(value))
     results = [copies.get(value) or own_constant(value) for value in graph.outputs]
     results = [_own_copy(build, x) if x.uses() else x for x in results]
     set_outputs(build.graph, results, output_names(graph))
     return build.graph
+
+
+def _moves_on(value: ir.Value) -> bool:
+    """Whether a symmetric value is only reshaped, so that it is enough to round it afterwards."""
+    qparams = qparams_of(value)
+    moves = (x.op_type in ("Reshape", "Transpose") for x in value.consumers())
+    return qparams is not None and qparams.symmetric and all(moves)
 
 
 def _own_copy(build: Builder, x: Any) -> Any:
@@ -86,6 +94,16 @@ def _weights(build: Builder, layer: ir.Node) -> list[ir.Value]:
     weights, qparams = Weights.of(layer), qparams_of(operand(layer))
     assert qparams is not None
     levels, bias, scales = encode_weights(weights.kernel, weights.bias, qparams)
+    axis = int(layer.op_type == "ConvTranspose")
+    if qparams.symmetric:  # TensorRT 8 takes float weights, and rounds them and the bias itself
+        rounded = Weights(levels * scales[:, None, None, None], weights.bias, weights.groups)
+        floats, zeros = rounded.kernel_for(layer.op_type), np.zeros(len(scales), np.int8)
+        like = (floats.shape, np.int8)
+        stored = build.op("QuantizeLinear", floats, scales, zeros, like=like, axis=axis)
+        return [
+            _decoded(build, stored, scales, zeros, axis=axis),
+            constant(weights.bias, np.float32),
+        ]
     kernel = Weights(levels, bias, weights.groups).kernel_for(layer.op_type)
     # Photos fill their whole grid, so even limited int8 weights would saturate. uint8 never does.
     reads_photo = weights.groups == 1 and weights.kernel.shape[1] <= 4
@@ -94,22 +112,22 @@ def _weights(build: Builder, layer: ir.Node) -> list[ir.Value]:
     )
     kernel = (kernel + zeros[0]).astype(zeros.dtype)
     return [
-        _decoded(
-            build, constant(kernel), scales, zeros, axis=int(layer.op_type == "ConvTranspose")
-        ),
+        _decoded(build, constant(kernel), scales, zeros, axis=axis),
         _decoded(build, constant(bias), scales * np.float32(qparams.scale), bias * 0, axis=0),
     ]
 
 
 def _parameters(qparams: QuantParams) -> tuple[np.ndarray, np.ndarray]:
-    return np.array(qparams.scale, np.float32), np.array(qparams.zero_point - INT8_MIN, np.uint8)
+    zero = np.int8(0) if qparams.symmetric else np.uint8(qparams.zero_point - INT8_MIN)
+    return np.array(qparams.scale, np.float32), np.array(zero)
 
 
 def _rounded(build: Builder, x: ir.Value, qparams: QuantParams | None) -> ir.Value:
     if qparams is None:
         return x
-    levels = build.op("QuantizeLinear", x, *_parameters(qparams), like=(shape_of(x), np.uint8))
-    return _decoded(build, levels, *_parameters(qparams))
+    scale, zero = _parameters(qparams)
+    levels = build.op("QuantizeLinear", x, scale, zero, like=(shape_of(x), zero.dtype))
+    return _decoded(build, levels, scale, zero)
 
 
 def _decoded(build: Builder, levels: ir.Value, *parameters: np.ndarray, **axis: Any) -> ir.Value:

@@ -7,7 +7,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from edgemeter.export.graph.builder import Builder
 from edgemeter.export.graph.layers import LAYERS, Weights, is_layer
-from edgemeter.export.graph.nodes import only_consumer, operand, operands, result
+from edgemeter.export.graph.nodes import only_consumer, operand, operands, private_producer, result
 from edgemeter.export.graph.qparams import KEEP_QPARAMS, QuantParams
 from edgemeter.export.graph.values import array_of, dtype_of, is_constant, is_float, shape_of
 from edgemeter.export.rewrites.arithmetic import clip_bounds
@@ -115,6 +115,28 @@ def mark_borders(graph: ir.Graph, integer: set[ir.Node], integer_ends: bool) -> 
         if value in quantized_values and not integer_ends:
             graph.outputs[index] = convert(value, "Dequantize", None)
     return list(quantized_values)
+
+
+def mark_layer_inputs(graph: ir.Graph, also_float: Collection[ir.Node]) -> list[ir.Value]:
+    """Insert Quantize where TensorRT wants it, and return the values that need qparams.
+
+    That is before each layer, and on the shortcut that is added to a convolution's result. TensorRT
+    carries int8 through what lies between by itself.
+    """
+    quantized: dict[ir.Value, ir.Value] = {}
+    integer: set[ir.Node | None] = set()
+    for node in [each for each in graph if each not in also_float]:
+        if is_layer(node) and not _is_better_in_float(node) and not is_constant(x := operand(node)):
+            if x not in quantized:
+                like = (shape_of(x), dtype_of(x))
+                quantized[x] = Builder(graph, node).op("Quantize", x, like=like)
+            node.replace_input_with(0, quantized[x])
+            integer.add(node)
+        elif node.op_type == "Add":
+            for index, (x, other) in enumerate([operands(node), operands(node)[::-1]]):
+                if x in quantized and private_producer(other, "Conv") in integer:
+                    node.replace_input_with(index, quantized[x])
+    return list(quantized.values())
 
 
 def _keeps_own_qparams(value: ir.Value, joiner: ir.Node) -> bool:

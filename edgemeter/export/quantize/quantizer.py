@@ -1,4 +1,4 @@
-"""Turns a simplified float graph into its `int8` and `mixed` graphs."""
+"""Turns a simplified float graph into its `int8` and `mixed` graphs, and that for a GPU."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -24,6 +24,7 @@ from edgemeter.export.quantize.partition import (
     choose_integer_nodes,
     has_int8_kernel,
     mark_borders,
+    mark_layer_inputs,
     sharing_qparams,
 )
 from edgemeter.export.quantize.ranges import choose_qparams, correct_biases, layer_means
@@ -31,7 +32,7 @@ from edgemeter.export.quantize.simulation import Inputs, Simulation
 from edgemeter.export.quantize.stats import ChannelStats, collect_stats
 from edgemeter.export.quantize.tail import float_tail
 from edgemeter.export.quantize.tuning import fine_tune
-from edgemeter.export.rewrites import arithmetic, folding, functions, norms, plain_windows
+from edgemeter.export.rewrites import arithmetic, folding, functions, norms, plain_windows, windows
 from edgemeter.export.rewrites.engine import Rule, apply_rules
 from edgemeter.export.tflite.lowering_rules import lowering_rules
 from edgemeter.progress import Progress
@@ -153,16 +154,36 @@ class Quantizer:
         `also_float` names more nodes to leave in float, by the `places` of an earlier result.
         """
         graph = clone(self._balanced)
-        chosen = float_tail(graph, self._few)
-        chosen |= {x for place, x in enumerate(graph) if place in also_float or self._is_kept(x)}
-        return self._calibrated(graph, choose_integer_nodes(graph, chosen), integer_ends=False)
+        integer = choose_integer_nodes(graph, self._left_in_float(graph, also_float))
+        return self._calibrated(graph, integer, integer_ends=False)
+
+    def symmetric(self, also_float: Collection[int] = ()) -> Quantized:
+        """The graph for a GPU: its layers read symmetric int8. `also_float` is as for `mixed`."""
+        graph = clone(self._balanced)
+        apply_rules(graph, [windows.fold_padding])
+        places = {node: place for place, node in enumerate(graph)}
+        values = mark_layer_inputs(graph, self._left_in_float(graph, also_float))
+        return self._calibrate(graph, [[each] for each in values], places, symmetric=True)
+
+    def _left_in_float(self, graph: ir.Graph, places: Collection[int]) -> set[ir.Node]:
+        named = {x for place, x in enumerate(graph) if place in places or self._is_kept(x)}
+        return float_tail(graph, self._few) | named
 
     def _calibrated(self, graph: ir.Graph, integer: set[ir.Node], integer_ends: bool) -> Quantized:
         places = {node: place for place, node in enumerate(graph)}
         groups = sharing_qparams(mark_borders(graph, integer, integer_ends))
+        return self._calibrate(graph, groups, places)
+
+    def _calibrate(
+        self,
+        graph: ir.Graph,
+        groups: list[list[ir.Value]],
+        places: dict[ir.Node, int],
+        symmetric: bool = False,
+    ) -> Quantized:
         unrounded, few = clone(graph), spaced(self.frames, self.effort.bias_frames)
         means = layer_means(graph, few)
-        choose_qparams(graph, groups, self._sample)
+        choose_qparams(graph, groups, self._sample, symmetric)
         self._correct_biases_if_safe(graph, means, few)
         return Quantized(graph, groups, unrounded, places)
 

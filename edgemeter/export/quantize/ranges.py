@@ -32,7 +32,9 @@ _FINEST_SUM = 2**-12  # of its operands' scale; at 2^-19, TFLite aborts the proc
 _CLIPPING_WEIGHT = 6  # unseen frames reach further, and large values tend to carry the meaning
 
 
-def choose_qparams(graph: ir.Graph, groups: list[list[ir.Value]], frames: Sequence[Inputs]) -> None:
+def choose_qparams(
+    graph: ir.Graph, groups: list[list[ir.Value]], frames: Sequence[Inputs], symmetric: bool = False
+) -> None:
     """Give each group of values its qparams. The graph must have none yet."""
     useful = {
         value: [torch.tensor(each, dtype=torch.float32) for each in limits]
@@ -83,7 +85,7 @@ def choose_qparams(graph: ir.Graph, groups: list[list[ir.Value]], frames: Sequen
             least = max(_least_scale(value, is_dead=low == high) for value in group)
             qparams = replace(qparams, scale=max(qparams.scale, least))
         for value in group:
-            set_qparams(value, qparams)
+            set_qparams(value, qparams.made_symmetric() if symmetric else qparams)
 
 
 def _extremes(ranges: list[Range]) -> Range:

@@ -1,7 +1,7 @@
 """The `int8` and `mixed` graphs that `--precision int8` makes of a model, and their losses."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import onnx_ir as ir
 
@@ -50,26 +50,35 @@ class ModelQuantization:
         self._quantizer = Quantizer(
             graph, self.calibration, limits, effort, options.keep_float, agreement
         )
-        self._costly: dict[str, dict[str, float]] = {}
+        self._costly: dict[str, float] = {}  # of the last graph made
         self._int8_loss = math.inf
 
     def graph(self, precision: Precision) -> ir.Graph:
         """The calibrated `int8` or `mixed` graph, fine-tuned if its loss calls for that."""
         self._progress.step(f"Calibrating {precision}")
         quantized = self._quantizer.integer() if precision == Precision.INT8 else self._mixed()
-        graph, loss = quantized.graph, self._loss(quantized.graph)
+        loss = self._loss(quantized.graph)
         if precision == Precision.INT8:
             self._int8_loss = loss
+        return self._finished(quantized, loss, precision)
+
+    def gpu_graph(self) -> ir.Graph:
+        """The graph in symmetric int8, calibrated and fine-tuned as the others are."""
+        self._progress.step("Calibrating int8 for the GPU")
+        return self._finished(*self._relieved(self._quantizer.symmetric), "int8 for the GPU")
+
+    def _finished(self, quantized: Quantized, loss: float, name: str) -> ir.Graph:
+        graph = quantized.graph
         share = 1 if sum(map(macs_of, graph)) > _LARGE_MODEL_MACS else _WORTH_TUNING
         if not self._options.quick and loss > self._options.max_loss * share:
-            label, seed = f"Fine-tuning {precision}", self._options.seed
+            label, seed = f"Fine-tuning {name}", self._options.seed
             untuned = self._quantizer.fine_tune(quantized, seed, self._progress, label)
             graph = min(untuned, graph, key=self._loss)
-        self._costly[precision] = blame.by_module(self._error_shares(graph))
+        self._costly = blame.by_module(self._error_shares(graph))
         return graph
 
-    def judge(self, precision: Precision, file: Predict) -> QuantizationLoss:
-        """A written file's loss on the held-out frames. Call `graph(precision)` first."""
+    def judge(self, file: Predict) -> QuantizationLoss:
+        """The loss on the held-out frames of a file that was written from the last graph made."""
         loss = self._quantizer.guard.loss(file, self._held_out)
         return QuantizationLoss(
             loss=loss.value,
@@ -77,7 +86,7 @@ class ModelQuantization:
             output=loss.output,
             limit=self._options.max_loss,
             frames=len(self._held_out),
-            costly_modules=self._costly[precision],
+            costly_modules=self._costly,
         )
 
     def _loss(self, graph: ir.Graph) -> float:
@@ -87,16 +96,19 @@ class ModelQuantization:
         return blame.error_shares(graph, self._trial, self._quantizer.guard.deviations)
 
     def _mixed(self) -> Quantized:
-        """The `mixed` graph, with more float around the costliest tensors if it loses much.
+        """The `mixed` graph. Past the limit, `int8` with float ends stands in if it is better."""
+        best, loss = self._relieved(self._quantizer.mixed)
+        is_worse = loss > max(self._options.max_loss, self._int8_loss)
+        return self._quantizer.integer(False) if is_worse else best
 
-        If it is still past the limit, and `int8` loses less, it is that graph with float ends.
-        """
-        best, limit = self._quantizer.mixed(), self._options.max_loss
+    def _relieved(self, make: Callable[[set[int]], Quantized]) -> tuple[Quantized, float]:
+        """A graph and its loss, with more float around the costliest tensors if it loses much."""
+        best, limit = make(set()), self._options.max_loss
         if (loss := self._loss(best.graph)) > limit / 2:
-            relieved = self._quantizer.mixed(self._costliest(best, loss))
+            relieved = make(self._costliest(best, loss))
             if (less := self._loss(relieved.graph)) < loss * (1 if loss > limit else _HELPS):
-                best, loss = relieved, less
-        return self._quantizer.integer(False) if loss > max(limit, self._int8_loss) else best
+                return relieved, less
+        return best, loss
 
     def _costliest(self, quantized: Quantized, loss: float) -> set[int]:
         """The places of the nodes to leave in float."""
