@@ -128,6 +128,10 @@ class Backend:
         """
         return []
 
+    def options_on(self, facts: DeviceFacts, options: ExportOptions) -> ExportOptions:
+        """The options with what a device that has this runtime adds to them."""
+        return options
+
     def finish_bundle(self, bundle: Bundle, options: ExportOptions, progress: Progress) -> None:
         """Add this runtime's derived files, such as compiled ones, to a bundle just written."""
 

@@ -55,6 +55,21 @@ elif [ -e "$root/dev/apex_0" ]; then say apex forbidden; fi
 
         return find_compiler(options.compile.edgetpu_compiler) or []
 
+    def options_on(self, facts: DeviceFacts, options: ExportOptions) -> ExportOptions:
+        known = (facts.versions[NAME].library, options.compile.edgetpu_runtime)
+        oldest = min(filter(None, known), default=None)
+        return replace(options, compile=replace(options.compile, edgetpu_runtime=oldest))
+
+    def refusal(self, runnable: Runnable, facts: DeviceFacts) -> str | None:
+        mapping, own = runnable.file and runnable.file.edge_tpu, facts.versions[NAME].library
+        if mapping and mapping.runtime and own and mapping.runtime > own:
+            return (
+                f"{runnable.label} needs libedgetpu's runtime {mapping.runtime}, and {facts.name} "
+                f"has {own}. Run `edgemeter compile --edgetpu-runtime {own}` on the bundle, or "
+                "flash Mendel 5.3."
+            )
+        return super().refusal(runnable, facts)
+
     def finish_bundle(self, bundle: Bundle, options: ExportOptions, progress: Progress) -> None:
         from edgemeter.export.edgetpu.compiling import int8_sources
 
@@ -111,8 +126,8 @@ elif [ -e "$root/dev/apex_0" ]; then say apex forbidden; fi
         elif "apex" in found.shell and self.name in found.missing:
             found.remedies.append(
                 "The Edge TPU is there, but its runtime does not load. Use the system's python3, "
-                "for which Mendel 5 has python3-tflite-runtime and libedgetpu1-std; do not upgrade "
-                "either."
+                "for which Mendel 5.3 has python3-tflite-runtime and libedgetpu1-std; do not "
+                "upgrade either."
             )
 
 
@@ -134,7 +149,9 @@ def compile_bundle(
     if not int8_sources(bundle):
         raise cannot_compile(bundle, "has no int8 TFLite file")
     command = find_compiler(options.edgetpu_compiler)
-    compiler = Compiler(command, bundle.folder, **patience) if command else None
+    compiler = None
+    if command:
+        compiler = Compiler(command, bundle.folder, runtime=options.edgetpu_runtime, **patience)
     finish_for_edgetpu(bundle, LIMITS, compiler, required=required, progress=progress)
 
 

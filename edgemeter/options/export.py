@@ -80,6 +80,9 @@ class CompileOptions(Options):
     PANEL = "int8"
 
     edgetpu_compiler: str | None = option(None, "CMD", "In place of edgetpu_compiler on PATH.")
+    edgetpu_runtime: int | None = option(
+        None, "N", "The board's libedgetpu, if older than 14. `run` asks the board.", min=10
+    )
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ class Version(NamedTuple):
     number: Tuple[int, ...]  # major and minor
     compute_capability: Optional[Tuple[int, int]] = None  # of its GPU
     has_fp16: bool = False  # whether it can compute in float16 on this CPU
+    library: Optional[int] = None  # the version of an accelerator's own library
 
 
 def version_number(text: str) -> Tuple[int, ...]:

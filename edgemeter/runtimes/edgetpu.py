@@ -1,23 +1,35 @@
 """Compiled TFLite files on an Edge TPU. What the compiler left over runs on the CPU."""
 
+import ctypes
+import re
 from functools import lru_cache
-from importlib import import_module
-from typing import Any, Dict
+from typing import Any, Dict, List
 
 from .base import Version
 from .tflite import TfliteRunner, interpreter_module
 
 LIBRARY = "libedgetpu.so.1"
+NO_CHIP = (
+    f"{LIBRARY} found no Edge TPU. Check that one is connected and idle, and that this user is in "
+    "the group apex (PCIe) or plugdev (USB)"
+)
 
 
 class EdgeTpuRunner(TfliteRunner):
     @staticmethod
     def version() -> Version:
-        """The versions of libedgetpu and TFLite. Raises unless a chip answers the delegate."""
-        _delegate()
-        tflite = TfliteRunner.version()
-        label = f"{_described_by_pycoral() or LIBRARY} with TFLite {tflite.label}"
-        return Version(label, tflite.number)
+        """The versions of libedgetpu and TFLite. Raises unless the library lists a chip.
+
+        The chip stays shut, since only one process may have it open.
+        """
+        tflite, library = TfliteRunner.version(), ctypes.CDLL(LIBRARY)
+        library.edgetpu_version.restype = ctypes.c_char_p
+        described, chips = library.edgetpu_version().decode(), _chips(library)
+        if not chips:
+            raise RuntimeError(NO_CHIP)
+        runtime = re.search(r"RuntimeVersion\((\d+)\)", described)
+        label = f"{described} ({', '.join(chips)}) with TFLite {tflite.label}"
+        return Version(label, tflite.number, library=int(runtime[1]) if runtime else None)
 
     def _options(self) -> Dict[str, Any]:
         return {"experimental_delegates": [_delegate()]}
@@ -30,16 +42,19 @@ def _delegate() -> Any:
     try:
         return getattr(module, "experimental", module).load_delegate(LIBRARY)
     except ValueError as error:
-        raise RuntimeError(
-            f"{LIBRARY} found no Edge TPU. Check that one is connected and idle, and that this "
-            "user is in the group apex (PCIe) or plugdev (USB)"
-        ) from error
+        raise RuntimeError(NO_CHIP) from error
 
 
-def _described_by_pycoral() -> str:
-    try:
-        pycoral = import_module("pycoral.utils.edgetpu")
-    except ImportError:
-        return ""
-    chips = ", ".join(f"{each['type']} {each['path']}" for each in pycoral.list_edge_tpus())
-    return f"{pycoral.get_runtime_version()} ({chips})"
+class _Device(ctypes.Structure):
+    """edgetpu_c.h's struct edgetpu_device."""
+
+    _fields_ = (("type", ctypes.c_int), ("path", ctypes.c_char_p))
+
+
+def _chips(library: Any) -> List[str]:
+    count = ctypes.c_size_t()
+    library.edgetpu_list_devices.restype = ctypes.POINTER(_Device)
+    found = library.edgetpu_list_devices(ctypes.byref(count))
+    chips = [f"{'usb' if x.type else 'pci'} {x.path.decode()}" for x in found[: count.value]]
+    library.edgetpu_free_devices(found)
+    return chips

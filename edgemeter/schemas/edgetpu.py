@@ -8,7 +8,6 @@ from edgemeter.schemas.record import Record
 
 # "unconfirmed" counts as mapped. The compiler's only verdict is "on the CPU".
 Verdict = Literal["unconfirmed", "in doubt", "unsupported", "on the CPU"]
-ATTENTION = {"BATCH_MATMUL", "SOFTMAX"}
 MODULES_SHOWN = 3
 
 
@@ -33,13 +32,16 @@ class EdgeTpuMapping(Record):
 
     compiler: str | None = None  # its version; None for an estimate
     operators: int
-    mapped: int  # an estimate counts each operator alone, whatever comes before it
+    mapped: int
     findings: list[Finding]
     blocker: Finding | None = None  # the first operator that ends, or may end, the Edge TPU's part
     subgraphs: int | None = None
     on_chip_bytes: int | None = None  # weights that stay in the chip's cache
     streamed_bytes: int | None = None  # weights that are sent again for every inference
     failure: str | None = None  # why the compiler left this an estimate
+    runtime: int | None = None  # the version of libedgetpu that the compiled file needs
+    restated: list[str] = Field(default_factory=list)  # operators given in an equal form
+    searched: str | None = None  # the failure after which the compiler looked for a smaller part
 
     def having(self, verdict: Verdict) -> list[Finding]:
         """The findings with this verdict."""
@@ -55,9 +57,6 @@ class EdgeTpuMapping(Record):
 
     def _estimated(self) -> str:
         text = f"Estimate: {self.mapped} of {self.operators} operators should map."
-        doubted = {each.operator for each in self.having("in doubt")}
-        if "BATCH_MATMUL" in doubted and doubted <= ATTENTION and not self.having("unsupported"):
-            text += " Only attention's matrix products and softmax are in doubt."
         if self.blocker:
             blocks = "may block" if self.blocker.verdict == "in doubt" else "blocks"
             text += f" The first that {blocks} is {self.blocker}."
@@ -68,6 +67,10 @@ class EdgeTpuMapping(Record):
     def _compiled(self) -> str:
         text = f"Compiler {self.compiler}: {self.mapped} of {self.operators} operators mapped"
         text += f", in {self.subgraphs} subgraphs." if (self.subgraphs or 0) > 1 else "."
+        if self.restated:
+            text += f" {', '.join(self.restated)} went in an equal form."
+        if self.searched:
+            text += f" That is the largest part that compiles; the whole failed: {self.searched}."
         if self.blocker:
             text += f" The first that blocks is {self.blocker} ({self.blocker.reason})."
         if self.mapped and self.on_chip_bytes is not None:

@@ -11,6 +11,7 @@ class Precision(StrEnum):
     INT8 = "int8"  # from input to output
     MIXED = "mixed"  # int8, with float32 where that is faster or much more accurate
     INT8_SPLIT = "int8_split"  # int8, compiled into several subgraphs for an accelerator
+    INT8_PLAIN = "int8_plain"  # compiled as exported, where `int8` has operators in equal forms
 
     @property
     def is_quantized(self) -> bool:

@@ -24,6 +24,7 @@ class RuntimeVersion(Record):
     number: tuple[int, ...]  # major and minor
     compute_capability: tuple[int, int] | None = None  # of its GPU
     has_fp16: bool = False  # whether it can compute in float16 on this CPU
+    library: int | None = None  # the version of an accelerator's own library
 
 
 class DeviceFacts(Record):

@@ -30,6 +30,9 @@ def exports_for(
     devices: Sequence[Device], options: ExportOptions, progress: Progress
 ) -> list[ExportOptions]:
     """The options of each bundle that a model needs, to run in all the devices' runtimes."""
+    for device in devices:
+        for backend in device.backends:
+            options = backend.options_on(device.facts, options)
     if options.target:
         return [replace(options, guest_formats=_guest_formats(devices, options))]
     users: dict[str, list[Device]] = {}

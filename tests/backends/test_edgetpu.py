@@ -1,18 +1,23 @@
 """The edgetpu runtime against the stand-in delegate, in Python 3.7 with TFLite 2.5."""
 
 import csv
+import fcntl
 import io
 import shutil
 
 import pytest
 
-from edgemeter.backends.edgetpu import EdgeTpu
+from edgemeter.backends.edgetpu import EdgeTpu, compile_bundle
 from edgemeter.devices.benchmark.bundles import bundle_of
 from edgemeter.devices.benchmark.plan import plan_jobs
+from edgemeter.devices.board.connection import connect
+from edgemeter.devices.link.inventory import DeviceSpec
 from edgemeter.errors import EdgemeterError
+from edgemeter.options.export import CompileOptions, ExportOptions
 from edgemeter.progress import SILENT, Progress
 from edgemeter.reports.render.markdown import to_markdown
 from edgemeter.reports.render.spreadsheet import to_csv
+from edgemeter.workflows.choices import exports_for
 from tests.quick import bench
 from tests.reports.made_up import device_with, read_tables
 from tests.standins.edgetpu import compiled, compiler, coral_with_edge_tpu, int8_bundle
@@ -55,7 +60,7 @@ def test_blocks_are_timed_where_the_model_failed_and_wrong_outputs_are_noticed(
     tmp_path, coral_python
 ):
     bundle = int8_bundle(tmp_path / "b", reference_offset=0.5)
-    compiled(bundle, compiler("--fail", "large", "--from-size", "2"))
+    compiled(bundle, compiler("--fail", "large", "--from-size", "2", "--hopeless"))
     warnings, progress = [], Progress()
     progress.warn = warnings.append
     python = coral_with_edge_tpu(tmp_path, coral_python)
@@ -72,6 +77,27 @@ def test_no_chip(tmp_path, coral_python):
     folder = int8_bundle(tmp_path / "b").folder
     with pytest.raises(EdgemeterError, match="found no Edge TPU"):
         bench([folder], tmp_path / "out", python=python, runtimes=["edgetpu"])
+
+
+def test_the_chip_stays_shut_until_the_board_is_ours(tmp_path, coral_python):
+    spec = DeviceSpec("local", "local", coral_with_edge_tpu(tmp_path, coral_python))
+    with (tmp_path / "apex_0").open("w") as chip:
+        fcntl.flock(chip, fcntl.LOCK_EX)  # another user's run
+        (device,) = connect([spec], ["edgetpu"])
+    assert device.facts.versions["edgetpu"].library == 14
+
+
+def test_an_older_library_gets_files_compiled_for_it(tmp_path, coral_python):
+    python = coral_with_edge_tpu(tmp_path, coral_python, "STANDIN_RUNTIME=13")
+    bundle, options = int8_bundle(tmp_path / "b"), {"python": python, "runtimes": ["edgetpu"]}
+    with pytest.raises(EdgemeterError, match="compile --edgetpu-runtime 13"):
+        bench([compiled(bundle, compiler()).folder], tmp_path / "out", **options)
+    devices = connect([DeviceSpec("local", "local", python)], ["edgetpu"])
+    asked = ExportOptions(precisions=["int8"], compile=CompileOptions(compiler()))
+    (as_in_run,) = exports_for(devices, asked, SILENT)
+    compile_bundle(bundle, as_in_run.compile)
+    (result,) = bench([bundle.folder], tmp_path / "out", **options)
+    assert [each.parity for each in result.timings] == [0, 0]
 
 
 def test_content_decides_what_is_an_edge_tpu_file(tmp_path):

@@ -1,6 +1,7 @@
 """The stand-in compiler and Coral as commands, and a tiny int8 bundle for them."""
 
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -36,6 +37,9 @@ def compiler(*flags):
 def coral_with_edge_tpu(folder, coral_python, variables=""):
     """A path for --python."""
     packages, python = shlex.quote(str(HERE / "coral_packages")), shlex.quote(str(coral_python))
+    library = folder / "libedgetpu.so.1"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, HERE / "libedgetpu.c"], check=True)
+    variables += f" LD_LIBRARY_PATH={folder} STANDIN_CHIP={folder}/apex_0"
     return script(folder / "python", f'PYTHONPATH={packages} {variables} exec {python} "$@"')
 
 

@@ -17,25 +17,36 @@ from ai_edge_litert import schema_py_generated as schema
 
 NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 MAPPED = "Mapped to Edge TPU"
+UNSPECIFIED = "Operation is otherwise supported, but not mapped due to some unspecified limitation"
 FAILURES = {
     "large": "Compilation failed: Compilation failed due to large activation tensors in model.",
     "timeout": "Compilation timeout. This is usually caused by large activations.",
 }
 
 
-def statuses(names, refused, split):
+def is_too_large(operator, name, tensors):
+    """As users have reported: see the sources in docs/boards/edge-tpu.md."""
+    given, made = tensors[operator.inputs[0]].shape, tensors[operator.outputs[0]].shape
+    return {
+        "TRANSPOSE": lambda: given.prod() > 256 * 16 * 16,
+        "MEAN": lambda: given.prod() / made.prod() >= 256 * 128,
+        "RESIZE_BILINEAR": lambda: made[1] / given[1] > 8,
+    }.get(name, bool)()
+
+
+def statuses(names, large, refused, split, most):
     cut = False
-    for name in names:
-        if name in refused:
+    for index, name in enumerate(names):
+        if name in refused or large[index] or index >= most:
             cut = True
-            yield "Operation not supported"
+            yield "Operation not supported" if name in refused else UNSPECIFIED
         elif cut and not split:
             yield "More than one subgraph is not supported"
         else:
             yield MAPPED
 
 
-def fuse(model, found, original):
+def fuse(model, found, original, runtime):
     graph, code = model.subgraphs[0], schema.OperatorCodeT()
     code.builtinCode = code.deprecatedBuiltinCode = schema.BuiltinOperator.CUSTOM
     code.customCode = "edgetpu-custom-op"
@@ -46,7 +57,9 @@ def fuse(model, found, original):
             custom = schema.OperatorT()
             custom.opcodeIndex = len(model.operatorCodes)
             custom.inputs, custom.outputs = operators[0].inputs[:1], operators[-1].outputs
-            custom.customOptions = np.frombuffer(b"<original>" + original, np.uint8)
+            custom.customOptions = np.frombuffer(
+                b"<runtime %d><original>" % runtime + original, np.uint8
+            )
             operators = [custom]
         graph.operators += operators
     subgraphs = sum(each.opcodeIndex == len(model.operatorCodes) for each in graph.operators)
@@ -56,7 +69,11 @@ def fuse(model, found, original):
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("model", type=Path)
+    parser.add_argument("model", type=Path, nargs="?")
+    parser.add_argument("-v", "--version", action="store_true")
+    parser.add_argument("-m", "--min_runtime_version", type=int, default=14)
+    parser.add_argument("-d", "--search_delegate", action="store_true")
+    parser.add_argument("-k", "--delegate_search_step", type=int, default=1)
     parser.add_argument("-o", "--out_dir", type=Path, default=Path())
     parser.add_argument("-s", "--show_operations", action="store_true")
     parser.add_argument("-a", "--enable_multiple_subgraphs", action="store_true")
@@ -64,15 +81,22 @@ def main():
     parser.add_argument("--refuse", default="", help="operators, separated by commas")
     parser.add_argument("--fail", choices=[*FAILURES, "hang", "split"])
     parser.add_argument("--from-size", type=int, default=0, help="fail from this many operators")
+    parser.add_argument("--hopeless", action="store_true", help="a search fails too")
+    parser.add_argument("--is", dest="own", default="16.0.384591198", help="its version")
     args = parser.parse_args()
+    print(f"Edge TPU Compiler version {args.own}")
+    if args.version:
+        return
 
     original = args.model.read_bytes()
     model = schema.ModelT.InitFromPackedBuf(original)
     codes = [model.operatorCodes[each.opcodeIndex] for each in model.subgraphs[0].operators]
     names = [NAMES[code.builtinCode] for code in codes]
-    print("Edge TPU Compiler version 16.0.384591198")
     print(f"Started a compilation timeout timer of {args.timeout_sec} seconds.")
-    failure = args.fail if len(names) >= args.from_size else None
+    most = len(names)
+    while args.search_delegate and args.fail and not args.hopeless and most >= args.from_size:
+        most -= args.delegate_search_step
+    failure = args.fail if most >= args.from_size or most < 1 else None
     if failure == "hang":
         time.sleep(600)
     if failure and (failure != "split" or args.enable_multiple_subgraphs):
@@ -80,8 +104,10 @@ def main():
         print("Compilation child process completed within timeout period.\nCompilation failed! ")
         sys.exit(1)
 
-    found = list(statuses(names, args.refuse.split(","), args.enable_multiple_subgraphs))
-    subgraphs = fuse(model, found, original)
+    graph, split = model.subgraphs[0], args.enable_multiple_subgraphs
+    large = [is_too_large(*x, graph.tensors) for x in zip(graph.operators, names, strict=True)]
+    found = list(statuses(names, large, args.refuse.split(","), split, most))
+    subgraphs = fuse(model, found, original, args.min_runtime_version)
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     output = args.out_dir / f"{args.model.stem}_edgetpu.tflite"

@@ -5,7 +5,7 @@ import re
 from ai_edge_litert import schema_py_generated as schema
 
 from edgemeter.errors import EdgemeterError
-from edgemeter.export.edgetpu.operators import Operator, operators_of
+from edgemeter.export.edgetpu.operators import Operator, leading, operators_of
 from edgemeter.export.external.tflite_file import MISREAD
 from edgemeter.export.tflite.check import EDGE_TPU_CUSTOM
 from edgemeter.schemas.edgetpu import EdgeTpuMapping, Finding
@@ -21,11 +21,20 @@ class CompilerFailure(EdgemeterError):
     """The compiler gave no usable result. The message reads on from "The compiler failed:"."""
 
 
+class GaveUp(CompilerFailure):
+    """The compiler ran, and failed on this model or took too long. A smaller one may do."""
+
+
 def cause_in(printed: str) -> str:
     """The last few lines that the compiler printed, without routine ones, as a failure's cause."""
     lines = [line.strip().rstrip(".") for line in printed.splitlines()]
     telling = [line for line in lines if line and not ROUTINE.match(line)]
     return "; ".join(telling[-4:])[-500:] or "it gave no reason"
+
+
+def version_in(printed: str) -> str | None:
+    found = re.search(r"Edge TPU Compiler version (\S+)", printed)
+    return found[1] if found else None
 
 
 def read_mapping(printed: str, source: bytes, compiled: bytes) -> EdgeTpuMapping:
@@ -45,15 +54,16 @@ def read_mapping(printed: str, source: bytes, compiled: bytes) -> EdgeTpuMapping
     # The table only counts by type. The operators left in the file keep their tensors' names.
     left = {(each.name, each.place) for each in after}
     before = operators_of(schema.ModelT.InitFromPackedBuf(source))
-    on_cpu = [each for each in before if (each.name, each.place) in left]
+    places = {at for at, each in enumerate(before) if (each.name, each.place) in left}
+    on_cpu = [before[each] for each in sorted(places)]
+    blocking = places - leading(before, places) if mapped else places
     findings = [_finding(*row, on_cpu) for row in rows if row[2] != MAPPED]
-    version = re.search(r"Edge TPU Compiler version (\S+)", printed)
     return EdgeTpuMapping(
-        compiler=version[1] if version else "of unknown version",
+        compiler=version_in(printed) or "of unknown version",
         operators=sum(count for _, count, _ in rows),
         mapped=mapped,
         findings=findings,
-        blocker=_blocker(findings, on_cpu),
+        blocker=_blocker(findings, [before[x] for x in sorted(blocking)]),
         subgraphs=subgraphs,
         on_chip_bytes=_size("On-chip memory used", printed),
         streamed_bytes=_size("Off-chip memory used", printed),

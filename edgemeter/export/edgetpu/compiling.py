@@ -7,15 +7,17 @@ from pathlib import Path
 from ai_edge_litert import schema_py_generated as schema
 
 from edgemeter.errors import EdgemeterError
+from edgemeter.export.edgetpu.attempts import Attempt, Attempts
 from edgemeter.export.edgetpu.compiler import PROGRAM, Compiler
 from edgemeter.export.edgetpu.compiler_output import CompilerFailure
 from edgemeter.export.edgetpu.empty_call import empty_model
 from edgemeter.export.edgetpu.estimate import estimate
 from edgemeter.export.limits import TfliteLimits
+from edgemeter.export.parity import INT8_ALLOWANCE, parity_error
+from edgemeter.export.tflite.running import open_tflite
 from edgemeter.files import sha256_of, write_whole
 from edgemeter.progress import SILENT, Progress
 from edgemeter.schemas.bundle import EMPTY_FILE, MANIFEST, WHOLE_MODEL, Bundle, ModelFile
-from edgemeter.schemas.edgetpu import EdgeTpuMapping
 from edgemeter.schemas.enums import Format, Precision
 
 
@@ -40,7 +42,9 @@ def finish_for_edgetpu(
     bundle.manifest.save(bundle.folder / MANIFEST)
 
     later = f"edgemeter compile {shlex.quote(str(bundle.folder))}"
-    if compiler:
+    if compiler and (outdated := compiler.why_outdated()):
+        problems, advice = [outdated], f"The int8 files are kept. Then run: {later}"
+    elif compiler:
         problems = _compile_all(bundle, sources, compiler, progress)
         advice = f"All other files are kept. To try again: {later}"
     else:
@@ -94,38 +98,32 @@ def _compile(bundle: Bundle, source: ModelFile, compiler: Compiler, progress: Pr
 
     Results of an earlier compiler are replaced.
     """
-    content = (bundle.folder / source.path).read_bytes()
-    compiled, plain = compiler.compile(content)
-    source.edge_tpu = plain
-    progress.note(f"{source.path}: {plain.summary()}")
-    _store(bundle, source, Precision.INT8, compiled if plain.mapped else None, plain)
-    _store(bundle, source, Precision.INT8_SPLIT, None, plain)
-    if plain.mapped == plain.operators:
-        return True
-    # Each crossing to the CPU costs time, so only the board can say which variant is faster.
-    try:
-        compiled, split = compiler.compile(content, split=True)
-    except CompilerFailure as failure:
-        progress.warn(f"{source.path} did not compile into several subgraphs: {failure}.")
-        return plain.mapped > 0
-    if split.mapped > plain.mapped:
-        progress.note(f"{source.path}, split: {split.summary()}")
-        _store(bundle, source, Precision.INT8_SPLIT, compiled, split)
-    return split.mapped + plain.mapped > 0
+    content, sample = (bundle.folder / source.path).read_bytes(), bundle.sample(source.part)
+
+    def agrees(restated: bytes) -> bool:
+        before, after = (open_tflite(each)(sample.inputs) for each in (content, restated))
+        # Rounding elsewhere moves the outputs by about as much as int8 did.
+        return parity_error(after, before) <= source.parity + INT8_ALLOWANCE
+
+    attempts = Attempts(content, compiler, agrees, lambda x: progress.warn(f"{source.path} {x}"))
+    found = attempts.best_two()
+    source.edge_tpu = found[Precision.INT8].mapping
+    for precision in (Precision.INT8, Precision.INT8_SPLIT, Precision.INT8_PLAIN):
+        if attempt := found.get(precision):
+            how = precision.removeprefix(Precision.INT8).replace("_", ", ")
+            progress.note(f"{source.path}{how}: {attempt.mapping.summary()}")
+        _store(bundle, source, precision, attempt if attempt and attempt.mapping.mapped else None)
+    return any(each.mapping.mapped for each in found.values())
 
 
 def _store(
-    bundle: Bundle,
-    source: ModelFile,
-    precision: Precision,
-    content: bytes | None,
-    mapping: EdgeTpuMapping,
+    bundle: Bundle, source: ModelFile, precision: Precision, attempt: Attempt | None
 ) -> None:
-    """Replace one compiled file or, without `content`, remove it. The bundle is valid all along."""
+    """Replace one compiled file or, without an attempt, remove it. The bundle stays valid."""
     name = f"{source.path.removesuffix('.int8.tflite')}.{precision}_edgetpu.tflite"
     path, manifest = Path(bundle.folder, name), bundle.manifest
     if path.exists() and all(each.path != name for each in manifest.files):
-        if content is None:
+        if attempt is None:
             return
         raise EdgemeterError(
             f"Cannot write {path}: a file is there that edgemeter did not write. Move it, and run "
@@ -134,8 +132,9 @@ def _store(
     manifest.files = [each for each in manifest.files if each.path != name]
     manifest.save(bundle.folder / MANIFEST)
     path.unlink(missing_ok=True)
-    if content is None:
+    if attempt is None:
         return
+    content, mapping = attempt.compiled, attempt.mapping
     write_whole(path, content)
     facts = {"path": name, "format": Format.EDGETPU, "precision": precision, "edge_tpu": mapping}
     facts |= {"sha256": sha256_of(path), "size_bytes": len(content)}

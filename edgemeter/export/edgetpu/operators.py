@@ -1,5 +1,7 @@
 """Lists a TFLite file's operators, in the order in which they run."""
 
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +22,12 @@ class Tensor:
     data: np.ndarray | None  # a constant's bytes
     zero_point: int
     boundary: bool  # an input or output of the file
+    index: int
+    is_state: bool  # of a recurrent layer, kept between inferences
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
     def integers(self) -> list[int]:
         """The elements of an int32 or int64 constant; empty for a computed tensor."""
@@ -35,11 +43,17 @@ class Operator:
     inputs: list[Tensor]
     outputs: list[Tensor]
     options: Any
+    version: int
+    input_indices: list[int]  # with those that are omitted
 
     @property
     def place(self) -> str:
         """The name of the first output, which identifies the operator in its file."""
         return self.outputs[0].name if self.outputs else ""
+
+    def option(self, name: str) -> int:
+        """A builtin option; 0 if the operator has none of that name."""
+        return getattr(self.options, name, 0)
 
     @property
     def module(self) -> str:
@@ -55,16 +69,38 @@ def operators_of(model: schema.ModelT) -> list[Operator]:
     """The operators of the file's first subgraph."""
     graph = model.subgraphs[0]
     ends = {*listed(graph.inputs), *listed(graph.outputs)}
-    tensors = [_tensor(model, each, index in ends) for index, each in enumerate(graph.tensors)]
+    tensors = [
+        _tensor(model, each, index, index in ends) for index, each in enumerate(graph.tensors)
+    ]
     return [
         Operator(
             name=operator_name(model.operatorCodes[each.opcodeIndex]),
             inputs=[tensors[index] for index in listed(each.inputs) if index != OMITTED],
             outputs=[tensors[index] for index in listed(each.outputs)],
             options=each.builtinOptions,
+            version=model.operatorCodes[each.opcodeIndex].version,
+            input_indices=listed(each.inputs),
         )
         for each in graph.operators or ()
     ]
+
+
+def leading(operators: Sequence[Operator], on_cpu: Collection[int]) -> set[int]:
+    """The places, among `on_cpu`, of the operators that no mapped one comes before.
+
+    They run ahead of the Edge TPU's part, and block nothing.
+    """
+    return set(on_cpu) - downstream(operators, set(range(len(operators))) - set(on_cpu))
+
+
+def downstream(operators: Sequence[Operator], places: Collection[int]) -> set[int]:
+    """These places, and those of the operators that depend on their results."""
+    found, results = set(), set[int]()
+    for place, each in enumerate(operators):
+        if place in places or any(x.index in results for x in each.inputs):
+            found.add(place)
+            results.update(x.index for x in each.outputs)
+    return found
 
 
 def uses_edge_tpu(model: schema.ModelT) -> bool:
@@ -75,7 +111,7 @@ def uses_edge_tpu(model: schema.ModelT) -> bool:
     return any(each.name == EDGE_TPU_CUSTOM for each in operators_of(model))
 
 
-def _tensor(model: schema.ModelT, tensor: schema.TensorT, boundary: bool) -> Tensor:
+def _tensor(model: schema.ModelT, tensor: schema.TensorT, index: int, boundary: bool) -> Tensor:
     data = model.buffers[tensor.buffer].data if tensor.buffer else None
     zero_points = listed(tensor.quantization.zeroPoint) if tensor.quantization else []
     return Tensor(
@@ -86,4 +122,6 @@ def _tensor(model: schema.ModelT, tensor: schema.TensorT, boundary: bool) -> Ten
         data=data if data is not None and len(data) else None,
         zero_point=zero_points[0] if zero_points else 0,
         boundary=boundary,
+        index=index,
+        is_state=bool(tensor.isVariable),
     )

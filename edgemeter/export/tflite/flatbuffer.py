@@ -1,7 +1,8 @@
 """Assembling a TFLite file through LiteRT's schema classes."""
 
 from collections.abc import Sequence
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import flatbuffers
 import numpy as np
@@ -40,6 +41,23 @@ class FlatModel:
         self._graph.name, self._graph.tensors, self._graph.operators = "main", [], []
         self._codes: dict[tuple[str, int], int] = {}
         self._buffers: dict[ContentKey, int] = {}
+
+    @classmethod
+    def with_tensors_of(cls, model: schema.ModelT) -> Self:
+        """A file that has the model's tensors, by the same indices, but no operators yet."""
+        flat = cls()
+        flat._graph.tensors = list(model.subgraphs[0].tensors)
+        for each in model.buffers[1:]:
+            flat._model.buffers.append(_AlignedBuffer())
+            flat._model.buffers[-1].data = np.zeros(0, np.uint8) if each.data is None else each.data
+        return flat
+
+    def tensor_like(self, other: int, name: str, shape: Sequence[int]) -> int:
+        """Add a tensor with another's type and qparams, and return its index."""
+        tensor = copy(self._graph.tensors[other])
+        tensor.name, tensor.shape, tensor.buffer = name, list(shape), 0
+        self._graph.tensors.append(tensor)
+        return len(self._graph.tensors) - 1
 
     def tensor(self, name: str, shape: Sequence[int], dtype: np.dtype) -> int:
         """Add a tensor without data, and return its index."""

@@ -73,7 +73,7 @@ def test_success_with_nothing_mapped_is_no_edge_tpu_file(capsys, folder):
     ("failure", "cause"), [("large", "large activation tensors"), ("timeout", "timeout. This is")]
 )
 def test_a_failure_loses_nothing_else(capsys, folder, failure, cause):
-    outcome = compile_with(capsys, folder, "--fail", failure, "--from-size", "2")
+    outcome = compile_with(capsys, folder, "--fail", failure, "--from-size", "2", "--hopeless")
     assert (outcome.status, compiled(folder)) == (1, {BLOCK})
     assert cause in outcome.err
     kept = mappings(folder)[SOURCE]
@@ -111,3 +111,18 @@ def test_bad_wrappers(capsys, folder, command, status, message):
 def test_another_targets_bundle_is_refused(capsys, tmp_path):
     outcome = compile_with(capsys, int8_bundle(tmp_path, "host").folder)
     assert (outcome.status, "it is for host" in outcome.err) == (1, True)
+
+
+@pytest.mark.slow
+def test_after_a_failure_the_largest_part_that_compiles_is_kept(capsys, folder):
+    outcome = compile_with(capsys, folder, "--fail", "large", "--from-size", "3")
+    assert (outcome.status, compiled(folder)) == (0, {WHOLE, BLOCK})
+    assert mappings(folder)[WHOLE].mapped == 2
+    assert "largest part that compiles; the whole failed: Compilation failed" in outcome.err
+
+
+def test_an_old_compiler_is_refused(capsys, folder):
+    outcome = compile_with(capsys, folder, "--is", "14.1.317412892")
+    assert (outcome.status, compiled(folder)) == (1, set())
+    assert "version 14.1.317412892" in outcome.err
+    assert "Install 16.0" in outcome.err

@@ -1,9 +1,12 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from edgemeter.backends.edgetpu import LIMITS
 from edgemeter.export.edgetpu.estimate import estimate
+from edgemeter.export.edgetpu.operators import operators_of
 from tests.cli.calls import call
 from tests.standins.edgetpu import chain
 from tests.tflite_files import model_of, options, packed, tensor
@@ -59,6 +62,17 @@ CASES = [
     (("SQUEEZE", [x(1, 5, 10)], [x(5, 10)]), None),
     (("SQUEEZE", [x(5, 1, 10)], [x(5, 10)]), "unsupported; it drops"),
     (("PRELU", [x(1, 4, 4), weights(4, 4)], [x(1, 4, 4)]), "unsupported; its slope"),
+    (("TRANSPOSE", [x(1, 16, 16, 256), ints(0, 3, 1, 2)], [x(1, 256, 16, 16)]), None),
+    (("TRANSPOSE", [x(1, 17, 17, 256), ints(0, 3, 1, 2)], [x(1, 256, 17, 17)]), "unsupported"),
+    (("TRANSPOSE", [x(1, 99, 99, 8), ints(0, 3, 1, 2)], [x(1, 8, 99, 99)]), "unconfirmed"),
+    (("MEAN", [x(1, 256, 128, 3), ints(1, 2)], [x(1, 3)]), "unsupported; it averages 32,768"),
+    (("RESIZE_BILINEAR", [x(1, 24, 24, 4), ints(48, 48)], [x(1, 48, 48, 4)]), None),
+    (("RESIZE_BILINEAR", [x(1, 48, 48, 4), ints(96, 96)], [x(1, 96, 96, 4)]), "unconfirmed"),
+    (("RESIZE_BILINEAR", [x(1, 1, 1, 4), ints(33, 33)], [x(1, 33, 33, 4)]), "unsupported"),
+    (("L2_NORMALIZATION", [x(1, 4, 8)], [x(1, 4, 8)]), "unconfirmed"),
+    (("BATCH_MATMUL", [x(1, 2, 256, 8), x(1, 2, 8, 256)], [x(1, 2, 256, 256)]), None),
+    (("BATCH_MATMUL", [x(2, 4, 8), x(2, 8, 4)], [x(2, 4, 4)]), "unconfirmed"),
+    (("SOFTMAX", [x(1, 16, 192, 192)], [x(1, 16, 192, 192)]), "unconfirmed"),
     (sliced(1), None),
     (sliced(2), "unsupported; it has a stride"),
 ]
@@ -67,7 +81,7 @@ CASES = [
 @pytest.mark.parametrize(("step", "expected"), CASES)
 def test_rules(step, expected):
     mapping = of(step)
-    assert mapping.mapped == (expected is None)
+    assert mapping.mapped == (expected in (None, "unconfirmed"))
     assert [expected in line for line in mapping.details()] == ([True] if expected else [])
 
 
@@ -83,14 +97,35 @@ def test_float_ends_block_nothing():
     assert (mapping.mapped, mapping.blocker) == (1, None)
 
 
-def test_attention_is_singled_out_only_when_nothing_else_is_refused():
-    a, b, c, d = (x(1, 2, 4, 4) for _ in range(4))
-    steps = [("RSQRT", [a], [b]), ("BATCH_MATMUL", [b, b], [c]), ("SOFTMAX", [c], [d])]
-    assert of(*steps).summary() == (
-        "Estimate: 1 of 3 operators should map. Only attention's matrix products and softmax are "
-        "in doubt. The first that may block is BATCH_MATMUL. Support for RSQRT is unconfirmed."
+def test_a_blocker_costs_what_depends_on_it_and_a_leading_one_nothing():
+    a, b, c, d, e = (x(4) for _ in range(5))
+    steps = [("ABS", [a], [b]), ("RSQRT", [b], [c]), ("HARD_SWISH", [c], [d]), ("TANH", [d], [e])]
+    assert of(*steps, ("RELU", [c], [x(4)])).summary() == (
+        "Estimate: 2 of 5 operators should map. The first that blocks is HARD_SWISH. "
+        "Support for RSQRT is unconfirmed."
     )
-    assert "attention" not in of(*steps, ("ABS", [d], [x(1, 2, 4, 4)])).summary()
+
+
+def test_the_estimate_is_what_the_real_compiler_did(real_data):
+    twins = sorted(real_data.glob("edgetpu/*_edgetpu.tflite"))
+    assert twins
+    for twin in twins:
+        agrees_with(twin)
+
+
+def agrees_with(twin):
+    paths = twin.with_name(twin.name.replace("_edgetpu", "")), twin
+    source, compiled = (schema.ModelT.InitFromPackedBuf(x.read_bytes()) for x in paths)
+    left = {(each.name, each.place) for each in operators_of(compiled)}
+    on_cpu = [(each.name, each.place) in left for each in operators_of(source)]
+    cuts = [
+        x.name
+        for x, cut in zip(operators_of(source)[1:], pairwise(on_cpu), strict=True)
+        if cut == (0, 1)
+    ]
+    found = estimate(source, LIMITS)
+    assert found.mapped == on_cpu.count(False)
+    assert (found.blocker and found.blocker.operator) == next(iter(cuts), None)
 
 
 def test_check_shows_the_estimate_for_coral_only(capsys, tmp_path):
