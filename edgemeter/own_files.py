@@ -17,7 +17,7 @@ _BEGINNINGS = {
     ".csv": rb"model,device,runtime,precision,part,|epoch,loss,learning_rate,seconds",
     ".html": rb"<!DOCTYPE html>.*<title>edgemeter report</title>",
     ".json": rb'{\s+"format_version": \d+,\s+"(model|answer|settings|architecture)"',
-    ".md": rb"# edgemeter report\s+## The fastest|# Search\s+The \w+ search \(seed",
+    ".md": rb"# edgemeter (report\s+## The fastest|self-test)|# Search\s+The \w+ search \(seed",
     ".png": rb".*Software\0edgemeter",
     ".pt": rb"PK.*standing",
     ".safetensors": rb'.{8}{"__metadata__":{"edgemeter"',

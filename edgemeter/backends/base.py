@@ -59,6 +59,7 @@ class Runnable:
     path: Path  # on the host
     sample: Sample  # without outputs where there is nothing to compare with
     file: ModelFile | None = None  # its entry in a manifest
+    obstacle: str | None = None  # why the file could not be made
 
     @property
     def inputs(self) -> Sequence[TensorSpec]:
@@ -140,6 +141,10 @@ class Backend:
         return []
 
     # Planning
+
+    def on(self, facts: DeviceFacts) -> "Backend":
+        """The backend that serves this device: itself, unless it has several ways."""
+        return self
 
     def release_for(self, facts: DeviceFacts) -> Release:
         """The newest release whose files the device's version loads, or else the oldest."""

@@ -1,4 +1,4 @@
-"""Pickles PyTorch modules for the local agent. Imported only when the torch runtime is used."""
+"""Hands PyTorch modules to an agent. Imported only when the torch runtime is used."""
 
 import io
 import pickle
@@ -9,9 +9,11 @@ from types import ModuleType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 import torch
 from torch import nn
 
+from edgemeter.backends.torch_recording import record
 from edgemeter.errors import EdgemeterError
 from edgemeter.export.capture import calling
 from edgemeter.files import sha256_of
@@ -24,22 +26,17 @@ def save_bundle_module(bundle: Bundle, given: Mapping[str, nn.Module | None], pa
 
     The module is taken from `given`, by the model's name, or else loaded again from its source.
     """
-    info = bundle.manifest.model
-    module = given.get(info.name)
-    if module is None:
-        module = _load_again(info)
-    parts = [part for part in bundle.manifest.parts if part.name != WHOLE_MODEL]
-    blocks = {part.name: f"{calling.INNER}.{part.module}" for part in parts}
+    info, (module, blocks) = bundle.manifest.model, _module_and_blocks(bundle, given)
     travelling: object
     if isinstance(module, torch.export.UnflattenedModule) and info.source:
         # A traced program cannot be pickled, so the other side reads its file.
         travelling = _DeferredCall(
             torch.export.unflatten, _DeferredCall(programs.load_program, info.source)
         )
-    elif isinstance(module, torch.jit.ScriptModule):  # nor can TorchScript, which takes no hooks
+    elif isinstance(module, torch.jit.ScriptModule):  # nor can TorchScript
         saved = io.BytesIO()
         torch.jit.save(calling.host_module(module), saved)
-        travelling, blocks = _DeferredCall(torch.jit.load, io.BytesIO(saved.getvalue())), {}
+        travelling = _DeferredCall(torch.jit.load, io.BytesIO(saved.getvalue()))
     else:
         travelling = calling.host_module(module)
     call = _DeferredCall(calling.FlatCall, travelling, info.keywords, info.settings, info.outputs)
@@ -50,6 +47,35 @@ def save_bundle_module(bundle: Bundle, given: Mapping[str, nn.Module | None], pa
             f"{info.name} cannot be handed to the measuring process: {error}. "
             "Remove that attribute from the module, or leave out the torch runtime."
         ) from error
+
+
+def record_bundle_module(
+    bundle: Bundle, given: Mapping[str, nn.Module | None]
+) -> tuple[str, dict[str, np.ndarray]]:
+    """The source and the weights of the module's calls, on the bundle's sample."""
+    info, (module, blocks) = bundle.manifest.model, _module_and_blocks(bundle, given)
+    call = calling.FlatCall(calling.host_module(module), info.keywords, info.settings, info.outputs)
+    modes = {each: each.training for each in call.modules()}
+    try:
+        for each in modes:  # an exported program refuses eval()
+            each.training = False
+        inputs = bundle.sample(WHOLE_MODEL).inputs
+        if info.outputs:  # from its second call on, it stops at the last of them
+            record(call, inputs, {})
+        return record(call, inputs, blocks)
+    finally:
+        for each, was_training in modes.items():
+            each.training = was_training
+
+
+def _module_and_blocks(
+    bundle: Bundle, given: Mapping[str, nn.Module | None]
+) -> tuple[nn.Module, dict[str, str]]:
+    """The module, and each block's path inside a FlatCall of it. TorchScript takes no hooks."""
+    info = bundle.manifest.model
+    module = _load_again(info) if (own := given.get(info.name)) is None else own
+    parts = [] if isinstance(module, torch.jit.ScriptModule) else bundle.manifest.parts
+    return module, {x.name: f"{calling.INNER}.{x.module}" for x in parts if x.name != WHOLE_MODEL}
 
 
 def _load_again(info: ModelInfo) -> nn.Module:

@@ -1,12 +1,19 @@
 """The `doctor` command."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from edgemeter.cli.display import shown_progress
 from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.files import require_writable, write_whole
 from edgemeter.options.bench import AccessOptions
+from edgemeter.own_files import require_replaceable
+
+if TYPE_CHECKING:
+    from edgemeter.backends.base import Diagnosis
+    from edgemeter.devices.link.inventory import DeviceSpec
 
 
 def doctor(
@@ -22,13 +29,25 @@ def doctor(
             help="Trust a new board without a question, if its key has this fingerprint.",
         ),
     ] = None,
+    self_test: Annotated[
+        bool,
+        typer.Option("--self-test", help="Run each kind of operator in every runtime there."),
+    ] = False,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="For the self-test's page.")
+    ] = Path("edgemeter-self-test.md"),
 ) -> None:
     """Tell what a device is, what can run there, and what to do about the rest."""
     from edgemeter.devices.board.doctor import diagnose
     from edgemeter.devices.link.inventory import resolve_devices
 
-    all_usable = True
-    for spec in resolve_devices([device], access):
+    all_usable, specs = True, resolve_devices([device], access)
+    if self_test and (len(specs) > 1 or output.suffix != ".md"):
+        raise UsageError("--self-test takes one device, and writes a file that ends in .md.")
+    if self_test:
+        require_writable(output.parent)
+        require_replaceable([output])
+    for spec in specs:
         try:
             with shown_progress(accept_host_key) as progress:
                 progress.step(f"Examining {spec.name}")
@@ -45,7 +64,19 @@ def doctor(
         if found.remedies:
             typer.echo("\n- ".join(["What to do", *found.remedies]) + "\n")
         all_usable &= bool(found.runtimes)
+        if self_test:
+            all_usable &= _self_test(spec, access, found, output)
     raise typer.Exit(0 if all_usable else 1)
+
+
+def _self_test(spec: "DeviceSpec", access: AccessOptions, found: "Diagnosis", output: Path) -> bool:
+    from edgemeter.workflows.self_test import self_test
+
+    with shown_progress() as progress:
+        passed, page = self_test(spec, access, found, progress)
+    write_whole(output, page.encode())
+    typer.echo(f"The self-test {'passed' if passed else 'failed'}. Its results are in {output}.")
+    return passed
 
 
 def _section(title: str, rows: dict[str, str]) -> None:

@@ -55,7 +55,7 @@ class TorchRunner(Runner):
 
     def run(self) -> None:
         self._seconds = {}
-        with self._torch.inference_mode():
+        with getattr(self._torch, "inference_mode", self._torch.no_grad)():  # from 1.9 on
             self._outputs = self._module(*self._inputs)
 
     def get_outputs(self) -> List[np.ndarray]:

@@ -43,6 +43,7 @@ class DeviceFacts(Record):
     board: str = ""  # its own name for itself, from its device tree
     cores: list[int] = Field(default_factory=list)  # all of one kind; N threads get the first N
     steady_heap: bool = False  # whether freed memory stays in the process during timing
+    replays_torch: bool = False  # whether PyTorch runs generated source there, not the module
     advice: list[str] = Field(default_factory=list)  # on runtimes that are worth bringing
 
     @property

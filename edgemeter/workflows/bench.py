@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from edgemeter.backends.registry import REFERENCE
 from edgemeter.devices.benchmark.accuracy import check_scorable, open_datasets
 from edgemeter.devices.benchmark.bundles import open_bundles
 from edgemeter.devices.benchmark.concurrency import run_concurrently
@@ -96,7 +97,7 @@ def measure(
     `devices` may give devices that are connected already.
     """
     specs, modules = resolve_devices(options.devices, options.access), modules or {}
-    required_runtimes(specs, options.runtimes)
+    names_torch = any(REFERENCE.name in x for x in required_runtimes(specs, options.runtimes))
     runtimes_to_bring(options.bring)
     with TemporaryDirectory(prefix="edgemeter-") as scratch:
         models = open_bundles(bundles, input_shapes, Path(scratch), progress)
@@ -109,7 +110,7 @@ def measure(
         # Every device is checked before the first is timed, so that a slip costs seconds.
         wheels, bring = options.runtime_wheels, options.bring
         for device in devices or connect(specs, options.runtimes, wheels, bring, progress):
-            device = with_reference(device) if modules else device
+            device = with_reference(device, names_torch) if modules or names_torch else device
             jobs = plan_jobs(models, device, modules, progress)
             planned = by_threads(device, jobs, options.timing.threads, progress)
             runs += [DeviceRun(*each, benchmark) for each in planned]
@@ -124,7 +125,13 @@ def measure(
             for run in (each for each in runs if each.spec.threads == 1):
                 run.save_engines(options.save_engines, progress)
     measured = [result for run in runs for result in run.results]
-    if any(result.failures or wrong_parts(result) for result in measured):
+    # A board's PyTorch may be too old for the model. Unless it was asked for, that is a warning.
+    asked = [
+        each
+        for each in measured
+        if names_torch or each.runtime != REFERENCE.name or not each.device.replays_torch
+    ]
+    if any(each.failures for each in asked) or any(map(wrong_parts, measured)):
         raise MeasurementsFailed(measured)
     return measured
 

@@ -7,7 +7,7 @@ from typing import cast
 
 from edgemeter.backends.base import Backend
 from edgemeter.backends.registry import FILE_BACKENDS
-from edgemeter.backends.targets import TARGETS, Target, target_for
+from edgemeter.backends.targets import HOST, TARGETS, Target, target_for
 from edgemeter.devices.board.connection import Device
 from edgemeter.errors import UsageError
 from edgemeter.options.export import ExportOptions, Int8Options
@@ -64,6 +64,8 @@ def _guest_formats(devices: Sequence[Device], options: ExportOptions) -> list[Fo
 def targets_for(device: Device, options: ExportOptions) -> list[Target]:
     """The targets that a device's runtimes need, one for each runtime that will get files."""
     backends = [each for each in FILE_BACKENDS.values() if each.name in device.facts.runtimes]
+    if not backends:  # it has only PyTorch, which needs a bundle's sample
+        return [HOST]
     if not (fed := [each for each in backends if each.is_fed(options)]):
         if not options.formats:
             backends[0].require(options)

@@ -48,7 +48,9 @@ class PendingResult:
         done = self._earlier.keys() - unfinished - result.failures.keys()
         self.to_time = {part: x for part, x in self.parts.items() if fresh or part not in done}
         for part, each in self.to_time.items():
-            each.failure = job.backend.refusal(each.runnable, device.facts)
+            each.failure = each.runnable.obstacle or job.backend.refusal(
+                each.runnable, device.facts
+            )
             if part in unfinished and not fresh:
                 each.resume(result.timings, part)
         has_data = manifest.task is not None and manifest.task.name in benchmark.datasets

@@ -81,7 +81,7 @@ def by_threads(
 
 
 def _jobs(bundle: Bundle, backend: Backend, facts: DeviceFacts) -> list[Job]:
-    return [Job(bundle, backend, *each) for each in backend.files(bundle, facts).items()]
+    return [Job(bundle, backend.on(facts), *each) for each in backend.files(bundle, facts).items()]
 
 
 def _best_jobs(bundles: list[Bundle], backend: Backend, facts: DeviceFacts) -> list[Job]:

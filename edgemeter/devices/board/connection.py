@@ -1,5 +1,6 @@
 """Connects to the devices that the user named, and checks that they have their runtimes."""
 
+import platform
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,7 +14,6 @@ from edgemeter.devices.board.wheels import find_wheels, python_with_wheels, with
 from edgemeter.devices.link.agent import Agent, start_agent
 from edgemeter.devices.link.inventory import DeviceSpec
 from edgemeter.errors import EdgemeterError, UsageError
-from edgemeter.options.bench import LOCAL
 from edgemeter.progress import SILENT, Progress
 from edgemeter.schemas.results import DeviceFacts
 
@@ -50,15 +50,9 @@ def required_runtimes(
     if not specs:
         raise UsageError("There is no device to measure on. Name one, such as local.")
     remote = [x for x in named if x in FILE_BACKENDS]
-    only_here = f"The {REFERENCE.name} runtime runs on the local machine only"
-    if remote != named and not any(each.is_local for each in specs):
-        raise UsageError(f"{only_here}. Add --device local, or leave it out.")
-    if named and not remote and not all(each.is_local for each in specs):
-        raise UsageError(
-            f"{only_here}, which leaves the other devices nothing to run. "
-            f"Add one of {', '.join(FILE_BACKENDS)} to --runtime."
-        )
-    return [named if each.is_local else remote for each in specs]
+    # Beside this machine, which has PyTorch, a board runs it only if it has it too.
+    is_optional = remote and any(each.is_local for each in specs)
+    return [remote if is_optional and not each.is_local else named for each in specs]
 
 
 def connect(
@@ -94,7 +88,9 @@ def _ask(spec: DeviceSpec, named: list[str], brought: Sequence[str] = ()) -> Dev
     with start_agent(spec) as agent:
         if brought:
             _read_brought(agent, brought)
-        return Device(spec, named, read_facts(agent, named), brought)
+        facts = read_facts(agent, named)
+    facts.replays_torch = not (spec.is_local and facts.python == platform.python_version())
+    return Device(spec, named, facts, brought)
 
 
 def _read_brought(agent: Agent, brought: Sequence[str]) -> DeviceFacts:
@@ -144,11 +140,13 @@ def _supply(
     return devices
 
 
-def with_reference(device: Device) -> Device:
-    """The device with PyTorch among its runtimes, if it is this machine and none was named."""
-    if device.required or device.is_apart or device.spec.name != LOCAL:
+def with_reference(device: Device, is_named: bool) -> Device:
+    """The device with PyTorch among its runtimes, if it has it, and it or no runtime was named."""
+    if device.is_apart or REFERENCE.name in device.required or (device.required and not is_named):
         return device
     with suppress(EdgemeterError), start_agent(device.spec) as agent:
-        found = agent.probe({REFERENCE.name: REFERENCE.runner})  # another --python may lack it
+        found = agent.probe({REFERENCE.name: REFERENCE.runner})
         device.facts.runtimes |= found.runtimes
+        if device.required:
+            return replace(device, required=[*device.required, *found.runtimes])
     return device

@@ -24,6 +24,7 @@ say l4t "$(sed -n 's/^# R\\([0-9]*\\).*REVISION: \\([0-9.]*\\).*/\\1.\\2/p' \\
     "$root/etc/nv_tegra_release")"
 say os "$(sed -n 's/^PRETTY_NAME=//p' "$root/etc/os-release" | tr -d '"')"
 say kernel "$(uname -sr)"
+say names "$(id -un) $(uname -n)"
 say machine "$(uname -m)"
 say glibc "$(getconf GNU_LIBC_VERSION)"
 say python "$(version platform 'python_version()' | tail -n 1)"

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from edgemeter.export.graph.builder import Builder, constant, new_graph, new_value
 from edgemeter.export.graph.editing import output_names, own_constant, set_outputs
 from edgemeter.export.graph.layers import Weights, is_layer
-from edgemeter.export.graph.nodes import operand, operands, producer, result
+from edgemeter.export.graph.nodes import attribute, operand, operands, producer, result
 from edgemeter.export.graph.qparams import (
     INT8_MIN,
     QuantParams,
@@ -38,6 +38,8 @@ def as_qdq(graph: ir.Graph) -> ir.Graph:
             outputs = [copies[operand(node)]]
         elif is_integer(node):
             inputs = [_own_copy(build, x) if x in inputs[:i] else x for i, x in enumerate(inputs)]
+            if node.op_type == "AveragePool" and {*(attribute(node, "dilations") or ())} == {1}:
+                del node.attributes["dilations"]  # onnxruntime's int8 kernel has no such attribute
             outputs = build.copy(node, _integer_inputs(build, node, inputs))
         else:
             outputs = build.copy(node, inputs)

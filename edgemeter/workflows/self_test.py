@@ -1,0 +1,161 @@
+"""Runs each kind of operator through every runtime of a device, and writes what came of it."""
+
+import getpass
+import re
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+
+from edgemeter.backends.base import Diagnosis
+from edgemeter.devices.board.connection import connect
+from edgemeter.devices.link.inventory import DeviceSpec
+from edgemeter.errors import EdgemeterError
+from edgemeter.models.self_test import SHAPE, operator_kinds
+from edgemeter.options.bench import AccessOptions, BenchOptions, TimingOptions
+from edgemeter.options.export import ExportOptions, Int8Options, LoadOptions
+from edgemeter.options.sampling import Burst, Sampling
+from edgemeter.progress import Progress
+from edgemeter.reports.analysis.loading import arrange, variant_of
+from edgemeter.reports.analysis.values import is_wrong, timing_of
+from edgemeter.schemas.bundle import WHOLE_MODEL, Part
+from edgemeter.schemas.enums import Precision
+from edgemeter.schemas.results import Result
+from edgemeter.workflows.bench import MeasurementsFailed, measure
+from edgemeter.workflows.choices import exports_for
+from edgemeter.workflows.export import Exporter, load
+
+_ONCE = Burst(1, 1, 0)
+_UNTIMED = Sampling(
+    rounds=1,
+    max_rounds=0,
+    turn=_ONCE,
+    warm_up=_ONCE,
+    max_warm_ups=0,
+    gpu_warm_up=_ONCE,
+    weighs=False,
+    cooling_seconds=0,
+    power_seconds=0.1,
+)
+_LEGEND = (
+    "Each figure is the largest difference from PyTorch on the host, as a share of the output's "
+    "range. WRONG is past what the same file showed there. The Edge TPU's cells also say how many "
+    "operators it ran."
+)
+
+
+def self_test(
+    spec: DeviceSpec, access: AccessOptions, found: Diagnosis, progress: Progress
+) -> tuple[bool, str]:
+    """Whether every runtime gave right results, and a Markdown page that names no user or host."""
+    hide, problems = _hider(spec, found), []
+    try:
+        parts, results = _measure(spec, access, progress)
+    except EdgemeterError as error:
+        parts, results, problems = [], [], [str(error)]
+    problems += [f"{variant_of(x)}: {cause}" for x in results for cause in x.failures.values()]
+    problems += [
+        f"{name} got no file, and so was not tested. For the Edge TPU, install its compiler."
+        for name in found.runtimes.keys() - {each.runtime for each in results}
+    ]
+    has_wrong = any(is_wrong(each, x.precision) for x in results for each in x.timings)
+    passed = not (problems or has_wrong)
+    facts = found.facts | {"Python": found.shell.get("python", "not found")} | found.runtimes
+    sections = [
+        "# edgemeter self-test",
+        f"{'Passed' if passed else 'FAILED'}, with edgemeter {metadata.version('edgemeter')}.",
+        _listed("The device", [f"{name}: {value}" for name, value in facts.items()]),
+        *(["## Results", _LEGEND, "\n".join(_table(parts, results))] if results else []),
+        _listed("Problems", list(map(hide, problems))),
+        _listed("Absent", [f"{name}: {hide(why)}" for name, why in found.missing.items()]),
+    ]
+    return passed, "\n\n".join(filter(None, sections)) + "\n"
+
+
+def _measure(
+    spec: DeviceSpec, access: AccessOptions, progress: Progress
+) -> tuple[list[Part], list[Result]]:
+    network = operator_kinds()
+    frames = np.random.default_rng(0).uniform(-2, 2, (16, *SHAPE[1:])).astype(np.float32)
+    model, devices = (
+        load(network, LoadOptions(), progress),
+        connect([spec], None, progress=progress),
+    )
+    with TemporaryDirectory(prefix="edgemeter-") as scratch:
+        np.save(calibration := Path(scratch, "frames.npy"), frames)
+        options = ExportOptions(
+            example_inputs=(torch.tensor(frames[:1]),),
+            blocks=[name for name, _ in network.named_children()],
+            precisions=[Precision.FP32, Precision.FP16, Precision.INT8],
+            int8=Int8Options(calibration, quick=True, max_loss=1),
+        )
+        steps = _StepsOnly(progress)
+        guests = [x.format for x in devices[0].backends if x.is_guest and x.format]  # even if slow
+        exporter = Exporter(model, steps)
+        bundles = [
+            exporter.export(Path(scratch, str(each.target)), replace(each, guest_formats=guests))
+            for each in exports_for(devices, options, steps)
+        ]
+        measuring = BenchOptions(
+            devices=[spec.name], access=access, timing=TimingOptions(sampling=_UNTIMED)
+        )
+        folders, modules = [each.folder for each in bundles], {model.info.name: network}
+        try:
+            results = measure(folders, Path(scratch, "r"), measuring, steps, modules, (), devices)
+        except MeasurementsFailed as failure:
+            results = failure.results
+    return bundles[0].manifest.parts, arrange(results)
+
+
+class _StepsOnly(Progress):
+    """Passes on what is being done. What comes of it goes into the page."""
+
+    def __init__(self, shown: Progress) -> None:
+        self._shown = shown
+
+    def step(self, label: str, done: int = 0, total: int = 0) -> None:
+        self._shown.step(label, done, total)
+
+
+def _table(parts: Sequence[Part], results: Sequence[Result]) -> Iterator[str]:
+    yield f"| Operators | {' | '.join(map(variant_of, results))} |"
+    yield "|---" * (len(results) + 1) + "|"
+    for part in parts:
+        name = "all in a row" if part.name == WHOLE_MODEL else part.module.replace("_", " ")
+        yield f"| {name} | {' | '.join(_cell(each, part.name) for each in results)} |"
+
+
+def _cell(result: Result, part: str) -> str:
+    if part in result.failures:
+        return "FAILED"
+    if (timing := timing_of(result, part)) is None or timing.parity is None:
+        return "-"
+    text = f"{timing.parity:.1g}{' WRONG' if is_wrong(timing, result.precision) else ''}"
+    mapping = timing.edge_tpu if timing.first_ms is not None else None
+    return f"{text} ({mapping.mapped} of {mapping.operators})" if mapping else text
+
+
+def _listed(title: str, lines: Sequence[str]) -> str:
+    items = "\n".join(f"- {' '.join(each.split())}" for each in lines)
+    return items and f"## {title}\n\n{items}"
+
+
+def _hider(spec: DeviceSpec, found: Diagnosis) -> Callable[[str], str]:
+    """A function that takes folders, addresses, users and hosts out of a message."""
+    names = {spec.name, *re.split("[@:]", spec.address), *found.shell.get("names", "").split()}
+    with suppress(KeyError, OSError):  # a user without a name
+        names |= {socket.gethostname(), getpass.getuser()}
+    known = "|".join(map(re.escape, sorted(filter(None, names), key=len, reverse=True)))
+    private = rf"\S+@\S+|\b\d{{1,3}}(\.\d{{1,3}}){{3}}\b|(?<![\w-])({known})(?![\w-])"
+
+    def hide(text: str) -> str:
+        text = re.sub(r"(?<![\w/])~?(/[^/\s'\"]+)+/", ".../", text)
+        return re.sub(private, "(name)", text)
+
+    return hide
