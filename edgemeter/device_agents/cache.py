@@ -84,6 +84,8 @@ class FileCache:
     def finish(self, digest: str) -> Path:
         """Check an upload against its SHA-256, and return its path in the cache."""
         draft, path = self._draft(digest), self._folder / digest
+        self._folder.mkdir(parents=True, exist_ok=True)
+        draft.touch()  # an empty file comes in no chunks
         if _sha256_of(draft) != digest:
             draft.unlink()
             raise ValueError("the file arrived damaged")

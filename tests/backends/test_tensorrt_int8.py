@@ -21,12 +21,13 @@ class Residual(nn.Module):
         super().__init__()
         self.stem = nn.Conv2d(3, 8, 3, padding=1)
         self.first, self.second = nn.Conv2d(8, 8, 3, padding=1), nn.Conv2d(8, 8, 3, padding=1)
+        self.up = nn.ConvTranspose2d(8, 8, 2, 2)
         self.head = nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 10))
 
     def forward(self, x):
         x = self.stem(x).relu()
         x = (x + self.second(self.first(x).relu())).relu()
-        return self.head(x.mean((2, 3)))
+        return self.head(self.up(x).relu().mean((2, 3)))
 
 
 @pytest.fixture(scope="module")

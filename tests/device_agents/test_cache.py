@@ -34,3 +34,8 @@ def test_engines_and_wheels_count_towards_the_limit(tmp_path, monkeypatch):
     assert [(tmp_path / each).exists() for each in names] == [False, True, True, True]
     cache.make_room(200)
     assert [(tmp_path / each).exists() for each in names] == [False, False, False, True]
+
+
+def test_an_empty_file_is_stored(tmp_path):
+    """Such as ncnn's weights for a block that has none."""
+    assert FileCache(tmp_path / "files").finish(hashlib.sha256().hexdigest()).read_bytes() == b""

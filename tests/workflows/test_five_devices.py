@@ -77,7 +77,7 @@ def test_a_column_for_each(tmp_path, tx1_python, coral_python, all_cores, capsys
         "tx1": ["onnxruntime"],
         "orin": ["torch"],
         "pi": ["onnxruntime", "tflite", "ncnn", "torch"],
-        "local": ["onnxruntime", "tflite", "torch"],
+        "local": ["onnxruntime", "tflite", "ncnn", "torch"],
     }
     expected = {
         (name, f"{runtime} fp32{threads}")

@@ -126,7 +126,9 @@ def mark_layer_inputs(graph: ir.Graph, also_float: Collection[ir.Node]) -> list[
     quantized: dict[ir.Value, ir.Value] = {}
     integer: set[ir.Node | None] = set()
     for node in [each for each in graph if each not in also_float]:
-        if is_layer(node) and not _is_better_in_float(node) and not is_constant(x := operand(node)):
+        # TensorRT 8.2 takes a ConvTranspose's weights only as plain constants.
+        is_taken = is_layer(node) and node.op_type != "ConvTranspose"
+        if is_taken and not _is_better_in_float(node) and not is_constant(x := operand(node)):
             if x not in quantized:
                 like = (shape_of(x), dtype_of(x))
                 quantized[x] = Builder(graph, node).op("Quantize", x, like=like)
