@@ -34,6 +34,14 @@ TFLITE = {
 ROWS = {
     "TFLite as shipped": ("shipped", TFLITE),
     "onnxruntime 1.10": ("shipped", {"plain": peers.plain, "ours": ("jetson-tx1", "onnx", "fp32")}),
+    "onnxruntime 1.19": (
+        "current",
+        {
+            "plain": peers.plain,
+            "ours for host": ("host", "onnx", "fp32"),
+            "ours for raspberry-pi": ("raspberry-pi", "onnx", "fp32"),
+        },
+    ),
     "TFLite 2.11": ("brought", TFLITE),
     "ncnn or MNN": (
         "brought",

@@ -19,17 +19,19 @@ PYTHON = HOME / "bin" / "python"
 WHEELS = {
     "shipped": ["tflite-runtime==2.7.0", "onnxruntime==1.10.0"],
     "brought": ["tflite-runtime==2.11.0", "ncnn==1.0.20250503", "MNN==3.6.1"],
+    "current": ["onnxruntime==1.19.2"],  # the last for this Python
 }
 
 
 @cache
 def runtimes(kind):
-    """The folder with the `shipped` or the `brought` runtimes."""
+    """The folder with one set of WHEELS."""
     if not PYTHON.exists():
         sys.exit("There is no aarch64 stand-in. Run tests/standins/setup.sh first.")
     if not (folder := HOME / kind).exists():
         pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile"]
         wheels = ["--only-binary=:all:", "--python-version=3.9", "--platform=manylinux2014_aarch64"]
+        wheels.append("--platform=manylinux_2_27_aarch64")
         subprocess.run([*pip, *wheels, "--target", folder, *WHEELS[kind]], check=True)
     return folder
 

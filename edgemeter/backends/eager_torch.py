@@ -92,7 +92,8 @@ class RecordedTorch(EagerTorch):
 def _packed(source: str, weights: dict[str, Any]) -> bytes:
     """An .npz file. The same model gives the same bytes, so that the board's cache knows it."""
     file = io.BytesIO()
-    np.savez(file, **weights | {SOURCE: np.frombuffer(source.encode(), np.uint8)})
+    arrays: dict[str, Any] = weights | {SOURCE: np.frombuffer(source.encode(), np.uint8)}
+    np.savez(file, **arrays)
     return file.getvalue()
 
 

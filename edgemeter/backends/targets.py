@@ -18,7 +18,6 @@ from edgemeter.backends.tensorrt import NO_INT8_ON_TX1, TENSORRT_8_2, TENSORRT_8
 from edgemeter.backends.tflite import LITERT, TFLITE_2_5
 from edgemeter.device_agents.raspberry_pi import MODEL as RASPBERRY_PI
 from edgemeter.errors import UsageError
-from edgemeter.export.limits import Limits
 from edgemeter.schemas.enums import Format, Precision
 from edgemeter.schemas.results import DeviceFacts
 
@@ -55,7 +54,7 @@ class Target:
         return self.limits | {x.reads.FORMAT: x.reads for x in self.releases if x.reads}
 
     @property
-    def cpu_limits(self) -> dict[str, Limits]:
+    def cpu_limits(self) -> dict[str, Any]:
         """The limits of each CPU runtime whose format's files are written for a GPU, by its name.
 
         Such a runtime gets files of its own.

@@ -23,7 +23,7 @@ def to_json(results: Sequence[Result]) -> str:
     return serialise(content, indent=1, inf_nan_mode="strings").decode() + "\n"
 
 
-def _answer(choice: Choice) -> dict[str, str | None]:
+def _answer(choice: Choice) -> dict[str, str | int | None]:
     chosen = choice.chosen
     return {
         "device": choice.device,

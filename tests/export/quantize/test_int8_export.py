@@ -101,16 +101,15 @@ def quantized_errors(old_runtimes, bundle):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", by_model(INT8_METERS))
-def test_only_attention_is_in_doubt_on_the_edge_tpu(name, exported, old_runtimes):
+def test_nothing_is_refused_or_in_doubt_on_the_edge_tpu(name, exported, old_runtimes):
     bundle, _ = exported(name)
     assert max(quantized_errors(old_runtimes, bundle)) < 0.04
-    attention = {("BATCH_MATMUL", "in doubt"), ("SOFTMAX", "in doubt")}
     mappings = [file.edge_tpu for file in bundle.manifest.files if file.precision == "int8"]
     doubted = [
         {(x.operator, x.verdict) for x in each.findings if x.verdict != "unconfirmed"}
         for each in mappings
     ]
-    assert doubted == [set() if name.startswith("meta") else attention] * 4
+    assert doubted == [set()] * 4
 
 
 @pytest.mark.slow
