@@ -17,7 +17,7 @@ from edgemeter.backends.torch_recording import record
 from edgemeter.errors import EdgemeterError
 from edgemeter.export.capture import calling
 from edgemeter.files import sha256_of
-from edgemeter.models import programs
+from edgemeter.models import programs, unwrapping
 from edgemeter.schemas.bundle import WHOLE_MODEL, Bundle, ModelInfo
 
 
@@ -41,7 +41,7 @@ def save_bundle_module(bundle: Bundle, given: Mapping[str, nn.Module | None], pa
         travelling = calling.host_module(module)
     call = _DeferredCall(calling.FlatCall, travelling, info.keywords, info.settings, info.outputs)
     try:
-        _save(call, blocks, path, [calling, programs, *_unimportable_packages(module)])
+        _save(call, blocks, path, [calling, programs, unwrapping, *_unimportable_packages(module)])
     except (pickle.PickleError, TypeError, RuntimeError) as error:
         raise EdgemeterError(
             f"{info.name} cannot be handed to the measuring process: {error}. "
@@ -74,6 +74,7 @@ def _module_and_blocks(
     """The module, and each block's path inside a FlatCall of it. TorchScript takes no hooks."""
     info = bundle.manifest.model
     module = _load_again(info) if (own := given.get(info.name)) is None else own
+    module = unwrapping.network_in(module) if info.unwrapped else module
     parts = [] if isinstance(module, torch.jit.ScriptModule) else bundle.manifest.parts
     return module, {x.name: f"{calling.INNER}.{x.module}" for x in parts if x.name != WHOLE_MODEL}
 
@@ -92,9 +93,8 @@ def _load_again(info: ModelInfo) -> nn.Module:
         )
     from edgemeter.models.loading import load_model
 
-    module = load_model(
-        info.source, arch=info.arch, weights_key=info.weights_key, allow_pickle=info.allow_pickle
-    ).module
+    how = {"arch", "weights_key", "allow_pickle", "proposals", "detections"}
+    module = load_model(info.source, **info.model_dump(include=how)).module
     if module is None:
         raise EdgemeterError(
             f"{info.name} came from an ONNX file, so there is no module for the torch runtime. "

@@ -20,16 +20,29 @@ def write_rooms(folder: Path, split: str, count: int, progress: Progress = SILEN
     """Render `count` rooms into `folder`, as NNNNN_colors.png and NNNNN_depth.png (in mm)."""
     for index in range(count):
         progress.step(f"Rendering {count} {split} rooms", index, count)
-        photo, depth = render(furnish(np.random.default_rng([SPLITS.index(split), index])))
+        photo, depth = render(room_in(split, index))
         millimetres = (depth * 1000).round().astype(np.uint16)
         for name, pixels in (("colors", photo), ("depth", millimetres)):
-            content = io.BytesIO()
-            Image.fromarray(pixels).save(content, "png", compress_level=1)
-            write_whole(folder / f"{index:05}_{name}.png", content.getvalue())
+            write_png(folder / f"{index:05}_{name}.png", pixels)
+
+
+def room_in(split: str, index: int) -> Room:
+    return furnish(np.random.default_rng([SPLITS.index(split), index]))
+
+
+def write_png(path: Path, pixels: np.ndarray) -> None:
+    content = io.BytesIO()
+    Image.fromarray(pixels).save(content, "png", compress_level=1)
+    write_whole(path, content.getvalue())
 
 
 def render(room: Room) -> tuple[np.ndarray, np.ndarray]:
     """A room's photo, (H, W, 3) uint8, and its depth, (H, W) metres along the camera's axis."""
+    return render_with_surfaces(room)[:2]
+
+
+def render_with_surfaces(room: Room) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `render`, and what each pixel shows: one of the room's six surfaces, or 6 + a piece."""
     rays = _rays(room)
     with np.errstate(divide="ignore", invalid="ignore"):
         exits = np.abs((np.where(rays > 0, room.size[:, None], 0) - room.eye[:, None]) / rays)
@@ -48,6 +61,7 @@ def render(room: Room) -> tuple[np.ndarray, np.ndarray]:
             entry, exit = entries.max(0), np.maximum(low, high).min(0)
             hit = np.flatnonzero((entry > 0) & (entry <= exit) & (entry < depth))
             depth[hit], colours[hit], bare[hit] = entry[hit], box.colour, False
+            surface[hit] = len(room.colours) + box.piece
             normals[hit] = frame.T[entries[:, hit].argmax(0)]
 
     points = room.eye + (rays * depth).T
@@ -60,7 +74,12 @@ def render(room: Room) -> tuple[np.ndarray, np.ndarray]:
     facing = ((normals * to_lamp).sum(1) / reach).clip(min=0)
     light = 0.4 + 0.8 * facing / (1 + (reach / 4) ** 2)
     photo = (colours * light[:, None]).clip(0, 1) * 255
-    return photo.round().astype(np.uint8).reshape(HEIGHT, WIDTH, 3), depth.reshape(HEIGHT, WIDTH)
+    size = HEIGHT, WIDTH
+    return (
+        photo.round().astype(np.uint8).reshape(*size, 3),
+        depth.reshape(size),
+        surface.reshape(size),
+    )
 
 
 def _rays(room: Room) -> np.ndarray:

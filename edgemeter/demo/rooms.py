@@ -19,6 +19,8 @@ class Box:
     place: np.ndarray  # (3,) of that frame in the room
     turn: float  # of that frame, in radians about the vertical
     colour: np.ndarray  # (3,) RGB in 0..1
+    piece: int  # which of the room's pieces it is a part of
+    kind: int  # of that piece, in FURNITURE
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,8 @@ def _door(width: float, depth: float) -> Parts:
 Piece = Callable[[float, float], Parts]
 _BY_THE_WALL: list[Piece] = [_sofa, _bed, _cupboard, _shelves, _picture, _door, _table]
 _FREE_STANDING: list[Piece] = [_table, _chair, _chair]
+_KINDS = list(dict.fromkeys(_BY_THE_WALL + _FREE_STANDING))
+FURNITURE = [each.__name__.strip("_") for each in _KINDS]
 
 
 def furnish(random: Random) -> Room:
@@ -82,17 +86,19 @@ def furnish(random: Random) -> Room:
     eye = random.uniform([0.5, 1.2, 0.5], [size[0] - 0.5, 1.6, size[2] - 0.5])
     towards = size * random.uniform(0.3, 0.7, 3) - eye
     yaw = np.arctan2(towards[0], towards[2]) + random.uniform(-0.6, 0.6)
-    furniture = []
+    furniture: list[Box] = []
     for by_the_wall in [True] * random.integers(6, 12) + [False] * random.integers(1, 5):
         pieces = _BY_THE_WALL if by_the_wall else _FREE_STANDING
-        parts = pieces[random.integers(len(pieces))](*random.uniform([0.9, 0.5], [2, 0.9]))
+        make = pieces[random.integers(len(pieces))]
+        parts = make(*random.uniform([0.9, 0.5], [2, 0.9]))
         place, turn = size * random.uniform(0.1, 0.9, 3) * [1, 0, 1], random.uniform(0, 2 * np.pi)
         if by_the_wall:
             wall = int(random.integers(4))  # its back is at low z, low x, high z or high x
             axis = 0 if wall % 2 else 2
             place[axis], turn = size[axis] * (wall // 2), wall * np.pi / 2
         colour = random.uniform(0.15, 0.9) * random.uniform(0.5, 1, 3)
-        boxes = [Box(np.array(x[::2]), np.array(x[1::2]), place, turn, colour) for x in parts]
+        common = place, turn, colour, len(furniture), _KINDS.index(make)
+        boxes = [Box(np.array(x[::2]), np.array(x[1::2]), *common) for x in parts]
         if all(_distance(eye, box) > CLEARANCE for box in boxes):
             furniture += boxes
     colours = random.uniform(0.6, 0.95, 3) * random.uniform(0.9, 1, (6, 1))

@@ -171,9 +171,10 @@ class Server:
         self._frames = arrays
         return _reply()
 
-    def do_predict(self, handle: int) -> Message:
-        """The model's first output for each frame that is held."""
-        return Message({}, [self._infer(handle, [frame]).arrays[0] for frame in self._frames])
+    def do_predict(self, handle: int, outputs: int) -> Message:
+        """The model's first `outputs` outputs for each frame that is held, in one list."""
+        each_frames = (self._infer(handle, [frame]).arrays[:outputs] for frame in self._frames)
+        return Message({}, [array for arrays in each_frames for array in arrays])
 
     def _infer(self, handle: int, inputs: Arrays) -> Message:
         runner = self._runners[handle]

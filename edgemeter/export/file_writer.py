@@ -46,6 +46,7 @@ class Request:
     optional_formats: Sequence[Format]  # of `formats`: left out, with a warning, if they fail
     frames: Sequence[Inputs]  # real inputs: to calibrate int8 on, and to find overflow in fp16
     int8: Int8Options
+    preprocessing: TaskSpec | None = None  # of a model without a task
 
     @property
     def is_for_gpu(self) -> bool:

@@ -19,7 +19,7 @@ from edgemeter.export.rewrites import simplify
 from edgemeter.progress import Progress
 from edgemeter.schemas.bundle import MANIFEST, Bundle, Manifest, ModelFile
 from edgemeter.schemas.enums import Format, Precision
-from edgemeter.tasks.registry import task_named
+from edgemeter.tasks.registry import agreement_for
 
 _PACKAGES = ("edgemeter", "torch", "onnx", "onnxruntime", "ai-edge-litert", "ncnn")
 _OVERFLOW_FRAMES = 32
@@ -43,6 +43,7 @@ def write_bundle(
         model=request.model.model_copy(update={"macs": sum(map(macs_of, captured.graph))}),
         target=request.target,
         task=request.task,
+        preprocessing=request.preprocessing,
         parts=[piece.part for piece in pieces],
         files=[],
         rewrites=dict(fired[0]),
@@ -71,7 +72,7 @@ def _write_quantized(pieces: list[Piece], request: Request, writer: FileWriter) 
     name, options, progress = request.model.name, request.int8, writer.progress
     # TFLite has the fewest int8 kernels, so it decides how operators are restated.
     limits = request.limits[Format.TFLITE]
-    agreement = task_named(request.task.name).agreement if request.task else None
+    agreement = agreement_for(request.task) if request.task else None
     quantization = ModelQuantization(
         whole.graph, request.frames, options, limits, agreement, progress
     )

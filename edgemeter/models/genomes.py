@@ -44,5 +44,6 @@ def size_label(spec: ArchitectureSpec, architecture: Architecture) -> str | None
     """The size that reports show: the built-in model's, or "variant" if the genes differ."""
     usual, own = ARCHITECTURES[architecture.name].config, architecture.config
     if isinstance(own, Genes):
-        own = own.model_copy(update={"classes": getattr(usual, "classes", None)})
+        counts = {"classes", "things", "stuff"} & vars(usual).keys()
+        own = own.model_copy(update={each: getattr(usual, each) for each in counts})
     return architecture.size if own == usual else "variant"

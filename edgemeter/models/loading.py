@@ -10,13 +10,16 @@ from edgemeter.errors import EdgemeterError, UsageError, first_line
 from edgemeter.files import sha256_of
 from edgemeter.models.checkpoint_files import check_model_file, is_torchscript, read_torchscript
 from edgemeter.models.checkpoints import Checkpoint
+from edgemeter.models.detectors import anchored_task
 from edgemeter.models.examples import Examples
 from edgemeter.models.factories import Factory
 from edgemeter.models.genomes import architecture_from, size_label
+from edgemeter.models.panoptic.network import PanopticFpn
 from edgemeter.models.pretrained import fetch_pretrained
 from edgemeter.models.programs import load_program
 from edgemeter.models.registry import ARCHITECTURES, Architecture
 from edgemeter.models.trained import BEST, load_weights, read_metadata
+from edgemeter.models.unwrapping import is_anchored
 from edgemeter.progress import SILENT, Progress
 from edgemeter.quiet import quietly
 from edgemeter.schemas.bundle import ModelInfo
@@ -33,12 +36,15 @@ class LoadedModel:
     architecture: Architecture | None = None
     examples: Examples | None = None  # the inputs that came with it
     metadata: CheckpointMetadata | None = None  # of a checkpoint that `train` wrote
+    own_task: TaskSpec | None = None  # as its library records it
 
     @property
     def task(self) -> TaskSpec | None:
         if self.metadata:
             return self.metadata.task
-        return self.architecture.task if self.architecture else None
+        if self.own_task is None and is_anchored(self.module):
+            return anchored_task(self.module)
+        return self.architecture.task if self.architecture else self.own_task
 
 
 def load_model(
@@ -48,12 +54,31 @@ def load_model(
     weights_key: str | None = None,
     allow_pickle: bool = False,
     pretrained: bool = False,
+    proposals: int | None = None,
+    detections: int | None = None,
     progress: Progress = SILENT,
 ) -> LoadedModel:
     """Load a model from a file, a built-in name or a factory (file.py:make).
 
     The file may be a checkpoint, an architecture's .json, TorchScript, a .pt2 or an .onnx.
     """
+    loaded = _load(spec, arch, weights_key, allow_pickle, pretrained, progress)
+    loaded.info.proposals, loaded.info.detections = proposals, detections
+    if counts := loaded.info.model_dump(include={"proposals", "detections"}, exclude_none=True):
+        if not isinstance(loaded.module, PanopticFpn):
+            raise UsageError(f"--{next(iter(counts))} is for the built-in panoptic models.")
+        loaded.module.config = loaded.module.config.model_copy(update=counts)
+    return loaded
+
+
+def _load(
+    spec: str | Path,
+    arch: str | None,
+    weights_key: str | None,
+    allow_pickle: bool,
+    pretrained: bool,
+    progress: Progress,
+) -> LoadedModel:
     path = Path(spec).expanduser()
     if path.is_file():
         return _from_file(path, arch, weights_key, allow_pickle, progress)

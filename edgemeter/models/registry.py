@@ -8,21 +8,24 @@ from torch import nn
 from edgemeter.errors import UsageError
 from edgemeter.models.asb import config as asb
 from edgemeter.models.asb.lvt import Lvt
-from edgemeter.models.asb.parts import initialise
+from edgemeter.models.asb.parts import Backbone, initialise
 from edgemeter.models.asb.vit import Vit
 from edgemeter.models.meter.config import FAMILIES, SIZES, MeterConfig
 from edgemeter.models.meter.network import Meter
 from edgemeter.models.meter.released import released_key
+from edgemeter.models.panoptic.network import PanopticFpn
 from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.classification import IMAGENET_CROP
 
-Config = MeterConfig | asb.VitConfig | asb.LvtConfig
+Config = MeterConfig | asb.VitConfig | asb.LvtConfig | asb.PanopticConfig
 
 
 def network_of(config: Config) -> nn.Module:
     """The network that `config` describes, with PyTorch's default initial weights."""
     if isinstance(config, MeterConfig):
         return Meter(config)
+    if isinstance(config, asb.PanopticConfig):
+        return PanopticFpn(config)
     return Vit(config) if isinstance(config, asb.VitConfig) else Lvt(config)
 
 
@@ -37,9 +40,7 @@ def fastest_layout(network: nn.Module) -> torch.memory_format:
 
     Channels last is quicker, but breaks the `.view` calls that users' models may have.
     """
-    return (
-        torch.channels_last if isinstance(network, Meter | Vit | Lvt) else torch.contiguous_format
-    )
+    return torch.channels_last if isinstance(network, Meter | Backbone) else torch.contiguous_format
 
 
 def count_parameters(config: Config) -> int:
@@ -70,6 +71,8 @@ class Architecture:
             network = network_of(self.config)
             if not isinstance(self.config, MeterConfig):
                 initialise(network)
+            if isinstance(network, PanopticFpn):
+                network.initialise_heads()
             return network.eval()
 
     def released_key(self, key: str) -> str:
@@ -108,6 +111,11 @@ def _lvt(family: str, config: asb.LvtConfig) -> Architecture:
     return Architecture(family, None, config, task, (1, 3, 224, 224), "asb-lvt", stages, stages)
 
 
+def _panoptic(family: str, config: asb.PanopticConfig) -> Architecture:
+    task, blocks = TaskSpec(name="panoptic"), ("stages.?", "fpn", "*_head")
+    return Architecture(family, None, config, task, (1, 3, 512, 640), "panoptic", blocks, ())
+
+
 _ALL = [
     *(
         _meter(family, size, replace(config, mixer=mixer))
@@ -125,5 +133,7 @@ _ALL = [
         input_shape=(1, 3, 512, 512),
         recipe="segmentation",
     ),
+    _panoptic("LVT-Panoptic", asb.LVT_PANOPTIC),
+    _panoptic("ASB-LVT-Panoptic", asb.ASB_LVT_PANOPTIC),
 ]
 ARCHITECTURES = {architecture.name: architecture for architecture in _ALL}

@@ -22,6 +22,8 @@ class LoadOptions(Options):
     )
     allow_pickle: bool = switch("Load a pickled whole model. Runs its code.")
     pretrained: bool = switch("Fetch METER's NYU weights for built-in names.")
+    proposals: int | None = option(None, "N", "How many a panoptic model keeps.", min=1, max=1000)
+    detections: int | None = option(None, "N", "How many it gives masks to.", min=1, max=1000)
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class TaskOptions(Options):
 
 @dataclass(frozen=True)
 class ResizeOptions(Options):
-    """How a photo is brought to the size of the model's input."""
+    """How a photo is brought into the model's input, and a detector's outputs are read."""
 
     PANEL = "Task"
 
@@ -51,6 +53,14 @@ class ResizeOptions(Options):
     )
     interpolation: str | None = option(
         None, "NAME", "bilinear (default), bicubic or nearest.", parse=lower
+    )
+    letterbox: str | None = option(
+        None, "centre|corner|none", "Keep the photo's proportions, and pad.", parse=lower
+    )
+    colour_order: str | None = option(None, "rgb|bgr", "Of the model's input.", parse=lower)
+    pixel_range: int | None = option(None, "1|255", "The brightest value, before --mean.")
+    head: str | None = option(
+        None, "NAME", "A detector's outputs: yolov8, yolov5, yolox, detr or file.py:decode."
     )
 
 
@@ -111,7 +121,7 @@ class ExportOptions(Options):
     precisions: Sequence[str] | None = option(
         None, "NAME,...", "fp32, fp16 (for a GPU) or int8.", flag="--precision", parse=names
     )
-    classes: Path | None = option(None, "FILE", "Each output's class folder, one a line.")
+    classes: Path | None = option(None, "FILE", "Each output's class, one a line.")
     guest_formats: Sequence[Format] = internal(())  # beside the usual ones, where those are written
     meaning: TaskOptions = TaskOptions()
     resize: ResizeOptions = ResizeOptions()

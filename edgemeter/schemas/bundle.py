@@ -39,6 +39,9 @@ class ModelInfo(Record):
     source_sha256: str | None = None
     weights_key: str | None = None
     allow_pickle: bool = False
+    proposals: int | None = None  # of a panoptic model, where the user set them
+    detections: int | None = None
+    unwrapped: bool = False  # whether only the network inside a library's detector was exported
     # How the module is called: its last inputs' keywords, and keywords that are not tensors.
     keywords: list[str] = Field(default_factory=list)
     settings: dict[str, bool | int | float | str | None] = Field(default_factory=dict)
@@ -132,6 +135,7 @@ class Manifest(StoredRecord):
     model: ModelInfo
     target: str
     task: TaskSpec | None = None
+    preprocessing: TaskSpec | None = None  # where the user gave some, but no task
     parts: list[Part]
     files: list[ModelFile]
     # How often each rule fired on the whole model.

@@ -14,13 +14,14 @@ from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.dataset import Frame, Reader, Split
 
 PhotoReader = Callable[[], np.ndarray]
+Decode = Callable[[Sequence[np.ndarray]], Any]  # takes the outputs in PyTorch's layout
 
 
 class Scorer(Protocol):
     """Accumulates a task's metrics, one frame at a time."""
 
-    def add(self, prediction: np.ndarray, truth: Any) -> None:
-        """Score one frame. `prediction` is the model's first output, in PyTorch's layout."""
+    def add(self, prediction: Any, truth: Any) -> None:
+        """Score one frame. `prediction` is what `Task.decoder` makes of the model's outputs."""
 
     def metrics(self) -> dict[str, float]:
         """The scores so far, keyed by the CSV report's columns."""
@@ -53,7 +54,7 @@ class Pictures:
     title: str
     caption: str
     # (frame, prediction, the model's spec) -> what the results keep
-    preview: Callable[[Frame, np.ndarray, TaskSpec], Preview]
+    preview: Callable[[Frame, Any, TaskSpec], Preview]
     # (a row of axes, its frame, each file's preview or None): draws from the second axes on
     draw_row: Callable[[Sequence[Any], Preview, Sequence[Preview | None]], None]
 
@@ -63,8 +64,10 @@ class Agreement:
     """A task's label-free measure of what a quantized model loses against the float one."""
 
     name: str  # as messages and reports give it
-    # (the quantized model's first output, the float one's) -> a fraction, where 0 is no loss
-    measure: Callable[[np.ndarray, np.ndarray], float]
+    # (the quantized model's prediction, the float one's) -> a fraction, where 0 is no loss
+    measure: Callable[[Any, Any], float]
+    # From all outputs to a prediction. None: that is the first, and the others are judged apart.
+    decode: Decode | None = None
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Task:
     # (path, split, options) -> the frames, and which part of the data they are if it has parts
     find_frames: Callable[[Path, Split, DataOptions], tuple[list[Reader], str]]
     scorer: Callable[[TaskSpec], Scorer]
-    objective: str  # "module:Class", imported only to train, as it needs torch
+    objective: str | None  # "module:Class", imported only to train, as it needs torch
     # The training photos at a path, or None where it is not in one of this task's layouts.
     find_photos: Callable[[Path], list[PhotoReader] | None]
     related_files: Callable[[Path], list[Path]] = lambda path: []  # that frames there depend on
@@ -86,6 +89,8 @@ class Task:
     count_classes: Callable[[Sequence[int]], int] | None = None
     agreement: Agreement | None = None  # without one, int8 is judged by the size of its error
     pictures: Pictures | None = None
+    # How a prediction is made of several outputs. Without it, the first output is the prediction.
+    decoder: Callable[[TaskSpec], Decode] | None = None
 
 
 def photos_of(frames: Sequence[Reader]) -> list[PhotoReader]:

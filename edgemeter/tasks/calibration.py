@@ -48,7 +48,7 @@ def _from_photos(
         )
     if task is None:
         raise UsageError(
-            "To calibrate on photos, say how the model expects them: --task, with --mean and "
+            "To calibrate on photos, say how the model expects them: --task, or --mean and "
             "--std. Or calibrate on an .npy of inputs that are already preprocessed."
         )
     shape, dtype = examples[0].shape, examples[0].dtype

@@ -1,7 +1,7 @@
 """Labelled frames, read one at a time."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,17 +22,43 @@ class Label:
 
 
 @dataclass(frozen=True)
+class Objects:
+    """The labelled boxes of one photo."""
+
+    size: tuple[int, int]  # the photo's height and width
+    boxes: np.ndarray  # (N, 4) left, top, right and bottom, in pixels
+    categories: np.ndarray  # (N,) ids
+    crowd: np.ndarray  # (N,) whether each stands for many objects
+    among: Mapping[int, str]  # the names of all the data's categories, by id
+
+
+@dataclass(frozen=True)
+class Segments:
+    """A photo's panoptic labels."""
+
+    labels: np.ndarray  # (H, W), as in inference/maps.py
+    things: tuple[str, ...]  # the classes' names; those of stuff are numbered after these
+    stuff: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Frame:
     """One sample of a data set: a photo and its ground truth."""
 
     photo: np.ndarray  # (H, W, 3) uint8 RGB
     # Depth: (h, w) float32 in cm, 0 at a hole. Segmentation: (h, w) int32 classes, -1 for none.
-    truth: np.ndarray | Label
+    truth: np.ndarray | Label | Objects | Segments
 
     def fingerprint(self) -> str:
         """A hash of the photo and its truth."""
-        truth = self.truth
-        return fingerprint(self.photo, truth.folder if isinstance(truth, Label) else truth)
+        match self.truth:
+            case Label(folder):
+                return fingerprint(self.photo, folder)
+            case Objects(_, boxes, categories, crowd):
+                return fingerprint(self.photo, [boxes, categories, crowd])
+            case Segments(labels):
+                return fingerprint(self.photo, labels)
+        return fingerprint(self.photo, self.truth)
 
 
 Reader = Callable[[], Frame]

@@ -6,14 +6,14 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from edgemeter.errors import EdgemeterError
+from edgemeter.inference.preprocessing import model_input, upright
 from edgemeter.mistaken_files import mistaken_for
 from edgemeter.own_files import is_own_picture
 from edgemeter.schemas.task import TaskSpec
@@ -67,37 +67,7 @@ def open_array(path: Path) -> np.ndarray:
 def read_photo(path: Path) -> np.ndarray:
     """The photo at `path` as (H, W, 3) uint8 RGB, turned upright by its EXIF tag."""
     with open_image(path) as image:
-        upright = ImageOps.exif_transpose(image)
-        if upright.mode.startswith("I"):  # 16-bit grey, which Pillow would clip to white
-            upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-        return np.asarray(upright.convert("RGB"))
-
-
-def resize(
-    plane: np.ndarray, height: int, width: int, interpolation: str = "bilinear"
-) -> np.ndarray:
-    """Resize one (H, W) plane as torch's antialiased interpolation does, on floats."""
-    image = Image.fromarray(np.ascontiguousarray(plane, dtype=np.float32))
-    return np.asarray(image.resize((width, height), Image.Resampling[interpolation.upper()]))
-
-
-def resize_and_crop(
-    photo: np.ndarray, height: int, width: int, crop: float, interpolation: str
-) -> np.ndarray:
-    """Scale the photo until it covers (height, width) / crop, and keep the centre.
-
-    Rounds as torchvision's Resize and CenterCrop do, but computes only the part that is kept.
-    """
-    sizes = [(photo.shape[1], width), (photo.shape[0], height)]
-    scale = max(Fraction(int(wanted / crop + 1e-6), found) for found, wanted in sizes)
-    spans = []
-    for found, wanted in sizes:
-        scaled = int(found * scale)
-        start = round((scaled - wanted) / 2)
-        spans.append((start * found / scaled, (start + wanted) * found / scaled))
-    (left, right), (top, bottom) = spans
-    kernel, box = Image.Resampling[interpolation.upper()], (left, top, right, bottom)
-    return np.asarray(Image.fromarray(photo).resize((width, height), kernel, box))
+        return upright(image)
 
 
 def is_stray(name: str) -> bool:
@@ -141,25 +111,10 @@ def photos_in(folder: Path) -> list[Path]:
 def preprocess(
     photo: np.ndarray, task: TaskSpec, input_shape: Sequence[int], dtype: Any = np.float32
 ) -> np.ndarray:
-    """A photo as the model's input: (h, w, 3) uint8 -> (1, 3, H, W).
-
-    Floats are normalised. An input of integers gets the pixels as they are.
-    """
+    """A photo as the model's input: (h, w, 3) uint8 -> (1, 3, H, W)."""
     if len(input_shape) != 4 or tuple(input_shape[:2]) != (1, 3):
         raise EdgemeterError(
             f"Cannot feed photos to an input of shape {'x'.join(map(str, input_shape))}. "
             "Export the model with --input-shape 1x3xHxW."
         )
-    height, width = input_shape[2:]
-    if task.crop is None:
-        resized = [resize(photo[..., at], height, width, task.interpolation) for at in range(3)]
-    else:
-        cropped = resize_and_crop(photo, height, width, task.crop, task.interpolation)
-        resized = list(cropped.transpose(2, 0, 1).astype(np.float32))
-    if np.dtype(dtype).kind != "f":
-        return np.stack(resized).round().clip(0, 255).astype(dtype)[np.newaxis]
-    planes = [
-        (plane / 255 - mean) / std
-        for plane, mean, std in zip(resized, task.mean, task.std, strict=True)
-    ]
-    return np.stack(planes)[np.newaxis]
+    return model_input(photo, task, input_shape, dtype)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.schemas.task import TaskSpec
@@ -17,6 +17,7 @@ class Objective(ABC):
     """What training needs of a task: a target for each frame, and a loss."""
 
     RECIPES: ClassVar[Mapping[str, Recipe]]  # the first is the default
+    drives_network: ClassVar[bool] = False  # its parts, since the later ones train on true regions
 
     def __init__(self, task: TaskSpec, recipe: Recipe, output_shape: tuple[int, ...]) -> None:
         self.task, self.recipe, self.output_shape = task, recipe, output_shape
@@ -44,6 +45,10 @@ class Objective(ABC):
     @abstractmethod
     def as_truth(self, target: np.ndarray) -> Any:
         """One of `taught`'s targets, converted to the ground truth that the scorer takes."""
+
+    def own_pass(self, network: nn.Module, inputs: Tensor, target: Tensor) -> Tensor:
+        """The loss, for an objective that `drives_network`."""
+        raise NotImplementedError
 
     @abstractmethod
     def loss(self, output: Tensor, target: Tensor) -> Tensor:

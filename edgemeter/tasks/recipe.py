@@ -33,7 +33,7 @@ class Recipe:
     learning_rate: float  # of AdamW
     weight_decay: float
     augmentations: Augmentations
-    schedule: Literal["plateau", "cosine"] = "cosine"
+    schedule: Literal["plateau", "cosine", "steps"] = "cosine"
     warm_up: float = 0.0  # a share of all steps
     patience: int = 15  # plateau: epochs without progress before the rate drops; twice that stops
     rate_follows_batch: bool = False

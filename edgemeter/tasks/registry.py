@@ -1,5 +1,7 @@
 """The tasks by name, and what is done alike for all of them."""
 
+from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -7,14 +9,17 @@ from pydantic import ValidationError
 from edgemeter.errors import UsageError
 from edgemeter.options.bench import DataOptions
 from edgemeter.options.export import ResizeOptions, TaskOptions
-from edgemeter.schemas.task import TaskSpec
-from edgemeter.tasks.base import PhotoReader, Scorer, Task
+from edgemeter.schemas.task import NO_TASK, TaskSpec
+from edgemeter.tasks.base import Agreement, Decode, PhotoReader, Scorer, Task
 from edgemeter.tasks.classification import CLASSIFICATION
 from edgemeter.tasks.dataset import Dataset, Split
 from edgemeter.tasks.depth import DEPTH
+from edgemeter.tasks.detection import DETECTION
+from edgemeter.tasks.detection.heads import preprocessing_for
+from edgemeter.tasks.panoptic import PANOPTIC
 from edgemeter.tasks.segmentation import SEGMENTATION
 
-TASKS = {task.name: task for task in (DEPTH, CLASSIFICATION, SEGMENTATION)}
+TASKS = {task.name: task for task in (DEPTH, CLASSIFICATION, SEGMENTATION, DETECTION, PANOPTIC)}
 METRICS = {metric.name: metric for task in TASKS.values() for metric in task.metrics}
 
 
@@ -26,6 +31,17 @@ def task_named(name: str) -> Task:
 
 def scorer_for(spec: TaskSpec) -> Scorer:
     return task_named(spec.name).scorer(spec)
+
+
+def decoder_for(spec: TaskSpec) -> Decode:
+    """The function from a model's outputs to the prediction that its task scores."""
+    decoder = task_named(spec.name).decoder
+    return decoder(spec) if decoder else itemgetter(0)
+
+
+def agreement_for(spec: TaskSpec) -> Agreement | None:
+    task = task_named(spec.name)
+    return task.agreement and replace(task.agreement, decode=task.decoder and task.decoder(spec))
 
 
 def open_dataset(
@@ -59,23 +75,36 @@ def data_files(path: Path) -> list[Path]:
 def settle_task(
     assumed: TaskSpec | None, meaning: TaskOptions, resize: ResizeOptions = ResizeOptions()
 ) -> TaskSpec | None:
-    """The model's own task, if it has one, overridden by the options that were given."""
+    """The model's own task, if it has one, overridden by the options that were given.
+
+    Preprocessing options without any task give a spec that is named NO_TASK.
+    """
     given = {key: x for key, x in (vars(meaning) | vars(resize)).items() if x is not None}
-    if not (name := given.pop("task", assumed and assumed.name)):
-        if given:
-            raise UsageError("Preprocessing options need a task. Name it with --task.")
+    name = given.pop("task", assumed and assumed.name) or ("head" in given and DETECTION.name)
+    if not (name or given):
         return None
-    task = task_named(name)
+    task = task_named(name) if name else None
     own = assumed.model_dump() if assumed and assumed.name == name else {}
-    given = {"name": name, "crop": task.default_crop} | own | given
-    if str(given["crop"]).lower() == "none":
-        given["crop"] = None
+    if "head" in given:
+        if task is not DETECTION:
+            raise UsageError(f"--head is for detection, not for {name}. Leave it out.")
+        usual = preprocessing_for(given.pop("head"))
+        own = own if own.get("head") == usual["head"] else own | usual
+    given = {"name": name or NO_TASK, "crop": task and task.default_crop} | own | given
+    for key in ("crop", "letterbox"):
+        if str(given.get(key)).lower() == "none":
+            given[key] = None
+    given["letterbox"] = {"center": "centre"}.get(given["letterbox"], given["letterbox"])
     try:
         spec = TaskSpec.model_validate(given)
     except ValidationError as error:
         first = error.errors()[0]
         option = str(first["loc"][0]).replace("_", "-")
         raise UsageError(f"--{option} is wrong: {first['msg']}.") from error
+    if spec.letterbox and (spec.crop or task not in (None, DETECTION)):
+        raise UsageError("--letterbox is for detection, without --crop. Leave one of them out.")
+    if task is None:
+        return spec
     if task.has_unit and not spec.output_unit:
         raise UsageError(
             f"The unit of the model's {name} is unknown. Add --output-unit m, cm or mm."

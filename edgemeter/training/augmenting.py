@@ -1,12 +1,13 @@
 """Data augmentation of one frame. Photos come out as (H, W, 3) float32 RGB in 0..1."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from edgemeter.tasks.dataset import Frame
+from edgemeter.tasks.dataset import Frame, Segments
 from edgemeter.tasks.recipe import Augmentations
 from edgemeter.training.rand_augment import rand_augment
 
@@ -20,6 +21,9 @@ def random_view(
     frame: Frame, size: tuple[int, int], wanted: Augmentations, random: Random
 ) -> tuple[np.ndarray, Any]:
     """An augmented photo at `size` (height, width), and its truth cropped and mirrored likewise."""
+    if isinstance(frame.truth, Segments):
+        photo, labels = random_view(Frame(frame.photo, frame.truth.labels), size, wanted, random)
+        return photo, replace(frame.truth, labels=labels)
     image, truth = Image.fromarray(frame.photo), frame.truth
     box = np.array([0.0, 0, 1, 1])  # left, top, right and bottom, as shares
     if random.random() < wanted.crop:

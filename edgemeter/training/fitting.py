@@ -19,7 +19,7 @@ from edgemeter.options.training import TrainOptions
 from edgemeter.progress import Progress
 from edgemeter.schemas.training import TrainingState
 from edgemeter.tasks.classification.scoring import count_classes, match_classes
-from edgemeter.tasks.dataset import content_of
+from edgemeter.tasks.dataset import Segments, content_of
 from edgemeter.tasks.objective import Objective
 from edgemeter.tasks.recipe import Recipe
 from edgemeter.tasks.registry import task_named
@@ -58,7 +58,11 @@ def fit(
     """
     context.from_leader(lambda: check_folder(folder))
     task, seed = student.metadata.task, options.fit.seed
-    kind: type[Objective] = resolve_name(task_named(task.name).objective)
+    if (path := task_named(task.name).objective) is None:
+        raise UsageError(f"edgemeter does not train {task.name}. Train it with its own library.")
+    kind: type[Objective] = resolve_name(path)
+    if kind.drives_network and options.distils:
+        raise UsageError(f"A {task.name} model trains on labels. Leave out --teacher and --prune.")
     recipe, rates = _recipe(kind, student, options), target_named(options.target).rates
     split = open_split(data, task, options, progress)
     teacher = _prepare(student, options, split, progress)
@@ -130,6 +134,8 @@ def _prepare(
     names = teacher.task.classes if teacher else class_folders(split.training)
     if names and len(names) > 1:
         student.name_classes(names, options.fit.seed)
+    if isinstance(truth := split.training[0]().truth, Segments):
+        student.name_segments(truth, options.fit.seed)
     if options.init:
         student.start_from(options.init, progress)
     return teacher or (student.as_teacher() if options.prune else None)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from edgemeter.models.asb.parts import Backbone
 from edgemeter.models.registry import fastest_layout
 from edgemeter.tasks.objective import Objective, first_output
-from edgemeter.tasks.registry import scorer_for
+from edgemeter.tasks.registry import decoder_for, scorer_for
 from edgemeter.training.data import UNLABELLED, as_input
 from edgemeter.training.distributed import DistributedContext
 from edgemeter.training.teacher import Hint, Teacher, can_pair, recording, shared_modules
@@ -78,6 +78,10 @@ class Learner(nn.Module):
             return self.compute(as_input(photos, self.objective.task, self.network)).float()
 
     def forward(self, photos: Tensor, targets: Tensor) -> Tensor:
+        if self.objective.drives_network:
+            with self.context.autocast():
+                inputs = as_input(photos, self.objective.task, self.network)
+                return self.objective.own_pass(self.network, inputs, targets)
         if self.teacher is None:
             return self.objective.loss(self.predict(photos), targets)
         with recording(self.teacher.network, self._hinted) as taught, self.context.autocast():
@@ -94,12 +98,18 @@ class Learner(nn.Module):
     def score(self, batches: Iterable[tuple[Tensor, list[Any]]]) -> dict[str, float]:
         """The task's metrics. Frames without labels are scored against the teacher."""
         self.eval()
-        scorer = scorer_for(self.objective.task)
+        scorer, decode = scorer_for(self.objective.task), decoder_for(self.objective.task)
         for photos, truths in batches:
             photos = photos.to(self.context.device)
             if self.teacher and truths[0] is UNLABELLED:
                 taught = self.objective.taught(self.teacher(photos), self.teacher.task)
                 truths = [self.objective.as_truth(each) for each in taught.cpu().numpy()]
-            for output, truth in zip(self.predict(photos).cpu().numpy(), truths, strict=True):
-                scorer.add(output[None], truth)
+            outputs = [each.cpu().numpy() for each in self._scored_outputs(photos)]
+            for at, truth in enumerate(truths):
+                scorer.add(decode([each[at : at + 1] for each in outputs]), truth)
         return scorer.metrics()
+
+    def _scored_outputs(self, photos: Tensor) -> Iterable[Tensor]:
+        if not self.objective.drives_network:
+            return [self.predict(photos)]
+        return self.network(as_input(photos, self.objective.task, self.network)).values()

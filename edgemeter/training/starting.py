@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from edgemeter.errors import EdgemeterError, UsageError, first_line
-from edgemeter.models.asb.config import Genes
+from edgemeter.models.asb.config import Genes, PanopticConfig
 from edgemeter.models.checkpoint_files import check_model_file
 from edgemeter.models.checkpoints import Checkpoint
 from edgemeter.models.fitting import fits
@@ -19,6 +19,8 @@ from edgemeter.models.loading import LoadedModel
 from edgemeter.options.training import TrainOptions
 from edgemeter.progress import Progress
 from edgemeter.schemas.checkpoint import CheckpointMetadata
+from edgemeter.schemas.task import NO_TASK
+from edgemeter.tasks.dataset import Segments
 from edgemeter.tasks.objective import first_output
 from edgemeter.tasks.registry import settle_task
 from edgemeter.training.teacher import Teacher
@@ -36,7 +38,7 @@ class Student:
     def of(cls, loaded: LoadedModel, options: TrainOptions) -> Self:
         name, architecture = loaded.info.name, loaded.architecture
         network = _module_of(loaded)
-        if not (task := settle_task(loaded.task, options.meaning)):
+        if not (task := settle_task(loaded.task, options.meaning)) or task.name == NO_TASK:
             raise UsageError(f"The task of {name} is unknown. Name it with --task.")
         if not (shape := tuple(options.input_shape or ()) or _input_shape(loaded)):
             raise UsageError(f"The input of {name} is unknown. Give --input-shape 1x3x224x224.")
@@ -90,6 +92,23 @@ class Student:
             self.metadata.genes, self.metadata.task.classes = config.model_dump(), names
         elif not self.metadata.task.classes and self.output_shape()[1:] == (len(names),):
             self.metadata.task.classes = names
+
+    def name_segments(self, truth: Segments, seed: int) -> None:
+        """Size a panoptic model for the data's classes, and give them their names."""
+        architecture, task = self.loaded.architecture, self.metadata.task
+        if not (architecture and isinstance(config := architecture.config, PanopticConfig)):
+            raise UsageError("Only lvt-panoptic and asb-lvt-panoptic train on panoptic labels.")
+        counts = {"things": len(truth.things), "stuff": len(truth.stuff)}
+        if (sized := config.model_copy(update=counts)) != config:
+            if self.loaded.info.trained:
+                raise UsageError(
+                    f"{self.loaded.info.name} has other classes than the data. Train its "
+                    "architecture by name, and start it from these weights with --init."
+                )
+            self.network = replace(architecture, config=sized).build(seed)
+        self.metadata.genes = sized.model_dump()
+        task.classes, task.class_count = [*truth.things, *truth.stuff], sized.things
+        task.input_size = self.metadata.input_shape[2], self.metadata.input_shape[3]
 
     def freeze(self, globs: Sequence[str]) -> None:
         modules = dict(self.network.named_modules())

@@ -1,10 +1,8 @@
 """`export_model`: settles what the user asked for, then hands the model to the export pipeline."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 from torch import nn
 
 from edgemeter.backends.registry import BACKENDS
@@ -13,8 +11,7 @@ from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.export.capture.block_finding import find_transformer_blocks
 from edgemeter.export.capture.blocks import match_modules
 from edgemeter.export.capture.calling import fake_quantizers
-from edgemeter.export.capture.onnx_source import OnnxSource
-from edgemeter.export.capture.tracing import Captured, capture_module
+from edgemeter.export.capture.tracing import Captured
 from edgemeter.export.destination import check_destination
 from edgemeter.export.file_writer import Request
 from edgemeter.export.graph.nodes import UnsupportedOperator, origin_of
@@ -32,9 +29,8 @@ from edgemeter.schemas.bundle import Bundle, ModelInfo
 from edgemeter.schemas.enums import Precision
 from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.calibration import ENOUGH_FRAMES, doubt_about, open_calibration
-from edgemeter.tasks.classification.class_list import ClassList
-from edgemeter.tasks.registry import settle_task, task_named
 from edgemeter.workflows.choices import choose_files
+from edgemeter.workflows.source import Source
 
 Model = str | Path | nn.Module
 _FRAMES_LOOKED_AT = 8
@@ -82,21 +78,17 @@ class Exporter:
         target, progress = target_named(options.target or HOST.name), self._progress
         formats, precisions = choose_files(target, options)
         check_destination(folder, formats, precisions, self._model.info.source)
-        name = options.name or self._model.info.name
-        spec = settle_task(self._model.task, options.meaning, options.resize)
-        count_classes = task_named(spec.name).count_classes if spec else None
-        if options.classes and not count_classes:
-            raise UsageError("--classes is for classification. Add --task classification.")
-        class_list = options.classes and ClassList.read(options.classes)
+        source = Source(self._model, options, progress)
+        name, spec = source.info.name, source.spec
         if spec and self._model.info.trained:
             progress.note(f"{name}: assuming {spec.describe()}.")
         try:
-            captured, info = self._trace(name, spec, options)
-            if spec and class_list and count_classes:
-                spec.classes = class_list.ids(count_classes(captured.sample.outputs[0].shape))
+            captured, info = self._trace(source, options.int8.calibration)
+            source.name_classes(captured.sample.outputs[0])
             request = Request(
                 model=info,
-                task=spec,
+                task=source.task,
+                preprocessing=None if source.task else spec,
                 target=target.name,
                 limits=target.limits,
                 cpu_limits=target.cpu_limits,
@@ -104,7 +96,7 @@ class Exporter:
                 precisions=precisions,
                 optional_formats=() if options.formats else formats[1:],
                 frames=self._frames(
-                    options.int8.calibration, spec, captured, precisions, self._examples(options)
+                    options.int8.calibration, spec, captured, precisions, source.own_examples
                 ),
                 int8=options.int8,
             )
@@ -120,33 +112,16 @@ class Exporter:
             backend.finish_bundle(bundle, options, progress)
         return bundle
 
-    def _examples(self, options: ExportOptions) -> Examples | None:
-        given = options.example_inputs
-        return self._model.examples if given is None else Examples.of(given)
-
-    def _trace(
-        self, name: str, spec: TaskSpec | None, options: ExportOptions
-    ) -> tuple[Captured, ModelInfo]:
-        examples, calibration = self._examples(options), options.int8.calibration
-        key = fingerprint(
-            name,
-            spec,
-            examples and vars(examples),
-            options.input_shapes,
-            options.outputs,
-            str(calibration),
-        )
+    def _trace(self, source: Source, calibration: Path | None) -> tuple[Captured, ModelInfo]:
+        name, inputs = source.info.name, source.examples.inputs
+        key = fingerprint(source.info, source.spec, vars(source.examples), str(calibration))
         if key not in self._traces:
             self._progress.step(f"Tracing {name}")
-            info = self._model.info.model_copy(
-                update={"name": name, "outputs": list(options.outputs or ())}
-            )
-            realistic = partial(_with_real_inputs, calibration, spec)
-            self._traces[key] = _capture(
-                self._model, info, examples, options.input_shapes, realistic
-            )
+            if calibration:  # a quantized file's error on noise says nothing
+                inputs = open_calibration(calibration, source.spec, inputs)[0]()
+            self._traces[key] = source.capture(inputs)
             check_original(name, self._traces[key][0], self._progress)
-            if self._model.module is not None and fake_quantizers(self._model.module):
+            if source.module is not None and fake_quantizers(source.module):
                 self._progress.note(
                     f"{name}: took its float weights, without its fake quantization."
                 )
@@ -176,50 +151,6 @@ class Exporter:
                 "like them. Check that they are preprocessed as the model expects."
             )
         return frames
-
-
-def _capture(
-    model: LoadedModel,
-    info: ModelInfo,
-    examples: Examples | None,
-    shapes: Sequence[tuple[int, ...]],
-    realistic: Callable[[list[np.ndarray]], list[np.ndarray]],
-) -> tuple[Captured, ModelInfo]:
-    """Capture the model's graph. Returns it, and `info` with the parameter count and call."""
-    if model.module is None:
-        file = OnnxSource(Path(str(info.source)), info.outputs)
-        examples = examples or Examples.seeded(file.input_shapes(shapes), file.input_types())
-        captured = file.capture(realistic(examples.resized(shapes).inputs), examples.keywords)
-        return captured, info.model_copy(update={"parameters": file.parameters()})
-
-    if examples is None:
-        if not shapes and not model.architecture:
-            raise UsageError(
-                f"The input of {info.name} is unknown. Give it as --input-shape 1x3x224x224 "
-                "or, from Python, as example_inputs."
-            )
-        usual = [model.architecture.input_shape] if model.architecture else []
-        examples = Examples.seeded(shapes or usual)
-    examples = examples.resized(shapes)
-    if model.architecture:
-        model.architecture.check_input([each.shape for each in examples.inputs])
-    inputs = realistic(examples.inputs)
-    captured = capture_module(
-        model.module, inputs, examples.keywords, examples.settings, info.outputs
-    )
-    parameters = sum(each.numel() for each in model.module.parameters())
-    call = {"keywords": examples.keywords, "settings": examples.settings}
-    return captured, info.model_copy(update={"parameters": parameters, **call})
-
-
-def _with_real_inputs(
-    calibration: Path | None, task: TaskSpec | None, examples: list[np.ndarray]
-) -> list[np.ndarray]:
-    """The first calibration frame in place of `examples`, if there is calibration data.
-
-    A quantized file's error on noise says nothing, so the bundle's sample is a real frame.
-    """
-    return open_calibration(calibration, task, examples)[0]() if calibration else examples
 
 
 def _check_keep_float(captured: Captured, globs: Sequence[str]) -> None:

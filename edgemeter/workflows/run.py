@@ -28,6 +28,7 @@ from edgemeter.reports.render.markdown import render_markdown
 from edgemeter.schemas.bundle import ModelInfo
 from edgemeter.schemas.results import Result
 from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.detection import DETECTION
 from edgemeter.tasks.registry import TASKS, open_dataset
 from edgemeter.workflows.bench import MeasurementsFailed, measure
 from edgemeter.workflows.choices import exports_for
@@ -140,7 +141,10 @@ def _check_data(
     """Refuse data that cannot be read, and warn if int8 would be scored on its calibration."""
     if (data := measuring.data) is None:
         return
-    task, calibration = exporting.meaning.task, exporting.int8.calibration
+    task, calibration = (
+        exporting.meaning.task or (exporting.resize.head and DETECTION.name),
+        exporting.int8.calibration,
+    )
     if not (tasks := {task} if task else {model.task.name for model in models if model.task}):
         raise UsageError("Data was given, but the models' task is unknown. Name it with --task.")
     is_shared = calibration and calibration.resolve() == data.resolve()

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.dataset import Dataset
 from edgemeter.tasks.images import preprocess
 from edgemeter.tasks.previews import previewed_frames
-from edgemeter.tasks.registry import open_dataset, scorer_for, task_named
+from edgemeter.tasks.registry import decoder_for, open_dataset, scorer_for, task_named
 
 BATCH_FRAMES = 8  # under 5 MB at 192x256, and 30 MB at 480x640
 
@@ -53,7 +54,8 @@ def check_scorable(bundle: Bundle, datasets: Mapping[str, Dataset]) -> None:
     """
     task = bundle.manifest.task
     if task and bundle.manifest.model.trained and task.name in datasets:
-        scorer_for(task).add(bundle.sample(WHOLE_MODEL).outputs[0], datasets[task.name][0].truth)
+        prediction = decoder_for(task)(bundle.sample(WHOLE_MODEL).outputs)
+        scorer_for(task).add(prediction, datasets[task.name][0].truth)
 
 
 @dataclass
@@ -63,11 +65,11 @@ class _Batch:
     inputs: list[np.ndarray]
     held_by: Agent | None = None
 
-    def predict(self, agent: Agent, model: Loaded) -> list[np.ndarray]:
+    def predict(self, outputs: int, agent: Agent, model: Loaded) -> list[list[np.ndarray]]:
         if self.held_by is not agent:
             agent.hold_frames(self.inputs)
             self.held_by = agent
-        return agent.predict(model)
+        return agent.predict(model, outputs)
 
 
 def score(
@@ -75,6 +77,7 @@ def score(
 ) -> dict[Measurement, Accuracy]:
     """Score whole models on a data set, and return the accuracy of each that did not fail."""
     scorers = {each: scorer_for(spec) for each, spec in models.items()}
+    decoders = {each: decoder_for(spec) for each, spec in models.items()}
     previews: dict[Measurement, list[Preview]] = defaultdict(list)
     by_input = defaultdict(list)
     for each, spec in models.items():
@@ -92,10 +95,12 @@ def score(
             like = first.sample.inputs[0]
             inputs = [preprocess(x.photo, spec, like.shape, like.dtype) for x in frames]
             batch = _Batch([for_file([x], first.inputs)[0] for x in inputs])
-            pictures = task_named(spec.name).pictures
+            pictures = (task := task_named(spec.name)).pictures
             for each in group:
-                for at, output in enumerate(session.attempt(each, batch.predict) or ()):
-                    (prediction,) = from_file([output], each.runnable.outputs)
+                wanted = len(each.runnable.sample.outputs) if task.decoder else 1
+                predicted = session.attempt(each, partial(batch.predict, wanted))
+                for at, outputs in enumerate(predicted or ()):
+                    prediction = decoders[each](from_file(outputs, each.runnable.outputs))
                     scorers[each].add(prediction, frames[at].truth)
                     if pictures and start + at in previewed:
                         previews[each].append(

@@ -134,9 +134,12 @@ class Agent(Channel):
         """Send a batch of inputs, which the agent keeps for `predict`."""
         self.request("hold_frames", "take a batch of frames", frames)
 
-    def predict(self, model: Loaded) -> list[np.ndarray]:
-        """The model's first output for each frame that is held."""
-        return self.request("predict", f"run {model.label}", handle=model.handle).arrays
+    def predict(self, model: Loaded, outputs: int = 1) -> list[list[np.ndarray]]:
+        """The model's first `outputs` outputs for each frame that is held."""
+        reply = self.request("predict", f"run {model.label}", handle=model.handle, outputs=outputs)
+        return [
+            list(reply.arrays[at : at + outputs]) for at in range(0, len(reply.arrays), outputs)
+        ]
 
 
 @contextmanager

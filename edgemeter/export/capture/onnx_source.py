@@ -103,6 +103,13 @@ class OnnxSource:
             shapes.append(tuple(axis.dim_value for axis in axes))
         return shapes
 
+    def named_outputs(self, inputs: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        try:
+            outputs = self._run(inputs)
+        except Exception as error:
+            raise does_not_run(inputs, error) from error
+        return dict(zip((each.name for each in self._model.graph.output), outputs, strict=True))
+
     def capture(self, inputs: Sequence[np.ndarray], keywords: Sequence[str]) -> Captured:
         """The file as our graph, with its outputs for `inputs`, which `keywords` may name."""
         self._check_count(len(inputs))

@@ -99,6 +99,16 @@ def capture_module(
     return Captured(graph, sample, partial(_run, call))
 
 
+def named_outputs(call: FlatCall, inputs: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """What the model returns for these inputs, without tracing it."""
+    with _evaluating(call), torch.no_grad():
+        try:
+            returned = call.named_outputs(*map(torch.tensor, inputs))
+        except Exception as error:
+            raise does_not_run(inputs, error) from error
+    return {name: host_tensor(x).numpy().copy() for name, x in returned}
+
+
 def _run(call: FlatCall, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
     with _evaluating(call), torch.no_grad():
         return [host_tensor(x).numpy().copy() for x in call(*map(torch.tensor, inputs))]

@@ -37,7 +37,7 @@ class Guard:
     """Judges each output by itself, and in it each run of channels that has a scale of its own.
 
     It learns the runs from the float model's outputs for `frames`. The task's `agreement`, if
-    there is one, judges the first output.
+    there is one, judges the first output, or all of them if it decodes them.
     """
 
     def __init__(
@@ -92,13 +92,17 @@ class Guard:
 
     def loss(self, quantized: Predict, frames: Iterable[Inputs]) -> Loss:
         """The loss of the run that loses the most on these frames."""
+        if self._agreement and (decode := self._agreement.decode):
+            pairs = ((decode(quantized(x)), decode(self._reference(x))) for x in frames)
+            losses = [self._agreement.measure(*each) for each in pairs]
+            return Loss(float(np.mean(losses)), self._agreement.name, ", ".join(self._names))
         sums: dict[Run, list[list[float]]] = defaultdict(list)
         for frame in frames:
             actual, expected = quantized(frame), self._reference(frame)
             for run in self._runs:
                 sums[run].append(self._terms(run, actual, expected))
-        losses = (self._finish(run, np.array(terms)) for run, terms in sums.items())
-        return max(losses, default=Loss(0, BY_DEVIATION, ""))
+        by_run = (self._finish(run, np.array(terms)) for run, terms in sums.items())
+        return max(by_run, default=Loss(0, BY_DEVIATION, ""))
 
     def _terms(
         self, run: Run, actual: Sequence[np.ndarray], expected: Sequence[np.ndarray]

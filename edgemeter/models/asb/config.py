@@ -80,6 +80,31 @@ class LvtConfig(Genes):
         return max(32, height), max(32, width)
 
 
+class PanopticConfig(Genes):
+    """An LVT backbone in Panoptic FPN. The last two counts fix a file's shapes."""
+
+    stages: tuple[LvtStage, LvtStage, LvtStage, LvtStage]
+    head_width: Width = 32
+    fpn_width: Width = 96
+    box_width: Width = 160
+    semantic_width: Annotated[int, Field(ge=4, le=2048, multiple_of=4)] = 48
+    things: Annotated[int, Field(ge=1, le=2000)] = 80
+    stuff: Annotated[int, Field(ge=1, le=2000)] = 53
+    proposals: Annotated[int, Field(ge=1, le=1000)] = 100
+    detections: Annotated[int, Field(ge=1, le=1000)] = 20
+
+    def size_problem(self, height: int, width: int) -> str | None:
+        """Why the network cannot take this input size, or None if it can."""
+        return (
+            "its pyramid needs sides that are multiples of 32"
+            if height % 32 or width % 32
+            else None
+        )
+
+    def nearest_size(self, height: int, width: int) -> tuple[int, int]:
+        return max(1, round(height / 32)) * 32, max(1, round(width / 32)) * 32
+
+
 def _vit(heads: str, narrow_mlps: tuple[int, ...], broad: str, **rest: object) -> VitConfig:
     """A ViT config of width 192.
 
@@ -103,3 +128,4 @@ ASB_VIT = _vit("3433333344443", (1, 5), "0101001100100")
 LVT = _lvt((64, 2, 2, 4, 0), (64, 2, 2, 8, 0), (160, 2, 5, 4, 0), (256, 2, 8, 4, 0))
 ASB_LVT = _lvt((72, 2, 3, 3.5, 1), (72, 2, 2, 8, 0), (160, 2, 3, 4, 0), (256, 3, 8, 4, 1))
 ASB_LVT_SEGFORMER = ASB_LVT.model_copy(update={"head": "segformer", "classes": 150})
+LVT_PANOPTIC, ASB_LVT_PANOPTIC = (PanopticConfig(stages=x.stages) for x in (LVT, ASB_LVT))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edgemeter.models.asb.config import LvtConfig
+from edgemeter.models.asb.config import LvtConfig, PanopticConfig
 from edgemeter.models.asb.heads import HEADS
 from edgemeter.models.asb.lvt_attention import ConvolutionalAttention, RecursiveAtrousAttention
 from edgemeter.models.asb.parts import Backbone, Mlp, Qkv, broad_attention, dropped, pool_features
@@ -17,7 +17,7 @@ KEY_REDUCTIONS = (None, 4, 2, 1)  # by stage; the first has no keys
 class MapBlock(nn.Module):
     """A pre-norm transformer block on a (B, H, W, C) feature map."""
 
-    def __init__(self, config: LvtConfig, stage: int) -> None:
+    def __init__(self, config: LvtConfig | PanopticConfig, stage: int) -> None:
         super().__init__()
         genes, reduction = config.stages[stage], KEY_REDUCTIONS[stage]
         sizes = genes.width, genes.heads, config.head_width
@@ -39,7 +39,7 @@ class MapBlock(nn.Module):
 class Stage(nn.Module):
     """One level of the pyramid: a strided convolution, then transformer blocks."""
 
-    def __init__(self, config: LvtConfig, index: int) -> None:
+    def __init__(self, config: LvtConfig | PanopticConfig, index: int) -> None:
         super().__init__()
         genes = config.stages[index]
         inputs, kernel, stride = (config.stages[index - 1].width, 3, 2) if index else (3, 7, 4)
@@ -58,12 +58,13 @@ class Stage(nn.Module):
         return x.permute(0, 3, 1, 2), Qkv(*(each.permute(0, 3, 1, 2) for each in parts))
 
 
-class Lvt(Backbone):
-    def __init__(self, config: LvtConfig) -> None:
+class Pyramid(Backbone):
+    """LVT without a head."""
+
+    def __init__(self, config: LvtConfig | PanopticConfig) -> None:
         super().__init__()
         self.config = config
         self.stages = nn.ModuleList(Stage(config, index) for index in range(4))
-        self.head = HEADS[config.head](config)
 
     def features(self, photo: Tensor) -> list[Tensor]:
         """The four (B, C, H, W) maps, at strides 4, 8, 16 and 32, for a dense head."""
@@ -81,6 +82,12 @@ class Lvt(Backbone):
             broad = broad_attention(pooled, last.heads, config.head_width, last.width)
             maps[-1] = x + broad.mT.reshape(x.shape)
         return maps
+
+
+class Lvt(Pyramid):
+    def __init__(self, config: LvtConfig) -> None:
+        super().__init__(config)
+        self.head = HEADS[config.head](config)
 
     def forward(self, photo: Tensor) -> Tensor:
         return self.head(self.features(photo))

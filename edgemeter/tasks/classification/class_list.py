@@ -28,6 +28,10 @@ class ClassList:
         cells = [_CELL.findall(line.lstrip(",;| \t"))[0] for line in lines]
         return cls(path, [cell for cell in cells if cell and not cell.startswith("#")])
 
+    def names(self, outputs: int) -> list[str]:
+        """The name of each of a detector's classes. A number before it is dropped."""
+        return self._one_each([re.sub(r"^\d+[.:]?\s+", "", each) for each in self.cells], outputs)
+
     def ids(self, outputs: int) -> list[str]:
         """The folder name for each of the model's outputs."""
         words = [cell.split()[0].rstrip(":") for cell in self.cells]
@@ -39,6 +43,9 @@ class ClassList:
             ids = words
             if count == outputs:
                 ids = [word for word, each in zip(words, forms, strict=True) if each == form]
+        return self._one_each(ids, outputs)
+
+    def _one_each(self, ids: list[str], outputs: int) -> list[str]:
         if len(ids) != outputs:
             ends = f", from {ids[0][:40]!r} to {ids[-1][:40]!r}" if ids else ""
             raise EdgemeterError(

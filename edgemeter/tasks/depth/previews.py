@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from edgemeter.inference.preprocessing import resize
 from edgemeter.schemas.results import Preview
 from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.dataset import Frame
 from edgemeter.tasks.depth.scoring import CM_PER_UNIT, resize_depth
-from edgemeter.tasks.images import resize
 from edgemeter.tasks.previews import LONG_SIDE, decode, encode
 
 MAX_CM = np.iinfo(np.uint16).max

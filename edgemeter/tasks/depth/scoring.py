@@ -3,8 +3,8 @@
 import numpy as np
 
 from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.inference.preprocessing import resize
 from edgemeter.schemas.task import TaskSpec
-from edgemeter.tasks.images import resize
 
 CM_PER_UNIT = {"m": 100.0, "cm": 1.0, "mm": 0.1}
 DELTA_BASE = 1.25

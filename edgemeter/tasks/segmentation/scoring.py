@@ -4,8 +4,8 @@ import numpy as np
 from PIL import Image
 
 from edgemeter.errors import EdgemeterError
+from edgemeter.inference.maps import best_classes
 from edgemeter.schemas.task import TaskSpec
-from edgemeter.tasks.images import resize
 
 NO_CLASS = -1  # stored as 0; class i is stored as i + 1
 
@@ -47,7 +47,7 @@ class SegmentationScorer:
         check_logits(prediction.shape)
         classes, known = prediction.shape[1], truth != NO_CLASS
         check_labels(truth, classes)
-        chosen, truth = _best_classes(prediction[0], *truth.shape)[known], truth[known]
+        chosen, truth = best_classes(prediction[0], *truth.shape)[known], truth[known]
         counts = [
             np.bincount(x, minlength=classes) for x in (truth[chosen == truth], chosen, truth)
         ]
@@ -59,17 +59,3 @@ class SegmentationScorer:
         if not union.any():
             raise EdgemeterError("Cannot score segmentation: no pixel has a label above 0.")
         return {"miou": float(np.mean(right[union > 0] / union[union > 0]))}
-
-
-def _best_classes(logits: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Each pixel's highest-scoring class, with the logits resized to (height, width).
-
-    One class at a time: ADE20K's 150 maps at a photo's size would take gigabytes.
-    """
-    best = np.full((height, width), -np.inf, np.float32)
-    chosen = np.zeros((height, width), np.int32)
-    for index, plane in enumerate(logits):
-        resized = resize(plane, height, width)
-        chosen[resized > best] = index
-        np.maximum(best, resized, out=best)
-    return chosen

@@ -1,0 +1,64 @@
+"""Maps with a value for each pixel, at a photo's size: classes, and panoptic segments."""
+
+from typing import NamedTuple, Tuple
+
+import numpy as np
+
+from .preprocessing import Size, resize
+
+# A panoptic label is class * INSTANCES + instance. Stuff has instance 0, and things count from 1.
+INSTANCES, VOID = 1024, -1
+MIN_MASK_SCORE = 0.6
+MIN_STUFF_PIXELS, MIN_STUFF_SHARE = 4096, 1 / 48  # the share serves photos smaller than COCO's
+
+
+def best_classes(logits: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Each pixel's highest-scoring class, with the logits resized to (height, width).
+
+    One class at a time: ADE20K's 150 maps at a photo's size would take gigabytes.
+    """
+    best = np.full((height, width), -np.inf, np.float32)
+    chosen = np.zeros((height, width), np.int32)
+    for index, plane in enumerate(logits):
+        resized = resize(plane, height, width)
+        chosen[resized > best] = index
+        np.maximum(best, resized, out=best)
+    return chosen
+
+
+class PanopticOutputs(NamedTuple):
+    """What a Panoptic FPN gives for one photo, with its detections in falling order of score."""
+
+    boxes: np.ndarray  # (1, N, 4) left, top, right and bottom, as shares of the photo
+    scores: np.ndarray  # (1, N)
+    classes: np.ndarray  # (1, N), among the things
+    masks: np.ndarray  # (1, N, 28, 28) logits, inside each box
+    stuff: np.ndarray  # (1, stuff classes + 1, h, w) logits; the last is for all things
+
+
+def panoptic_labels(found: PanopticOutputs, things: int, size: Size) -> np.ndarray:
+    """The (H, W) panoptic labels. Stuff classes are numbered after the `things` classes."""
+    labels = np.full(size, VOID, np.int32)
+    detections = zip(found.boxes[0], found.scores[0], found.classes[0], found.masks[0])
+    for number, (box, score, kind, logits) in enumerate(detections, 1):
+        if score > MIN_MASK_SCORE and np.isfinite(box).all():
+            window, mask = _pasted(logits, box, size)
+            free = mask & (labels[window] == VOID)
+            if 2 * free.sum() >= mask.sum():
+                labels[window][free] = round(float(kind)) * INSTANCES + number
+    stuff = best_classes(found.stuff[0], *size)
+    for kind in range(found.stuff.shape[1] - 1):
+        area = (stuff == kind) & (labels == VOID)
+        if area.sum() >= min(MIN_STUFF_PIXELS, MIN_STUFF_SHARE * labels.size):
+            labels[area] = (things + kind) * INSTANCES
+    return labels
+
+
+def _pasted(
+    logits: np.ndarray, box: np.ndarray, size: Size
+) -> Tuple[Tuple[slice, ...], np.ndarray]:
+    """The box's pixels, and which of them the mask covers."""
+    left, top, right, bottom = (box.clip(0, 1) * np.tile(size[::-1], 2)).round().astype(int)
+    if right <= left or bottom <= top:
+        return (slice(0), slice(0)), np.zeros((0, 0), bool)
+    return (slice(top, bottom), slice(left, right)), resize(logits, bottom - top, right - left) > 0

@@ -1,0 +1,61 @@
+"""Boxes for a report: how they are stored, and how they are drawn."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from edgemeter.inference.boxes import Detections, in_photo
+from edgemeter.schemas.results import Preview
+from edgemeter.schemas.task import TaskSpec
+from edgemeter.tasks.dataset import Frame, Objects
+from edgemeter.tasks.detection.categories import category_ids
+from edgemeter.tasks.detection.scoring import CONFIDENT
+from edgemeter.tasks.previews import decode, encode
+
+LONG_SIDE, MAX_BOXES, MAX_NAMED = 256, 30, 8
+CAPTION = (
+    f"Boxes with a score of {CONFIDENT:g} or more, found on the devices named. A class has the "
+    "same colour in every picture."
+)
+
+
+def preview(frame: Frame, prediction: Detections, spec: TaskSpec) -> Preview:
+    """The photo as a JPEG, and the true and the found boxes as JSON, in its pixels."""
+    small, truth = Image.fromarray(frame.photo), frame.truth
+    assert isinstance(truth, Objects)
+    small.thumbnail((LONG_SIDE, LONG_SIDE))
+    found = in_photo(prediction, truth.size, spec)
+    ids, sure = np.array(category_ids(spec, truth.among))[found.classes], found.scores >= CONFIDENT
+
+    def listed(boxes: np.ndarray, ids: np.ndarray) -> str:
+        rows = zip((boxes * small.height / truth.size[0]).round(1), ids.tolist(), strict=True)
+        known = [[*box, kind, truth.among[kind]] for box, kind in rows if kind in truth.among]
+        return json.dumps(known[:MAX_BOXES])
+
+    return {
+        "photo": encode(small, "JPEG"),
+        "true_boxes": listed(truth.boxes, truth.categories),
+        "found_boxes": listed(found.boxes[sure], ids[sure]),
+    }
+
+
+def draw_row(row: Sequence[Any], frame: Preview, files: Sequence[Preview | None]) -> None:
+    """Draw the true boxes and each file's, on the photo."""
+    lists = [frame["true_boxes"], *(each and each["found_boxes"] for each in files)]
+    for axes, boxes in zip(row[1:], lists, strict=True):
+        if not boxes:
+            continue
+        axes.imshow(decode(frame["photo"]))
+        axes.autoscale(False)
+        for index, (left, top, right, bottom, kind, name) in enumerate(json.loads(boxes)):
+            colour = f"C{kind % 10}"
+            axes.plot(
+                [left, right, right, left, left], [top, top, bottom, bottom, top], colour, lw=1
+            )
+            if index < MAX_NAMED:
+                plate = {"facecolor": colour, "pad": 0.5, "linewidth": 0}
+                style = {"size": 5, "color": "white", "va": "top", "clip_on": True}
+                axes.text(left, top, name[:20], bbox=plate, parse_math=False, **style)

@@ -1,0 +1,139 @@
+"""YOLO's layout: a data.yaml, photos under images/, and a text file for each under labels/."""
+
+import re
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from edgemeter.errors import EdgemeterError
+from edgemeter.tasks.coco_files import SPLIT_WORDS
+from edgemeter.tasks.dataset import Frame, Objects, Reader, Split
+from edgemeter.tasks.images import photos_in, read_photo
+
+MAX_TEXT_BYTES = 64 << 20
+_ROW = "A line is a class's number, then the centre's x and y, the width and the height in 0..1."
+
+
+def settings_file(path: Path) -> Path | None:
+    """The data.yaml that `path` is or holds."""
+    if path.is_dir():
+        return next(
+            (x for x in sorted(path.iterdir()) if re.fullmatch(r"(?i)data(set)?\.ya?ml", x.name)),
+            None,
+        )
+    return path if path.suffix.lower() in (".yaml", ".yml") else None
+
+
+def find_frames(file: Path, split: Split) -> tuple[list[Reader], str]:
+    """The frames of a split, and its name in the file."""
+    settings = _settings(file)
+    among, key = _names(settings, file), next(filter(settings.get, SPLIT_WORDS[split]), None)
+    if key is None:
+        raise EdgemeterError(
+            f'{file} has no "{SPLIT_WORDS[split][0]}:". Name a folder of photos there.'
+        )
+    photos = sorted(x for source in _sources(settings, key, file) for x in _photos(source))
+    if not any(_label_file(each).is_file() for each in photos):
+        example = f", such as {_label_file(photos[0])}" if photos else ""
+        raise EdgemeterError(f"The {key} split of {file} has no photo with a label file{example}.")
+    return [partial(_read, each, among) for each in photos], key
+
+
+def related_files(file: Path) -> list[Path]:
+    """The folders of photos and labels that are scored."""
+    settings = _settings(file)
+    key = next(filter(settings.get, SPLIT_WORDS["test"]), None)
+    sources = _sources(settings, key, file) if key else []
+    return [*sources, *(x for each in sources if (x := _label_file(each / "x").parent).is_dir())]
+
+
+def _text_of(file: Path) -> str:
+    try:
+        if file.stat().st_size > MAX_TEXT_BYTES:
+            raise EdgemeterError(
+                f"{file} is past the limit of 64 MiB for such a file. Give a part."
+            )
+        return file.read_text(encoding="utf-8-sig")
+    except UnicodeError as error:
+        raise EdgemeterError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise EdgemeterError(f"Cannot read {file}: {error.strerror}. Check its path.") from error
+
+
+def _settings(file: Path) -> dict[str, Any]:
+    try:
+        settings = yaml.load(_text_of(file), yaml.BaseLoader)  # a class may be named "no"
+    except yaml.YAMLError as error:
+        raise EdgemeterError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(settings, dict):
+        raise EdgemeterError(f'{file} has no settings. It needs "val:" and "names:".')
+    return {key.lower(): value for key, value in settings.items()}
+
+
+def _names(settings: Mapping[str, Any], file: Path) -> dict[int, str]:
+    match settings.get("names"):
+        case list(names) if names:
+            return dict(enumerate(map(str, names)))
+        case dict(names) if names and all(map(str.isdecimal, names)):
+            return {int(number): str(name) for number, name in names.items()}
+    raise EdgemeterError(f'{file} has no "names:". List the classes there, in order or by number.')
+
+
+def _sources(settings: Mapping[str, Any], key: str, file: Path) -> list[Path]:
+    """The folders or lists of a split. `path:` may be one of another machine's."""
+    home, found = file.parent, []
+    root = Path(str(settings.get("path", "")).replace("\\", "/")).expanduser()
+    for entry in settings[key] if isinstance(settings[key], list) else [settings[key]]:
+        name = str(entry).replace("\\", "/")
+        # Roboflow writes ../valid/images for a folder that lies beside the file.
+        tried = [home / root / name, home / name, home / root.name / name, home / name.lstrip("./")]
+        if (source := next(filter(Path.exists, tried), None)) is None:
+            raise EdgemeterError(f'{file} names {tried[0]}, which does not exist. Mend "{key}:".')
+        found.append(source)
+    return found
+
+
+def _photos(source: Path) -> list[Path]:
+    if source.is_dir():
+        return photos_in(source)
+    return [source.parent / x.strip() for x in _text_of(source).splitlines() if x.strip()]
+
+
+def _label_file(photo: Path) -> Path:
+    """The photo's path with its last images/ as labels/, or else the file beside it."""
+    before, found, after = photo.absolute().as_posix().rpartition("/images/")
+    return Path(f"{before}/labels/{after}" if found else after).with_suffix(".txt")
+
+
+def _read(path: Path, among: Mapping[int, str]) -> Frame:
+    photo, file, rows = read_photo(path), _label_file(path), []
+    for number, line in enumerate(_text_of(file).splitlines() if file.exists() else (), 1):
+        if cells := re.findall(r"[^\s,;\"]+", line.partition("#")[0]):
+            try:
+                rows.append(_row([float(each) for each in cells], among))
+            except ValueError as error:
+                raise EdgemeterError(
+                    f"Cannot read line {number} of {file}: {error}. {_ROW}"
+                ) from error
+    table, size = np.array(rows).reshape(-1, 5), photo.shape[:2]
+    boxes, kinds = table[:, 1:] * np.tile(size[::-1], 2), table[:, 0].astype(int)
+    return Frame(photo, Objects(size, boxes, kinds, np.zeros(len(kinds), bool), among))
+
+
+def _row(cells: list[float], among: Mapping[int, str]) -> list[float]:
+    """A line's class and corners, from a box or from a segment's outline."""
+    kind, *numbers = cells
+    if len(numbers) < 4 or len(numbers) % 2:
+        raise ValueError(f"it has {len(cells)} numbers")
+    if kind not in among:
+        raise ValueError(f"data.yaml names no class {kind:g}")
+    points = np.reshape(numbers, (-1, 2))
+    if not (np.abs(points - 0.5) < 0.6).all():
+        raise ValueError("its numbers are not shares of the photo")
+    if len(points) == 2:
+        points = points[0] + points[1] * [[-0.5], [0.5]]
+    return [kind, *points.min(0), *points.max(0)]
