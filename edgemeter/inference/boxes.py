@@ -6,7 +6,7 @@ import numpy as np
 
 from .preprocessing import Size, placement
 
-MAX_DETECTIONS = 100  # as many as COCO scores in a photo
+MAX_DETECTIONS = 300  # in a photo; COCO scores up to 100 of each class
 MAX_CANDIDATES = 3000  # the best, before NMS
 
 

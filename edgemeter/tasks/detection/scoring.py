@@ -1,5 +1,6 @@
 """Scoring detection by COCO's mean average precision (mAP)."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from edgemeter.errors import EdgemeterError
 from edgemeter.inference.boxes import Detections, in_photo, overlaps
 from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.dataset import Objects
-from edgemeter.tasks.detection.categories import NO_CATEGORY, category_ids
+from edgemeter.tasks.detection.categories import category_ids
 
 CONFIDENT = 0.3
 _SAME_PLACE = np.array([0.5, 0.6, 0.7, 0.8])  # IoU
@@ -44,42 +45,44 @@ class DetectionScorer:
         self._photos.append((found._replace(classes=self._ids[found.classes]), truth))
 
     def metrics(self) -> dict[str, float]:
-        from faster_coco_eval import COCO, COCOeval_faster
-
-        truths, found = [], []
-        for photo, (own, truth) in enumerate(self._photos, 1):
-            truths += _entries(
-                photo, truth.boxes, truth.categories, iscrowd=truth.crowd.astype(int)
-            )
-            found += _entries(photo, own.boxes, own.classes, score=own.scores)
-        ids = sorted({*self._ids.tolist()} - {NO_CATEGORY})
-        if not any(each["category_id"] in ids and not each["iscrowd"] for each in truths):
-            raise EdgemeterError(
-                "Cannot score detection: no photo has an object of the model's classes."
-            )
-        common = {
-            "images": [{"id": each + 1} for each in range(len(self._photos))],
-            "categories": [{"id": each, "name": str(each)} for each in ids],
-        }
-        sides = [
-            COCO(common | {"annotations": [x | {"id": n} for n, x in enumerate(each, 1)]})
-            for each in (truths, [x for x in found if x["category_id"] != NO_CATEGORY])
-        ]
-        evaluation = COCOeval_faster(*sides, "bbox", print_function=lambda *_: None)
-        evaluation.evaluate()
-        evaluation.accumulate()
-        precision = evaluation.eval["precision"][..., 0, -1]  # (IoU, recall, class), of all sizes
-        precision = precision[..., precision[0, 0] >= 0]
-        return {"map": float(precision.mean()), "map50": float(precision[0].mean())}
+        found, truths = zip(*self._photos, strict=True)
+        own = _table([(x.classes, x.boxes, x.scores) for x in found])
+        true = _table([(x.categories, x.boxes, x.crowd) for x in truths])
+        # A class at a time, as COCO's form of all boxes at once would take a gigabyte.
+        kinds = np.intersect1d(true[true[:, -1] == 0, 1], self._ids)
+        if not len(kinds):
+            raise EdgemeterError("Cannot score detection: no photo has one of the model's classes.")
+        precision = np.stack(
+            [_precision(*(x[x[:, 1] == kind] for x in (true, own))) for kind in kinds]
+        )
+        return {"map": float(precision.mean()), "map50": float(precision[:, 0].mean())}
 
 
-def _entries(photo: int, boxes: np.ndarray, ids: np.ndarray, **more: np.ndarray) -> list[Any]:
-    """Boxes as COCO's annotations."""
-    ((key, values),), sizes = more.items(), boxes[:, 2:] - boxes[:, :2]
-    rows = zip(
-        np.hstack([boxes[:, :2], sizes]).tolist(), ids.tolist(), values.tolist(), strict=True
+def _table(photos: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> np.ndarray:
+    """A row for each box: its photo, category and corners, then its score or its crowd flag."""
+    rows = (np.column_stack([np.full(len(x[0]), at), *x]) for at, x in enumerate(photos, 1))
+    return np.concatenate(list(rows))
+
+
+def _precision(true: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """One class's precision, as (IoU from 0.5 to 0.95, recall), for objects of all sizes."""
+    from faster_coco_eval import COCO, COCOeval_faster
+
+    photos = [{"id": int(each)} for each in np.union1d(true[:, 0], found[:, 0])]
+    common = {"images": photos, "categories": [{"id": 1, "name": ""}]}
+    sides = (
+        COCO(common | {"annotations": [_entry(*x, key) for x in enumerate(rows.tolist(), 1)]})
+        for rows, key in ((true, "iscrowd"), (found, "score"))
     )
-    return [
-        {"image_id": photo, "bbox": box, "area": box[2] * box[3], "category_id": kind, key: value}
-        for box, kind, value in rows
-    ]
+    evaluation = COCOeval_faster(*sides, "bbox", print_function=lambda *_: None)
+    evaluation.params.areaRng, evaluation.params.maxDets = evaluation.params.areaRng[:1], [100]
+    evaluation.evaluate()
+    evaluation.accumulate()
+    return evaluation.eval["precision"][:, :, 0, 0, 0]
+
+
+def _entry(number: int, row: list[float], key: str) -> dict[str, Any]:
+    photo, _, left, top, right, bottom, last = row
+    box = [left, top, right - left, bottom - top]
+    entry = {"id": number, "image_id": int(photo), "category_id": 1, "bbox": box}
+    return entry | {"area": abs(box[2] * box[3]), key: last if key == "score" else int(last)}
