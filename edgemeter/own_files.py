@@ -17,16 +17,18 @@ _BEGINNINGS = {
     ".csv": rb"model,device,runtime,precision,part,|epoch,loss,learning_rate,seconds",
     ".html": rb"<!DOCTYPE html>.*<title>edgemeter report</title>",
     ".json": rb'{\s+"format_version": \d+,\s+"(model|answer|settings|architecture)"',
-    ".md": rb"# edgemeter (report\s+## The fastest|self-test)|# Search\s+The \w+ search \(seed",
+    ".md": rb"# edgemeter (report(\s+## The fastest|: details)|self-test|profile)|# Search\s+The \w+ search \(seed",
     ".png": rb".*Software\0edgemeter",
+    ".svg": rb".*<dc:title>edgemeter<",
+    ".pdf": rb".*/Creator \(edgemeter\)",
     ".pt": rb"PK.*standing",
     ".safetensors": rb'.{8}{"__metadata__":{"edgemeter"',
     ".tex": rb"% Written by edgemeter\.",
 }
-_HEAD_BYTES = 512
+_HEAD_BYTES, _MAX_PLOT_BYTES = 512, 32 << 20
 # Release 1 did not sign its pictures. They are known by their names and the file beside them.
 _UNSIGNED = {
-    r"(.+)-(?:accuracy|blocks|latency|depth)\.png": r"\1.md",
+    r"(.+)-(?:accuracy|blocks|latency|depth|detection)\.png": r"\1.md",
     r"(?:accuracy|genes|front)\.png": "search.json",
     r"curves\.png": "state.pt",
 }
@@ -39,6 +41,8 @@ def is_own(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
+        if path.suffix.lower() in (".pdf", ".svg"):  # which are signed further in
+            head += file.read(_MAX_PLOT_BYTES)
     if b"Software\0Matplotlib" in head:
         found = ((re.fullmatch(name, path.name), beside) for name, beside in _UNSIGNED.items())
         return any(x and is_own(path.with_name(x.expand(beside))) for x, beside in found)
@@ -71,8 +75,9 @@ def write_own(path: Path, content: str | bytes) -> None:
     write_whole(path, content)
 
 
-def png_of(figure: "Figure") -> bytes:
-    """A matplotlib figure as a PNG file, signed as ours."""
+def picture_of(figure: "Figure", kind: str = "png") -> bytes:
+    """A matplotlib figure as a png, svg or pdf file, signed as ours."""
     picture = io.BytesIO()
-    figure.savefig(picture, format="png", metadata={"Software": "edgemeter"})
+    signature = {"Software" if kind == "png" else "Creator": "edgemeter"}
+    figure.savefig(picture, format=kind, metadata=signature)
     return picture.getvalue()

@@ -126,6 +126,20 @@ def _interval_rank(count: int) -> int:
     return rank
 
 
+def score_margin(parts: Sequence[float | None], less: Sequence[float | None] = ()) -> float | None:
+    """Half the 95% interval of a score, from its values on equal parts of the data (batch means).
+
+    With another model's values on the same parts, it is that of their paired difference.
+    """
+    from scipy.special import stdtrit
+
+    values = np.array(parts, float) - (np.array(less, float) if less else 0)
+    values = values[np.isfinite(values)]
+    if len(values) < MIN_FOR_INTERVAL:
+        return None
+    return float(stdtrit(len(values) - 1, 1 - TAIL) * values.std(ddof=1) / math.sqrt(len(values)))
+
+
 def pareto_front(items: Iterable[Item], costs: Callable[[Item], tuple[float, float]]) -> list[Item]:
     """The items that no other beats on both costs, sorted by the first cost."""
     front: list[Item] = []

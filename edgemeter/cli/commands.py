@@ -18,7 +18,7 @@ from edgemeter.cli.doctor import doctor
 from edgemeter.cli.flags import command_line, help_text, with_flags
 from edgemeter.options.bench import BenchOptions, ExternalFileOptions, MeasureOptions, TimingOptions
 from edgemeter.options.export import CompileOptions, ExportOptions, LoadOptions
-from edgemeter.options.report import CompareOptions, ReportOptions
+from edgemeter.options.report import CompareOptions, FilterOptions, ReportOptions
 from edgemeter.options.run import RunOptions
 from edgemeter.options.training import SearchOptions, TrainOptions
 from edgemeter.schemas.bundle import Bundle
@@ -112,23 +112,29 @@ def bench(
     options: BenchOptions,
 ) -> None:
     """Time bundles or files on each device and, with --data, score them there."""
+    from edgemeter.reports.analysis.loading import arrange
+    from edgemeter.reports.render.document import compose
+    from edgemeter.reports.render.markdown import opening
     from edgemeter.workflows.bench import measure
 
     with shown_progress() as progress:
-        measure(bundles, output, options, progress, input_shapes=external.input_shapes)
-        progress.note(f"Done. For the tables: edgemeter report {shlex.quote(str(output))}")
+        results = measure(bundles, output, options, progress, input_shapes=external.input_shapes)
+        progress.note(f"Done. For all the tables: edgemeter report {shlex.quote(str(output))}")
+    typer.echo(opening(compose(arrange(results))), nl=False)
 
 
 @_command
 def report(
     results: Annotated[list[Path], _argument("RESULTS", "Results folders or files.")],
     options: ReportOptions,
+    only: FilterOptions,
     output: Annotated[
         Path | None, _output("FILE", "A .md, .html, .csv, .json or .tex. Default: print.")
     ] = None,
 ) -> None:
     """Turn stored results into tables."""
-    text = edgemeter.report(results, output, options=options)
+    with shown_progress() as progress:
+        text = edgemeter.report(results, output, options=options, only=only, progress=progress)
     if output is None:
         typer.echo(text, nl=False)
 
@@ -178,18 +184,32 @@ def models() -> None:
 @_command
 def compare(
     old: Annotated[Path, _argument("OLD", "Results, or a bundle.")],
-    new: Annotated[Path, _argument("NEW", "The same kind as OLD.")],
     limits: CompareOptions,
     options: MeasureOptions,
+    new: Annotated[
+        Path | None, _argument("NEW", "The same kind. Without it, OLD is held to the budgets.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the verdicts as JSON.")] = False,
 ) -> None:
-    """Exit 1 if NEW is really slower or less accurate than OLD."""
+    """Exit 1 if NEW is really slower or less accurate than OLD, or past a budget."""
+    from pydantic_core import to_json
+
     from edgemeter.workflows import compare as comparing
 
     with shown_progress() as progress:
-        verdicts = comparing.compare(old, new, limits, options, progress)
-    for each in verdicts:
-        typer.echo(f"{'REGRESSION' if each.regressed else 'ok':<10} {each.text}")
-    raise typer.Exit(int(any(each.regressed for each in verdicts)))
+        verdicts = comparing.compare(new and old, new or old, limits, options, progress)
+    failed = any(each.fails(limits.strict) for each in verdicts)
+    if as_json:
+        rows = [
+            {"row": x.row, "outcome": x.outcome.lower(), "text": x.text, **x.figures}
+            for x in verdicts
+        ]
+        typer.echo(
+            to_json({"passed": not failed, "verdicts": rows}, indent=1, inf_nan_mode="strings")
+        )
+    for each in () if as_json else verdicts:
+        typer.echo(f"{each.outcome:<12} {each.row}: {each.text}")
+    raise typer.Exit(int(failed))
 
 
 @_command

@@ -2,10 +2,12 @@
 
 import getpass
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING
 
 import rich.progress
@@ -19,6 +21,23 @@ if TYPE_CHECKING:
     from edgemeter.schemas.bundle import ModelFile
 
 LINES_PER_STEP = 4
+# What a step counts, by the start of its label.
+UNITS = {
+    "Timing": "turns",
+    "Scoring": "frames",
+    "Rendering": "rooms",
+    "Writing": "parts",
+    "Fine-tuning|Training": "steps",
+    "Sending|Loading|Compiling|Measuring|Power|Profiling": "files",
+}
+
+
+def counted(label: str, done: int, total: int, seconds: float = 0, since: int = 0) -> str:
+    """A step's count, as "8/50 frames, 12 s left". It took `seconds` to get here from `since`."""
+    unit = next((f" {x}" for starts, x in UNITS.items() if re.match(starts, label)), "")
+    left = seconds / (done - since) * (total - done) if done > since else 0
+    time_left = f"{left / 60:.0f} min" if left >= 90 else f"{left:.0f} s"
+    return f"{done}/{total}{unit}" + (f", {time_left} left" if left >= 1 else "")
 
 
 def is_first_process() -> bool:
@@ -48,12 +67,19 @@ class LineProgress(Progress):
     def __init__(self, console: Console) -> None:
         self._console = console
         self._shown: tuple[str, int] | None = None
+        self._starts: dict[str, tuple[float, int]] = {}  # by label: its first time and count
 
     def step(self, label: str, done: int = 0, total: int = 0) -> None:
         stage = (label, done * LINES_PER_STEP // total if total else 0)
         if stage != self._shown:
             self._shown = stage
-            self._console.out(f"{label} ({done}/{total})" if total else label)
+            self._console.out(f"{label} ({self._counted(label, done, total)})" if total else label)
+
+    def _counted(self, label: str, done: int, total: int) -> str:
+        if done == 0 or label not in self._starts:
+            self._starts[label] = monotonic(), done
+        start, since = self._starts[label]
+        return counted(label, done, total, monotonic() - start, since)
 
     def note(self, message: str) -> None:
         self._console.out(message)
@@ -75,8 +101,9 @@ class BarProgress(LineProgress):
             self._label = label
             for task in self._bar.task_ids:
                 self._bar.remove_task(task)
-            self._bar.add_task(label, total=total or None)
-        self._bar.update(self._bar.task_ids[0], completed=done, total=total or None)
+            self._bar.add_task(label, total=total or None, count="")
+        count = self._counted(label, done, total) if total else ""
+        self._bar.update(self._bar.task_ids[0], completed=done, total=total or None, count=count)
 
 
 class TerminalPrompter(Prompter):
@@ -129,7 +156,7 @@ def shown_progress(host_key: str | None = None) -> Iterator[Progress]:
         rich.progress.Progress(
             rich.progress.TextColumn("{task.description}", markup=False),
             rich.progress.BarColumn(),
-            rich.progress.TaskProgressColumn(),
+            rich.progress.TextColumn("{task.fields[count]}"),
             rich.progress.TimeElapsedColumn(),
             console=console,
             transient=True,

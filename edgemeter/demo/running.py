@@ -11,6 +11,7 @@ from edgemeter.demo.rendering import write_rooms
 from edgemeter.models.loading import load_model
 from edgemeter.options.bench import BenchOptions
 from edgemeter.options.export import ExportOptions, Int8Options
+from edgemeter.options.report import ReportOptions
 from edgemeter.progress import Progress
 from edgemeter.reports.render.document import Document
 from edgemeter.schemas.task import TaskSpec
@@ -56,7 +57,7 @@ def run_demo(
     options = replace(options, data=folder / "test", timing=timing)
     results = measure(bundles, output / "results", options, progress, modules)
     seen, unseen = (open_dataset(folder / split, _TASK) for split in rooms)
-    return write_run_reports(results, output, None, progress), (
+    return write_run_reports(results, output, ReportOptions(), progress), (
         "The scenes are synthetic: rendered rooms, like those that these weights were trained on. "
         "The scores say nothing of real photos. Always predicting the mean depth map has an RMSE "
         f"of {mean_map_scores(seen, unseen)['rmse_cm']:.2f} cm here."

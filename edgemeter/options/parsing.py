@@ -42,6 +42,14 @@ def shapes(flag: str, texts: Sequence[str]) -> list[tuple[int, ...]]:
     return [shape(flag, text) for text in texts]
 
 
+def resolutions(flag: str, texts: Sequence[str]) -> list[tuple[int, ...]] | None:
+    """The heights and widths in texts such as 128x192,192x256. One number means a square."""
+    words = exact_names(flag, [re.sub(r"(?i)\s*[x×*]\s*", "x", each) for each in texts]) or []
+    if not all(re.fullmatch(r"[1-9][0-9]{0,4}(x[1-9][0-9]{0,4})?", word) for word in words):
+        raise UsageError(f"{flag} {','.join(texts)} is not a list of sizes. Write 128x192,192x256.")
+    return [tuple(map(int, (each.split("x") * 2)[:2])) for each in words] or None
+
+
 def with_scalars(
     given: Sequence[tuple[int, ...]], declared: Sequence[Any]
 ) -> list[tuple[int, ...]]:

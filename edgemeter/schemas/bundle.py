@@ -187,6 +187,11 @@ class Bundle:
                 raise EdgemeterError(f"{path} {found}. Export the model again.")
         return cls(folder, manifest)
 
+    @property
+    def input_shapes(self) -> list[tuple[int, ...]]:
+        """The shapes of the whole model's inputs, in PyTorch's layout."""
+        return [each.shape for each in self.sample(WHOLE_MODEL).inputs]
+
     def sample(self, part: str) -> Sample:
         """The example inputs and reference outputs of the whole model or one block."""
         paths = {each.name: each.sample for each in self.manifest.parts}

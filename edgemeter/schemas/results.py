@@ -111,6 +111,9 @@ class Accuracy(Record):
     metrics: dict[str, float]  # keyed by the CSV report's column names
     fingerprint: str = ""  # of the data's files: while it holds, a rerun keeps the scores
     content: str = ""  # a hash of the frames themselves; release 1 stored none
+    # Each metric on up to 20 interleaved parts of the frames, for intervals. None: no score there.
+    by_part: dict[str, list[float | None]] = Field(default_factory=dict)
+    at_chance: bool = False  # whether it is about what a model that ignores the photo scores
     previews: list[Preview] = Field(default_factory=list)
 
 
@@ -126,6 +129,7 @@ class Result(StoredRecord):
     runtime: str
     precision: Precision
     threads: int = 1
+    input_shapes: list[tuple[int, ...]] = Field(default_factory=list)  # release 1 stored none
     command: str
     measured_at: str  # ISO 8601, UTC
     timings: list[Timing]
@@ -136,3 +140,8 @@ class Result(StoredRecord):
     clocks_locked: bool = False
     failures: dict[str, str] = Field(default_factory=dict)  # what failed -> the cause
     fingerprint: str = ""  # of the files and the device: while it holds, a rerun keeps the result
+
+    @property
+    def input_label(self) -> str:
+        """The inputs' shapes, as in "1x3x192x256"."""
+        return " and ".join("x".join(map(str, each)) or "a number" for each in self.input_shapes)

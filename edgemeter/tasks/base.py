@@ -1,6 +1,6 @@
 """The `Task` record that each task fills in, and the types of its parts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -89,6 +89,8 @@ class Task:
     count_classes: Callable[[Sequence[int]], int] | None = None
     agreement: Agreement | None = None  # without one, int8 is judged by the size of its error
     pictures: Pictures | None = None
+    # (metrics, one frame's truth, frames) -> whether a model that ignores the photo scores as much
+    is_chance: Callable[[Mapping[str, float], Any, int], bool] = lambda *_: False
     # How a prediction is made of several outputs. Without it, the first output is the prediction.
     decoder: Callable[[TaskSpec], Decode] | None = None
 

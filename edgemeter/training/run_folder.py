@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.files import require_writable, write_whole
 from edgemeter.models.trained import BEST
-from edgemeter.own_files import png_of, require_replaceable
+from edgemeter.own_files import picture_of, require_replaceable
 from edgemeter.schemas.training import Epoch, TrainingState
 
 STATE, HISTORY, CURVES = "state.pt", "history.csv", "curves.png"
@@ -84,4 +84,4 @@ def draw_curves(folder: Path, history: list[Epoch], score: str) -> None:
         axes.plot([row["epoch"] for row in rows], [row[column] for row in rows], marker=".")
         axes.set(title=title, xlabel="Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    write_whole(folder / CURVES, png_of(figure))
+    write_whole(folder / CURVES, picture_of(figure))

@@ -6,14 +6,15 @@ from pathlib import Path
 from edgemeter.errors import UsageError
 from edgemeter.files import write_whole
 from edgemeter.options.fields import with_keywords
-from edgemeter.options.report import ReportOptions
-from edgemeter.own_files import require_replaceable, write_own
+from edgemeter.options.report import FilterOptions, ReportOptions
+from edgemeter.own_files import require_replaceable
+from edgemeter.progress import SILENT, Progress
 from edgemeter.reports.analysis.loading import load_results
 from edgemeter.reports.render.document import Picture, compose
 from edgemeter.reports.render.html_page import to_html
 from edgemeter.reports.render.json_report import to_json
 from edgemeter.reports.render.latex import to_latex
-from edgemeter.reports.render.markdown import render_markdown, to_markdown
+from edgemeter.reports.render.markdown import render_markdown, to_markdown, two_pages
 from edgemeter.reports.render.spreadsheet import to_csv
 from edgemeter.schemas.results import Result
 
@@ -27,21 +28,38 @@ def report(
     output: str | Path | None = None,
     *,
     options: ReportOptions,
+    only: FilterOptions,
+    progress: Progress = SILENT,
 ) -> str:
-    """Return the report on results folders or files, and write it to `output` if one is given."""
+    """Return the report on results folders or files, and write it to `output` if one is given.
+
+    Markdown is returned whole, and written as two files: a summary, and its details.
+    """
     paths = [results] if isinstance(results, str | Path) else results
-    loaded = load_results([Path(path) for path in paths])
+    loaded = load_results([Path(path) for path in paths], options.labels, only)
     if output is None:
         return to_markdown(loaded, options.baseline)
-    return write_reports(loaded, [Path(output)], options.baseline)[0]
+    text, written = write_reports(loaded, [Path(output)], options)
+    progress.note(f"Wrote {listed(written)}.")
+    return text
+
+
+def listed(files: Sequence[Path]) -> str:
+    """The first file's path, and the names of the others, which lie beside it."""
+    first, *others = files
+    return f"{first}, and beside it {', '.join(x.name for x in others)}" if others else str(first)
+
+
+def details_of(output: Path) -> Path:
+    return output.with_stem(f"{output.stem}-details")
 
 
 def write_reports(
-    results: Sequence[Result], outputs: Sequence[Path], baseline: str | None = None
-) -> list[str]:
-    """Write a report to each output, in the format of its extension, and return their texts.
+    results: Sequence[Result], outputs: Sequence[Path], options: ReportOptions = ReportOptions()
+) -> tuple[str, list[Path]]:
+    """Write a report to each output, in the format of its extension.
 
-    A Markdown file's pictures go beside it, and start with its name.
+    Returns the first one's text, and all the files. Pictures go beside an output, under its name.
     """
     for output in outputs:
         if output.suffix.lower() not in FORMATS:
@@ -49,29 +67,39 @@ def write_reports(
                 f"Cannot tell the report's format from {output}. "
                 f"End it in {', '.join(FORMATS[:-2])}, {' or '.join(FORMATS[-2:])}."
             )
-    require_replaceable(outputs)
-    document = compose(results, baseline)
+    document, plots = compose(results, options.baseline), options.plots or ()
     pictures: list[Picture] = []
-    if ILLUSTRATED & {output.suffix.lower() for output in outputs}:
+    if plots or ILLUSTRATED & {output.suffix.lower() for output in outputs}:
         from edgemeter.reports.pictures import draw_pictures  # matplotlib is slow to import
 
-        pictures = draw_pictures(results)
-    texts = []
+        pictures = draw_pictures(results, plots)
+
+    def beside(output: Path, kind: str) -> dict[str, Picture]:
+        return {f"{output.stem}-{each.name}.{kind}": each for each in pictures}
+
+    texts: dict[Path, str] = {}
+    images = {
+        outputs[0].with_name(k): x.files[kind]
+        for kind in plots
+        for k, x in beside(outputs[0], kind).items()
+    }
     for output in outputs:
         match output.suffix.lower():
             case ".md":
-                files = {f"{output.stem}-{each.name}.png": each for each in pictures}
-                for name, picture in files.items():
-                    write_own(output.with_name(name), picture.png)
-                text = render_markdown(document, files)
+                shown, second = beside(output, "png"), details_of(output)
+                images |= {output.with_name(k): x.files["png"] for k, x in shown.items()}
+                texts[output], texts[second] = two_pages(document, shown, second.name)
             case ".html":
-                text = to_html(document, pictures)
+                texts[output] = to_html(document, pictures)
             case ".tex":
-                text = to_latex(document)
+                texts[output] = to_latex(document)
             case ".json":
-                text = to_json(results)
+                texts[output] = to_json(results)
             case _:
-                text = to_csv(results)
-        write_whole(output, text)
-        texts.append(text)
-    return texts
+                texts[output] = to_csv(results)
+    files: dict[Path, str | bytes] = {**texts, **images}
+    require_replaceable(files)
+    for path, content in files.items():
+        write_whole(path, content)
+    is_split = outputs[0].suffix.lower() == ".md"
+    return render_markdown(document) if is_split else texts[outputs[0]], list(files)

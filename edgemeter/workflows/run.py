@@ -18,11 +18,12 @@ from edgemeter.models.loading import LoadedModel
 from edgemeter.options.bench import BenchOptions
 from edgemeter.options.export import ExportOptions, LoadOptions
 from edgemeter.options.fields import with_keywords
+from edgemeter.options.report import ReportOptions
 from edgemeter.options.run import RunOptions
 from edgemeter.own_files import require_replaceable
 from edgemeter.progress import SILENT, Progress
 from edgemeter.reports.analysis.comparison import choose_baseline
-from edgemeter.reports.analysis.loading import arrange, results_in
+from edgemeter.reports.analysis.loading import arrange, labelled, results_in
 from edgemeter.reports.render.document import Document, compose
 from edgemeter.reports.render.markdown import render_markdown
 from edgemeter.schemas.bundle import ModelInfo
@@ -33,7 +34,7 @@ from edgemeter.tasks.registry import TASKS, open_dataset
 from edgemeter.workflows.bench import MeasurementsFailed, measure
 from edgemeter.workflows.choices import exports_for
 from edgemeter.workflows.export import Model, load
-from edgemeter.workflows.report import write_reports
+from edgemeter.workflows.report import listed, write_reports
 from edgemeter.workflows.reuse import export_unless_current
 
 REPORTS = ("report.md", "report.html", "report.csv")
@@ -49,7 +50,7 @@ def run(
 ) -> str:
     """Export models, measure them on each device, and return the report as Markdown.
 
-    `output` gets bundles/, results/, report.md, report.html and report.csv.
+    `output` gets bundles/, results/, report.md, report-details.md, report.html and report.csv.
 
     Each device gets the target that suits its runtimes, unless `target` names one for all. The
     options of `export_model` apply to every model. Bundles and results that `output` already holds
@@ -74,12 +75,17 @@ def run_models(
     """
     exporting = options.exporting
     measuring = options.measuring
-    baseline = options.reporting.baseline
+    reporting = options.reporting
+    sizes = _sizes(options)
     check_run_folder(output)
     for backend in BACKENDS.values():
         backend.tools(exporting)
     loaded = _load_all(models, options.loading, progress)
-    choose_baseline([model.info for model in loaded], baseline)
+    if len(sizes) == 1 and not reporting.labels:  # else the names are yet to change
+        choose_baseline([model.info for model in loaded], reporting.baseline)
+    for model, (height, width) in itertools.product(loaded, options.resolutions):
+        if model.architecture:
+            model.architecture.check_input([(1, 3, height, width)])
     _check_data(loaded, exporting, measuring, progress)
     specs = resolve_devices(measuring.devices, measuring.access)
     named = [x for each in required_runtimes(specs, measuring.runtimes) for x in each]
@@ -97,16 +103,28 @@ def run_models(
     bundles: list[Path] = []
     folders = _numbered([_folder_name(model.info.name) for model in loaded])
     for model, folder in zip(loaded, folders, strict=True):
-        by_path = {output / "bundles" / f"{folder}.{each.target}": each for each in wanted}
+        by_path = {
+            output / "bundles" / f"{folder}{size}.{each.target}": replace(each, input_shapes=shapes)
+            for size, shapes in sizes.items()
+            for each in wanted
+        }
         export_unless_current(model, by_path, measuring.fresh, progress)
         bundles += by_path
     modules = {model.info.name: model.module for model in loaded if model.module is not None}
     try:
         results = measure(bundles, output / "results", measuring, progress, modules, (), devices)
     except MeasurementsFailed as failure:
-        write_run_reports(failure.results, output, baseline, progress)
+        write_run_reports(failure.results, output, reporting, progress)
         raise
-    return write_run_reports(results, output, baseline, progress)
+    return write_run_reports(results, output, reporting, progress)
+
+
+def _sizes(options: RunOptions) -> dict[str, Sequence[tuple[int, ...]]]:
+    """The input shapes of each export, by what its bundle's name gains."""
+    given = options.exporting.input_shapes
+    if options.resolutions and given:
+        raise UsageError("--resolution and --input-shape both give the input's size. Keep one.")
+    return {f".{h}x{w}": [(1, 3, h, w)] for h, w in options.resolutions} or {"": given}
 
 
 def check_run_folder(output: Path) -> None:
@@ -114,22 +132,23 @@ def check_run_folder(output: Path) -> None:
     require_writable(output)
     names = [
         *REPORTS,
+        "report-details.md",
         *(f"report-{each}.png" for each in ("accuracy", "blocks", "latency", *TASKS)),
     ]
     require_replaceable(output / name for name in names)
 
 
 def write_run_reports(
-    results: Sequence[Result], output: Path, baseline: str | None, progress: Progress
+    results: Sequence[Result], output: Path, options: ReportOptions, progress: Progress
 ) -> Document:
     """Write the reports on a run into its folder."""
-    arranged = arrange(results)
+    arranged = arrange(labelled([results], options.labels))
     files = [output / name for name in REPORTS]
-    write_reports(arranged, files, baseline)
-    progress.note(f"Wrote the whole report to {files[0]}, {files[1].name} and {files[2].name}.")
+    _, written = write_reports(arranged, files, options)
+    progress.note(f"Wrote {listed([each for each in written if each.suffix != '.png'])}.")
     if {path.name for path in results_in(output / "results")} - set(map(file_name, results)):
         progress.note(f"Earlier results were kept. To include them: edgemeter report {output}")
-    return compose(arranged, baseline)
+    return compose(arranged, options.baseline)
 
 
 def _check_data(

@@ -44,7 +44,16 @@ def test_heat_is_judged_by_the_boards_own_limits(tmp_path, files, hot, throttled
     assert (state["hot"], state["throttled"]) == (hot, throttled)
 
 
-def test_power_is_sampled_away_from_the_measured_core(tmp_path):
+@pytest.fixture
+def pinned():
+    """As the agent is."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    yield
+    os.sched_setaffinity(0, cores)
+
+
+def test_power_is_sampled_away_from_the_measured_core(tmp_path, pinned):
     with PowerSampler(str(lay_out(tmp_path, TX1))) as sampler:
         assert max(os.sched_getaffinity(0)) not in os.sched_getaffinity(sampler._child.pid)
         lay_out(tmp_path, {f"{TX1_RAILS}/in_power0_input": 9000})
@@ -57,7 +66,7 @@ def test_no_rails_no_watts(tmp_path):
     assert sampler.watts is None
 
 
-def test_the_sampler_starts_from_the_zipapp_in_python_36(tmp_path, tx1_python):
+def test_the_sampler_starts_from_the_zipapp_in_python_36(tmp_path, tx1_python, pinned):
     (tmp_path / "agent.pyz").write_bytes(agent_zipapp())
     code = (
         f"from {PACKAGE}.device_agents.board import *\n"

@@ -141,7 +141,6 @@ def test_a_missing_runtime_leaves_earlier_results(
             {"runtimes": ["onnx"]},
             "no runtime 'onnx'.*onnxruntime, tflite, ncnn, edgetpu, tensorrt, torch",
         ),
-        ({"runtimes": ["torch"], "devices": ["local", "no device"]}, "nothing to run"),
         ({"devices": []}, "no device"),
     ],
 )

@@ -23,6 +23,7 @@ from edgemeter.tasks.dataset import Dataset
 from edgemeter.tasks.images import preprocess
 from edgemeter.tasks.previews import previewed_frames
 from edgemeter.tasks.registry import decoder_for, open_dataset, scorer_for, task_named
+from edgemeter.tasks.tally import Tally
 
 BATCH_FRAMES = 8  # under 5 MB at 192x256, and 30 MB at 480x640
 
@@ -76,7 +77,7 @@ def score(
     session: Session, models: Mapping[Measurement, TaskSpec], dataset: Dataset
 ) -> dict[Measurement, Accuracy]:
     """Score whole models on a data set, and return the accuracy of each that did not fail."""
-    scorers = {each: scorer_for(spec) for each, spec in models.items()}
+    scorers = {each: Tally(spec, len(dataset)) for each, spec in models.items()}
     decoders = {each: decoder_for(spec) for each, spec in models.items()}
     previews: dict[Measurement, list[Preview]] = defaultdict(list)
     by_input = defaultdict(list)
@@ -111,8 +112,8 @@ def score(
             data=dataset.name,
             frames=count,
             content=fingerprint(hashes),
-            metrics=scorer.metrics(),
             previews=previews[each],
+            **scorer.scores(),
         )
         for each, scorer in scorers.items()
         if not each.failure

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -113,7 +113,7 @@ def _random_input(
 def open_bundles(
     paths: Sequence[Path], input_shapes: Sequence[Shape], scratch: Path, progress: Progress
 ) -> list[list[Bundle]]:
-    """Open the bundles and group them by model, with one for each target.
+    """Open the bundles and group them by model and input, with one for each target.
 
     Another tool's file counts as a model of its own.
     """
@@ -127,7 +127,7 @@ def open_bundles(
             "Give it to `edgemeter export`."
         )
     uses = Counter(each.name for each in files)
-    models: dict[str, dict[str, Bundle]] = {}
+    models: dict[Hashable, dict[str, Bundle]] = {}
     for folder in paths:
         if folder in files:
             name = folder.name if uses[folder.name] == 1 else str(folder)
@@ -137,7 +137,7 @@ def open_bundles(
             continue
         bundle = Bundle.open(folder)
         name, target = bundle.manifest.model.name, bundle.manifest.target
-        first = models.setdefault(name, {}).setdefault(target, bundle)
+        first = models.setdefault((name, *bundle.input_shapes), {}).setdefault(target, bundle)
         if not first.folder.samefile(folder):
             raise UsageError(
                 f"{first.folder} and {folder} both hold a model named {name!r} for {target}, so "

@@ -10,7 +10,7 @@ import numpy as np
 
 from edgemeter.devices.benchmark.measurement import Measurement, timings_of
 from edgemeter.devices.benchmark.plan import Job
-from edgemeter.devices.benchmark.store import file_name, stored_like
+from edgemeter.devices.benchmark.store import save_result, stored_like
 from edgemeter.devices.board.connection import Device
 from edgemeter.fingerprints import fingerprint
 from edgemeter.options.bench import BenchOptions
@@ -101,7 +101,7 @@ class PendingResult:
             self.result.failures[step] = cause
 
     def _save(self) -> None:
-        self.result.save(self._benchmark.results / file_name(self.result))
+        save_result(self.result, self._benchmark.results)
 
 
 def _empty_result(job: Job, device: Device, options: BenchOptions) -> Result:
@@ -114,6 +114,7 @@ def _empty_result(job: Job, device: Device, options: BenchOptions) -> Result:
         runtime=job.backend.name + device.suffix,
         precision=job.precision,
         threads=device.spec.threads,
+        input_shapes=job.bundle.input_shapes,
         command=options.command,
         measured_at=_now(),
         timings=[],

@@ -1,12 +1,16 @@
 """The report's answer: the fastest file on each device that keeps the accuracy."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edgemeter.backends.registry import REFERENCE
+from edgemeter.reports.analysis.loading import variant_of
 from edgemeter.reports.analysis.values import (
     distinct,
+    is_at_chance,
+    margin_of,
     median_ms,
     metrics_of,
     rounds_of,
@@ -68,15 +72,51 @@ def choices(results: Sequence[Result]) -> list[Choice]:
     return found
 
 
+def one_variant_a_device(results: Sequence[Result]) -> list[Result]:
+    """The results in which to compare the models: on each device, one runtime and precision.
+
+    It is the one in which most models keep their own accuracy, and of those the answer's, or else
+    the quickest.
+    """
+    kept: list[Result] = []
+    for name in distinct(each.model.name for each in results):
+        own = [each for each in results if each.model.name == name]
+        for each in (x for x in own if rounds_of(x, WHOLE_MODEL)):
+            rivals = [x for x in own if scored_on(x) and scored_on(x) == scored_on(each)]
+            best = min(filter(_is_sound, rivals), key=badness, default=None)
+            kept += [each] if _keeps_accuracy(each, best) else []
+    answers = {(x.device, variant_of(x.chosen)) for x in choices(results) if x.chosen}
+
+    def merit(group: list[Result]) -> tuple[float, ...]:
+        times = [total_ms(each) for each in group if rounds_of(each, WHOLE_MODEL)]
+        return (
+            bool(times) and group[0].runtime != REFERENCE.name,
+            sum(any(each is x for x in kept) for each in group),
+            len(times),
+            (group[0].device.name, variant_of(group[0])) in answers,
+            -sum(map(math.log, times)),
+        )
+
+    shown = []
+    for device in devices_in(results):
+        groups = defaultdict(list)
+        for each in (x for x in results if x.device.name == device):
+            groups[variant_of(each)].append(each)
+        shown += max(groups.values(), key=merit)
+    return shown
+
+
 def _is_sound(result: Result) -> bool:
     return all(each.part != WHOLE_MODEL for each in wrong_parts(result))
 
 
 def _keeps_accuracy(result: Result, best: Result | None) -> bool:
-    if not _is_sound(result):
+    """Whether it is within the tolerance of the best, or the frames show no difference."""
+    if not _is_sound(result) or is_at_chance(result):
         return False
     if best:
-        limit = badness(best) + SCORE_TOLERANCE * abs(badness(best))
+        margin = margin_of(result, deciding_metric(best) or "", best) or 0
+        limit = badness(best) + max(margin, SCORE_TOLERANCE * abs(badness(best)))
         return math.isfinite(limit) and badness(result) <= limit
     if SCORING in result.failures:
         return False

@@ -5,20 +5,72 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from copy import copy
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from edgemeter.backends.registry import REFERENCE
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.options.bench import LOCAL
+from edgemeter.options.report import FilterOptions
 from edgemeter.schemas.results import Accuracy, Result
 
 
-def load_results(paths: Sequence[Path]) -> list[Result]:
-    """The results in these files and folders, named and ordered by `arrange`."""
+def load_results(
+    paths: Sequence[Path], labels: Sequence[str] = (), only: FilterOptions = FilterOptions()
+) -> list[Result]:
+    """The results in these files and folders, labelled, filtered, and ordered by `arrange`."""
     if not paths:
         raise UsageError("No results were given. Name a folder that `edgemeter bench` wrote.")
-    files = {file.resolve(): file for path in paths for file in _result_files(path)}
-    return arrange([_load(file) for file in files.values()])
+    places = {x.resolve(): (at, x) for at, path in enumerate(paths) for x in _result_files(path)}
+    groups = [[_load(x) for at, x in places.values() if at == own] for own in range(len(paths))]
+    return arrange(_filtered(labelled(groups, labels), only))
+
+
+def labelled(groups: Sequence[Sequence[Result]], labels: Sequence[str]) -> list[Result]:
+    """Copies of all the results. OLD=NEW renames, and any other label names the next group."""
+    renames = dict(each.split("=", 1) for each in labels if "=" in each)
+    tags = [each for each in labels if "=" not in each]
+    if len(tags) not in (0, len(groups)):
+        raise UsageError(
+            f"--label names {len(tags)} folders of results, but there are {len(groups)}. Give one "
+            "for each, or write it as OLD=NEW."
+        )
+    results, unused = [], set(renames)
+    for group, tag in itertools.zip_longest(groups, tags):
+        for result in map(_own_copy, group):
+            for named in (result.model, result.device):
+                unused.discard(named.name)
+                named.name = renames.get(named.name, named.name)
+            result.device.name += f" ({tag})" if tag else ""
+            results.append(result)
+    for name in unused:
+        raise UsageError(
+            f"--label {name}=...: no model or device has that name. Check its letters."
+        )
+    return results
+
+
+def _filtered(results: list[Result], only: FilterOptions) -> list[Result]:
+    filters: dict[str, tuple[Sequence[str] | None, Callable[[Result], str]]] = {
+        "--model": (only.models, lambda each: each.model.name),
+        "--runtime": (only.runtimes, lambda each: each.runtime),
+        "--precision": (only.precisions, lambda each: each.precision),
+    }
+    for flag, (globs, name_of) in filters.items():
+        names, kept = list(dict.fromkeys(map(name_of, results))), set()
+        for glob in globs or ():
+            if not (
+                found := [x for x in names if x == glob or fnmatchcase(x.lower(), glob.lower())]
+            ):
+                raise UsageError(f"{flag} {glob} matches no result. There are: {', '.join(names)}.")
+            kept.update(found)
+        results = [each for each in results if not globs or name_of(each) in kept]
+    return results
+
+
+def _own_copy(result: Result) -> Result:
+    keys = ("model", "device", "accuracy")
+    return result.model_copy(update={key: copy(getattr(result, key)) for key in keys})
 
 
 def _result_files(path: Path) -> list[Path]:
@@ -61,12 +113,7 @@ def arrange(results: Sequence[Result]) -> list[Result]:
     No result is merged or dropped: another model under a name that is taken, another machine, or a
     repeated measurement gets a numbered name.
     """
-    results = [
-        each.model_copy(
-            update={key: copy(getattr(each, key)) for key in ("model", "device", "accuracy")}
-        )
-        for each in results
-    ]
+    results = list(map(_own_copy, results))
     for result in results:  # the rounds before a fault are kept for the rerun, but are no time
         faulty = result.failures
         result.timings = [x for x in result.timings if not (x.unfinished and x.part in faulty)]
@@ -74,6 +121,7 @@ def arrange(results: Sequence[Result]) -> list[Result]:
     for result, name in zip(results, models, strict=True):
         result.model.name = name
 
+    _name_sizes(results)
     _name_data_sets([each.accuracy for each in results if each.accuracy])
     repeats: dict[Hashable, Iterator[int]] = defaultdict(itertools.count)
 
@@ -91,6 +139,17 @@ def variant_of(result: Result) -> str:
     """A result's runtime and precision, as "onnxruntime fp32", and its threads if several."""
     threads = f", {result.threads} threads" if result.threads > 1 else ""
     return f"{result.runtime} {result.precision}{threads}"
+
+
+def _name_sizes(results: Sequence[Result]) -> None:
+    """Put the input's size into the name of each model that was measured at several."""
+    shapes = defaultdict(set)
+    for each in (x for x in results if x.input_shapes):
+        shapes[each.model.name].add(each.input_label)
+    for each in (x for x in results if x.input_shapes and len(shapes[x.model.name]) > 1):
+        size = each.input_label.removeprefix("1x3x")
+        each.model.name += f" {size}"
+        each.model.size = each.model.family and f"{each.model.size or ''} {size}".strip()
 
 
 def _name_data_sets(scores: Sequence[Accuracy]) -> None:

@@ -1,28 +1,44 @@
-"""Whether new results are really slower or less accurate than old ones."""
+"""Whether new results are really slower or less accurate than old ones, or past a budget."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 
-from edgemeter.errors import EdgemeterError
+from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.options.report import CompareOptions
+from edgemeter.reports.analysis.choices import deciding_metric
 from edgemeter.reports.analysis.loading import variant_of
 from edgemeter.reports.analysis.values import is_wrong, timing_of
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import Result
-from edgemeter.statistics import ratio
+from edgemeter.statistics import ratio, time_of
 from edgemeter.tasks.registry import METRICS
+
+
+class Outcome(StrEnum):
+    OK = "ok"
+    REGRESSION = "REGRESSION"
+    OVER_BUDGET = "OVER BUDGET"
+    INCONCLUSIVE = "inconclusive"  # the interval could hide the limit
+    UNCHECKED = "unchecked"
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The outcome of comparing one time or score: a line of text, and whether it regressed."""
+    """The outcome of one check, with a line of text and the figures behind it."""
 
+    outcome: Outcome
     text: str
-    regressed: bool
+    figures: dict[str, object] = field(default_factory=dict)
+    row: str = ""  # which result it is of
+
+    def fails(self, strict: bool) -> bool:
+        failing = Outcome.REGRESSION, Outcome.OVER_BUDGET, *[Outcome.INCONCLUSIVE] * strict
+        return self.outcome in failing
 
 
 def judge(old: Sequence[Result], new: Sequence[Result], limits: CompareOptions) -> list[Verdict]:
-    """Pair old results with new ones, and return a verdict on each time and score."""
+    """Pair old results, if there are any, with new ones. Returns a verdict on each check."""
     # One model, or one device, on each side is a pair whatever it is called.
     several_models = any(len({x.model.name for x in side}) > 1 for side in (old, new))
     several_devices = any(len({x.device.name for x in side}) > 1 for side in (old, new))
@@ -33,46 +49,64 @@ def judge(old: Sequence[Result], new: Sequence[Result], limits: CompareOptions) 
         return f"{model}{variant_of(each)}{device}"
 
     before, after = ({label(each): each for each in side} for side in (old, new))
-    if before.keys().isdisjoint(after):
+    if before and before.keys().isdisjoint(after):
         raise EdgemeterError(
             f"Nothing to compare: OLD has {'; '.join(before)}, and NEW has {'; '.join(after)}. "
             "Measure both with the same runtime and precision."
         )
-    return [
-        Verdict(f"{name}: {each.text}", each.regressed)
-        for name, result in before.items()
-        for each in _judge_pair(result, after.get(name), limits)
-    ]
+    found = [(k, x) for k, each in before.items() for x in _judge_pair(each, after.get(k), limits)]
+    found += [(k, x) for k, each in after.items() for x in _judge_budgets(each, limits)]
+    if not found:
+        raise UsageError("There is nothing to check. Give NEW too, or a budget such as --max-ms.")
+    return [replace(verdict, row=row) for row, verdict in found]
 
 
 def _judge_pair(old: Result, new: Result | None, limits: CompareOptions) -> Iterator[Verdict]:
     before, after = timing_of(old, WHOLE_MODEL), timing_of(new, WHOLE_MODEL) if new else None
     if new is None or before is None or after is None:
-        yield Verdict(f"no time in {'NEW' if before else 'OLD'}", regressed=before is not None)
+        outcome = Outcome.REGRESSION if before else Outcome.UNCHECKED
+        yield Verdict(outcome, f"no time in {'NEW' if before else 'OLD'}")
         return
     if after.unfinished:
-        yield Verdict("NEW is unfinished. Run its command again", regressed=True)
+        yield Verdict(Outcome.REGRESSION, "NEW is unfinished. Run its command again")
         return
     if _setting(old) != _setting(new) and not limits.allow_unlike:
         raise EdgemeterError(
             f"OLD was measured on {_setting(old)}, and NEW on {_setting(new)}. "
             "Measure both on one device, or add --allow-unlike."
         )
+    require_same_shapes(old.input_shapes, new.input_shapes)
     if is_wrong(after, new.precision):
-        yield Verdict(f"wrong outputs in NEW, off by {after.parity:.2g} of their range", True)
-    found = ratio(after, before)
+        wrong = f"wrong outputs in NEW, off by {after.parity:.2g} of their range"
+        yield Verdict(Outcome.REGRESSION, wrong)
+    found, most = ratio(after, before), 1 + limits.max_slowdown
     interval = "{:.3f}–{:.3f}".format(*found.interval) if found.interval else "no interval"
     change = "no difference" if found.no_difference else "slower" if found.value > 1 else "faster"
-    too_slow = not found.no_difference and found.value > 1 + limits.max_slowdown
-    yield Verdict(f"time ×{found.value:.3f} ({interval}), {change}", too_slow)
+    outcome = Outcome.OK
+    if not found.no_difference and found.value > most:
+        outcome = Outcome.REGRESSION
+    elif found.interval is None or found.interval[1] > most:
+        outcome, change = Outcome.INCONCLUSIVE, f"which could hide ×{most:g}"
+    figures = {"check": "time", "value": found.value, "interval": found.interval, "limit": most}
+    yield Verdict(outcome, f"time ×{found.value:.3f} ({interval}), {change}", figures)
     yield from _judge_accuracy(old, new, limits.max_accuracy_loss)
+
+
+def require_same_shapes(old: Sequence[tuple[int, ...]], new: Sequence[tuple[int, ...]]) -> None:
+    """Raise if both sides' input shapes are known, and differ."""
+    if old and new and list(old) != list(new):
+        first, second = (" and ".join("x".join(map(str, x)) for x in side) for side in (old, new))
+        raise EdgemeterError(
+            f"OLD takes an input of {first}, and NEW one of {second}. Export both at one size."
+        )
 
 
 def _judge_accuracy(old: Result, new: Result, limit: float) -> Iterator[Verdict]:
     if old.accuracy is None:
+        yield Verdict(Outcome.UNCHECKED, "accuracy, as OLD was not scored. Measure with --data")
         return
     if new.accuracy is None:
-        yield Verdict("no accuracy in NEW", regressed=True)
+        yield Verdict(Outcome.REGRESSION, "no accuracy in NEW")
         return
     scored = [f"{each.frames} frames of {each.data}" for each in (old.accuracy, new.accuracy)]
     contents = old.accuracy.content, new.accuracy.content
@@ -86,7 +120,39 @@ def _judge_accuracy(old: Result, new: Result, limit: float) -> Iterator[Verdict]
         if kind.gated and metric in old.accuracy.metrics and metric in new.accuracy.metrics:
             before, after = old.accuracy.metrics[metric], new.accuracy.metrics[metric]
             holds = kind.merit(before - after) <= limit * before  # false for NaN
-            yield Verdict(f"{metric} from {before:.4g} to {after:.4g}", not holds)
+            yield Verdict(
+                Outcome.OK if holds else Outcome.REGRESSION,
+                f"{metric} from {before:.4g} to {after:.4g}",
+                {"check": metric, "old": before, "value": after},
+            )
+
+
+def _judge_budgets(result: Result, limits: CompareOptions) -> Iterator[Verdict]:
+    timing, metric = timing_of(result, WHOLE_MODEL), deciding_metric(result)
+    if limits.max_ms is not None:
+        time = timing and time_of(timing)
+        verdict = _within("time_ms", time and time.median_ms, limits.max_ms)
+        low, high = (time and time.interval_ms) or (0, limits.max_ms + 1)
+        if time and low <= limits.max_ms < high:
+            text = f"{verdict.text}, which lies within its interval"
+            verdict = replace(verdict, outcome=Outcome.INCONCLUSIVE, text=text)
+        yield verdict
+    if limits.max_mb is not None:
+        peak_mb = timing.conditions.peak_mb if timing and timing.conditions else None
+        yield _within("peak_mb", peak_mb, limits.max_mb)
+    if limits.min_score is not None:
+        score = result.accuracy.metrics[metric] if metric and result.accuracy else None
+        sign = -METRICS[metric].merit(1) if metric else 1
+        yield _within(metric or "score", score, limits.min_score, sign)
+
+
+def _within(name: str, value: float | None, budget: float, sign: float = 1) -> Verdict:
+    """A figure against its budget. With a `sign` of -1, more is better."""
+    figures = {"check": name, "value": value, "limit": budget}
+    if value is None:
+        return Verdict(Outcome.OVER_BUDGET, f"{name} has a budget, but was not measured", figures)
+    outcome = Outcome.OK if sign * value <= sign * budget else Outcome.OVER_BUDGET
+    return Verdict(outcome, f"{name} {value:.4g}, against a budget of {budget:g}", figures)
 
 
 def _setting(result: Result) -> str:

@@ -8,7 +8,7 @@ from edgemeter.export.parity import FLOAT16_TOLERANCE, FLOAT32_TOLERANCE
 from edgemeter.schemas.bundle import WHOLE_MODEL, ModelInfo
 from edgemeter.schemas.enums import Precision
 from edgemeter.schemas.results import Accuracy, Result, Timing
-from edgemeter.statistics import time_of
+from edgemeter.statistics import score_margin, time_of
 from edgemeter.tasks.registry import METRICS
 
 MAX_BLOCK_COLUMNS = 4  # more would not fit across a page
@@ -31,6 +31,18 @@ def metrics_of(result: Result) -> dict[str, float]:
     """A result's scores by metric; empty if it has no accuracy."""
     accuracy = accuracy_of(result)
     return accuracy.metrics if accuracy else {}
+
+
+def margin_of(result: Result, metric: str, less: Result | None = None) -> float | None:
+    """Half the 95% interval of a score or, with `less`, of its difference from that result's."""
+    own, other = (
+        x.accuracy.by_part.get(metric, []) if x and x.accuracy else [] for x in (result, less)
+    )
+    return score_margin(own, other) if own and (less is None or len(own) == len(other)) else None
+
+
+def is_at_chance(result: Result) -> bool:
+    return bool((accuracy := accuracy_of(result)) and accuracy.at_chance)
 
 
 def scored_on(result: Result) -> str | None:
@@ -90,7 +102,7 @@ def architecture_of(model: ModelInfo) -> str:
 def model_label(model: ModelInfo) -> str:
     """A model's name for a table, with its architecture and "untrained" where they add to it."""
     architecture = architecture_of(model)
-    named_after_it = model.name == architecture.lower().replace(" ", "-")
+    named_after_it = model.name.replace(" ", "-") == architecture.lower().replace(" ", "-")
     remarks = ["" if named_after_it else architecture, "" if model.trained else "untrained"]
     return f"{model.name} ({', '.join(filter(None, remarks))})" if any(remarks) else model.name
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import matplotlib.style
 
-from edgemeter.own_files import png_of
+from edgemeter.own_files import picture_of
 from edgemeter.reports.pictures import accuracy, predictions, times
+from edgemeter.reports.pictures.fonts import fonts_for
 from edgemeter.reports.render.document import Picture
 from edgemeter.schemas.results import Result
 from edgemeter.tasks.registry import TASKS
@@ -25,24 +26,40 @@ STYLE = {
     "figure.constrained_layout.use": True,
     "savefig.dpi": 120,
 }
-KINDS: list[tuple[str, str, str, Callable[[Sequence[Result]], Any]]] = [
+Kind = tuple[str, str, str, Callable[[Sequence[Result]], Any]]
+# The first two that have data lead a report.
+KINDS: list[Kind] = [
     ("accuracy", "Accuracy against latency", accuracy.CAPTION, accuracy.draw),
     ("blocks", "Blocks beside the total", times.BLOCKS_CAPTION, times.draw_blocks),
-    ("latency", "Latency distributions", times.SAMPLES_CAPTION, times.draw_samples),
     *(
         (x.name, x.pictures.title, x.pictures.caption, partial(predictions.draw, x))
         for x in TASKS.values()
         if x.pictures
     ),
+    ("latency", "Latency distributions", times.SAMPLES_CAPTION, times.draw_samples),
 ]
 
 
-def draw_pictures(results: Sequence[Result]) -> list[Picture]:
-    """Draw each picture that the results have data for, as a PNG."""
-    pictures = []
-    with matplotlib.style.context(STYLE, after_reset=True), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have the name in full
-        for name, title, caption, draw in KINDS:
-            if figure := draw(results):
-                pictures.append(Picture(name, title, caption, png_of(figure)))
-    return pictures
+def draw_pictures(results: Sequence[Result], formats: Sequence[str] = ()) -> list[Picture]:
+    """Draw each picture that the results have data for, as a PNG and in `formats`."""
+    names = "".join(each.model.name + each.device.name for each in results)
+    found = (
+        draw(name, title, caption, partial(plot, results), names, formats)
+        for name, title, caption, plot in KINDS
+    )
+    return list(filter(None, found))
+
+
+def draw(
+    name: str, title: str, caption: str, plot: Callable[[], Any], text: str, formats: Sequence[str]
+) -> Picture | None:
+    """The figure that `plot` makes, if any, in our style and in fonts that have `text`."""
+    families, lacking = fonts_for(text)
+    style = STYLE | {"font.family": families}
+    with matplotlib.style.context(style, after_reset=True), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the caption says so
+        if not (figure := plot()):
+            return None
+        if lacking:
+            caption += f" No font here has {lacking[:10]}, so see the tables for the names."
+        return Picture(name, title, caption, {x: picture_of(figure, x) for x in ("png", *formats)})

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from edgemeter.reports.analysis.choices import SCORE_TOLERANCE, Choice, choices, deciding_metric
 from edgemeter.reports.analysis.loading import variant_of
 from edgemeter.reports.analysis.ratios import speed_up
-from edgemeter.reports.analysis.values import distinct, model_label, timing_of, wrong_parts
+from edgemeter.reports.analysis.values import (
+    distinct,
+    is_at_chance,
+    margin_of,
+    model_label,
+    timing_of,
+    wrong_parts,
+)
 from edgemeter.reports.tables.cells import WRONG, metric_cell, speed_cell, time_cell
 from edgemeter.reports.tables.table import devices_in
 from edgemeter.schemas.bundle import WHOLE_MODEL
@@ -20,7 +27,29 @@ def answer_lines(results: Sequence[Result]) -> list[str]:
     lines = [_line(each, names_data) for each in found]
     answered = {each.device for each in found}
     devices = devices_in(results)
-    return lines + [f"On {x}: no whole model was timed." for x in devices if x not in answered]
+    lines += [f"On {x}: no whole model was timed." for x in devices if x not in answered]
+    return lines + _warnings(results)
+
+
+def rival_lines(results: Sequence[Result]) -> list[str]:
+    """For each answer, how it stands to the next fastest file, and to the fastest of all."""
+    return [f"On {each.device}:{line}" for each in choices(results) if (line := _rivals(each))]
+
+
+def _warnings(results: Sequence[Result]) -> list[str]:
+    lines = [
+        f"On {each.device.name}, {_name(each)} gave {WRONG} outputs."
+        for each in results
+        if wrong_parts(each)
+    ]
+    for name in distinct(each.model.name for each in results):
+        scored = [each for each in results if each.model.name == name and deciding_metric(each)]
+        if scored and all(map(is_at_chance, scored)):
+            lines.append(
+                f"{name} scores no better than chance ({_score(scored[0])}), so it looks untrained "
+                "or wrongly fed. Check its weights, its preprocessing and its classes."
+            )
+    return lines
 
 
 def answer_note(results: Sequence[Result]) -> str:
@@ -28,6 +57,11 @@ def answer_note(results: Sequence[Result]) -> str:
     notes = [
         f"On {each.data}, a file keeps the accuracy if it is within {SCORE_TOLERANCE:.0%} of the "
         f"best score: {_score(each.best)}, by {_name(each.best)}."
+        + (
+            " So does one whose paired difference from that may be 0."
+            if _has_margin(each.best)
+            else ""
+        )
         if each.best
         else "Where nothing was scored, files are judged only by how closely they follow their "
         "own model."
@@ -40,15 +74,24 @@ def answer_note(results: Sequence[Result]) -> str:
 
 def _line(choice: Choice, names_data: bool) -> str:
     start = f"On {choice.device}" + (f" ({choice.data})" if names_data and choice.data else "")
-    chosen, fastest, runner_up = choice.chosen, choice.fastest, choice.runner_up
+    if choice.chosen is None:
+        return f"{start}: no file keeps the accuracy. The fastest is {_figures(choice.fastest)}."
+    return f"{start}: {_figures(choice.chosen)}."
+
+
+def _has_margin(result: Result) -> bool:
+    return margin_of(result, deciding_metric(result) or "") is not None
+
+
+def _rivals(choice: Choice) -> str:
+    chosen, fastest, runner_up, line = choice.chosen, choice.fastest, choice.runner_up, ""
     if chosen is None:
-        return f"{start}: no file keeps the accuracy. The fastest is {_figures(fastest)}."
-    line = f"{start}: {_figures(chosen)}."
+        return line
     if runner_up and (speed := speed_up(chosen, runner_up)):
         if speed.interval and speed.no_difference:
             line += f" No difference in time from {_name(runner_up)}."
         else:
-            line += f" That is {speed_cell(speed)} as fast as the next, {_name(runner_up)}."
+            line += f" The answer is {speed_cell(speed)} as fast as the next, {_name(runner_up)}."
     if (speed := speed_up(fastest, chosen)) and not speed.no_difference:
         line += f" Fastest of all, but less accurate: {_figures(fastest)}."
     return line

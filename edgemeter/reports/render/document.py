@@ -1,27 +1,29 @@
 """What a report says, in order and as plain text. Each format adds its own markup."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from edgemeter.reports.analysis.conditions import describe_conditions
 from edgemeter.reports.analysis.values import distinct
-from edgemeter.reports.render.answer import answer_lines, answer_note
+from edgemeter.reports.render.answer import answer_lines, answer_note, rival_lines
 from edgemeter.reports.tables.sections import detail_tables, main_tables, paper_tables
 from edgemeter.reports.tables.table import Table
 from edgemeter.schemas.results import Result
 
 TITLE = "edgemeter report"
 ANSWER_TITLE = "The fastest file that keeps the accuracy"
+RIVALS_TITLE = "How the answer was chosen"
+LEADING_PICTURES = 2
 
 
 @dataclass(frozen=True)
 class Picture:
-    """One of a report's figures, as a PNG with its title and caption."""
+    """One of a report's figures, with its title and caption."""
 
     name: str  # ends its file's name
     title: str
     caption: str
-    png: bytes
+    files: Mapping[str, bytes]  # by format; always with "png"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Document:
     """A report's content as plain text and tables, before any format's markup."""
 
     answer: list[str]
+    rivals: list[str]
     answer_note: str
     main_tables: list[Table]
     paper_tables: list[Table]  # what a paper prints beside those
@@ -41,10 +44,11 @@ def compose(results: Sequence[Result], baseline: str | None = None) -> Document:
     """Build a report's content from results, leaving out the tables that have no rows."""
 
     def filled(tables: list[Table]) -> list[Table]:
-        return [table for table in tables if table.rows]
+        return [table for table in tables if table.has_content]
 
     return Document(
         answer=answer_lines(results),
+        rivals=rival_lines(results),
         answer_note=answer_note(results),
         main_tables=filled(main_tables(results)),
         paper_tables=filled(paper_tables(results, baseline)),

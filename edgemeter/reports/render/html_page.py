@@ -4,7 +4,14 @@ from base64 import b64encode
 from collections.abc import Sequence
 from html import escape
 
-from edgemeter.reports.render.document import ANSWER_TITLE, TITLE, Document, Picture
+from edgemeter.reports.render.document import (
+    ANSWER_TITLE,
+    LEADING_PICTURES,
+    RIVALS_TITLE,
+    TITLE,
+    Document,
+    Picture,
+)
 from edgemeter.reports.tables.table import Table, banded
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -31,6 +38,7 @@ LONG_CELL = 50  # characters; longer cells may wrap
 
 
 def to_html(document: Document, pictures: Sequence[Picture]) -> str:
+    commands = "".join(f"<pre>{escape(command)}</pre>" for command in document.commands)
     lines = [
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">',
@@ -38,13 +46,12 @@ def to_html(document: Document, pictures: Sequence[Picture]) -> str:
         f"<title>{TITLE}</title>\n<style>{STYLE}</style>\n</head>\n<body>",
         f"<h1>{TITLE}</h1>\n<h2>{ANSWER_TITLE}</h2>",
         f'<ul class="answer">{_items(document.answer)}</ul>',
-        _note(document.answer_note),
         *map(_table, document.main_tables),
-        *map(_picture, pictures),
-        *map(_table, document.paper_tables),
-        *(_table(each, shown=False) for each in document.detail_tables),
-        f"<h2>Conditions</h2>\n<ul>{_items(document.conditions)}</ul>",
-        *(f"<pre>{escape(command)}</pre>" for command in document.commands),
+        *map(_picture, pictures[:LEADING_PICTURES]),
+        _folded(RIVALS_TITLE, f"{_note(document.answer_note)}<ul>{_items(document.rivals)}</ul>"),
+        *(_picture(each, shown=False) for each in pictures[LEADING_PICTURES:]),
+        *(_table(each, shown=False) for each in (*document.paper_tables, *document.detail_tables)),
+        _folded("Conditions", f"<ul>{_items(document.conditions)}</ul>{commands}"),
         "</body>\n</html>\n",
     ]
     return "\n".join(lines)
@@ -58,10 +65,15 @@ def _note(text: str) -> str:
     return f'<p class="note">{escape(text)}</p>'
 
 
-def _picture(picture: Picture) -> str:
-    title, data = escape(picture.title), b64encode(picture.png).decode()
+def _folded(title: str, content: str, shown: bool = False) -> str:
+    summary = f"<summary><h2>{escape(title)}</h2></summary>"
+    return f"<details{' open' if shown else ''}>{summary}\n{content}\n</details>"
+
+
+def _picture(picture: Picture, shown: bool = True) -> str:
+    title, data = escape(picture.title), b64encode(picture.files["png"]).decode()
     image = f'<img alt="{title}" src="data:image/png;base64,{data}">'
-    return f"<h2>{title}</h2>\n{image}\n{_note(picture.caption)}"
+    return _folded(picture.title, f"{image}\n{_note(picture.caption)}", shown)
 
 
 def _table(whole: Table, shown: bool = True) -> str:
@@ -85,7 +97,6 @@ def _table(whole: Table, shown: bool = True) -> str:
         for name, width in table.spans()
     )
     lines = [
-        f"<details{' open' if shown else ''}><summary><h2>{escape(table.heading)}</h2></summary>",
         '<div class="wide"><table><thead>',
         *([f"<tr>{groups}</tr>"] if groups else []),
         row("th", table.headings),
@@ -97,4 +108,5 @@ def _table(whole: Table, shown: bool = True) -> str:
                 f'<tr><th colspan="{len(cells)}" class="band">{escape(bands[at])}</th></tr>'
             )
         lines.append(row("td", cells))
-    return "\n".join([*lines, "</tbody></table></div>", _note(table.note), "</details>"])
+    lines += ["</tbody></table></div>", _note(table.note)]
+    return _folded(table.heading, "\n".join(lines), shown)

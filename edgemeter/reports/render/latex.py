@@ -25,6 +25,7 @@ SYMBOLS = str.maketrans(
         "−": "$-$",
         "×": r"$\times$",
         "±": r"$\pm$",
+        "†": r"\dag{}",
         "δ": r"$\delta$",
     }
 )

@@ -5,7 +5,15 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from urllib.parse import quote
 
-from edgemeter.reports.render.document import ANSWER_TITLE, TITLE, Document, Picture, compose
+from edgemeter.reports.render.document import (
+    ANSWER_TITLE,
+    LEADING_PICTURES,
+    RIVALS_TITLE,
+    TITLE,
+    Document,
+    Picture,
+    compose,
+)
 from edgemeter.reports.tables.table import CONTROL, Table
 from edgemeter.schemas.results import Result
 
@@ -18,37 +26,57 @@ def to_markdown(results: Sequence[Result], baseline: str | None = None) -> str:
     return render_markdown(compose(results, baseline))
 
 
-def render_markdown(document: Document, pictures: Mapping[str, Picture] | None = None) -> str:
-    """A document as Markdown, with links to `pictures`, which are keyed by their files' names."""
-    sections = [
-        *_answer(document),
-        *map(_table, document.main_tables),
-        *(
-            f"## {each.title}\n\n![{each.title}]({quote(name)})\n\n{escape(each.caption)}"
-            for name, each in (pictures or {}).items()
-        ),
+def render_markdown(document: Document) -> str:
+    """The whole document as one Markdown text."""
+    return _joined([*_summary(document, {}), *_details(document, {})])
+
+
+def two_pages(document: Document, pictures: Mapping[str, Picture], second: str) -> tuple[str, str]:
+    """A page to paste, and the file named `second` with all else. `pictures` are by file name."""
+    shown = list(pictures.items())
+    first = _summary(document, dict(shown[:LEADING_PICTURES]))
+    link = f"All runtimes, sizes, errors and conditions are in [{escape(second)}]({quote(second)})."
+    rest = _details(document, dict(shown[LEADING_PICTURES:]))
+    return _joined([*first, link]), _joined([f"# {TITLE}: details", *rest])
+
+
+def _summary(document: Document, pictures: Mapping[str, Picture]) -> list[str]:
+    return [*_answer(document), *map(_table, document.main_tables), *_pictures(pictures)]
+
+
+def _details(document: Document, pictures: Mapping[str, Picture]) -> list[str]:
+    commands = [CONTROL.sub(" ", command) for command in document.commands]
+    return [
+        f"## {RIVALS_TITLE}",
+        escape(document.answer_note),
+        _list(document.rivals),
+        *_pictures(pictures),
         *map(_table, [*document.paper_tables, *document.detail_tables]),
         "## Conditions",
         _list(document.conditions),
+        _code(commands) if commands else "",
     ]
-    if document.commands:
-        sections.append(_code([CONTROL.sub(" ", command) for command in document.commands]))
+
+
+def _pictures(pictures: Mapping[str, Picture]) -> list[str]:
+    return [
+        f"## {each.title}\n\n![{each.title}]({quote(name)})\n\n{escape(each.caption)}"
+        for name, each in pictures.items()
+    ]
+
+
+def _joined(sections: Sequence[str]) -> str:
     return "\n\n".join(filter(None, sections)) + "\n"
 
 
 def opening(document: Document) -> str:
     """The start of the report as Markdown, for a terminal: the answer and numbered tables."""
     tables = [_table(each) for each in document.main_tables if each.number]
-    return "\n\n".join(filter(None, [*_answer(document), *tables])) + "\n"
+    return _joined([*_answer(document), *tables])
 
 
 def _answer(document: Document) -> list[str]:
-    return [
-        f"# {TITLE}",
-        f"## {ANSWER_TITLE}",
-        _list(document.answer),
-        escape(document.answer_note),
-    ]
+    return [f"# {TITLE}", f"## {ANSWER_TITLE}", _list(document.answer)]
 
 
 def _list(lines: Sequence[str]) -> str:

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 
-from edgemeter.reports.analysis.values import metrics_in, metrics_of, wrong_parts
+from edgemeter.reports.analysis.values import margin_of, metrics_in, metrics_of, wrong_parts
 from edgemeter.reports.tables.board import board_columns
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import SCORING, Result, Timing
@@ -37,9 +37,12 @@ def to_csv(results: Sequence[Result]) -> str:
     columns += TAIL_COLUMNS + SIZE_COLUMNS
     if any(each.threads > 1 for each in results):
         columns.append("threads")
+    rows = measurements(results)
+    extra = ["input_shape", *(f"{name}_margin" for name in metrics_in(results))]
+    columns += [name for name in extra if any(row.get(name) is not None for row in rows)]
     writer = csv.DictWriter(text, columns)
     writer.writeheader()
-    for row in measurements(results):
+    for row in rows:
         writer.writerow({name: _written(row.get(name)) for name in columns})
     return text.getvalue()
 
@@ -65,6 +68,7 @@ def _names(result: Result, part: str) -> dict[str, Cell]:
         "runtime": result.runtime,
         "precision": result.precision,
         "threads": result.threads,
+        "input_shape": result.input_label or None,
         "part": part,
     }
 
@@ -97,6 +101,7 @@ def _row(result: Result, timing: Timing) -> dict[str, Cell]:
         row["quantization_loss"] = result.quantization.loss
     if timing.part == WHOLE_MODEL and result.accuracy and (metrics := metrics_of(result)):
         row.update(metrics, data=result.accuracy.data, frames=result.accuracy.frames)
+        row.update({f"{name}_margin": margin_of(result, name) for name in metrics})
     return row
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from edgemeter.reports.analysis.values import marks_of, timing_of, wrong_parts
-from edgemeter.reports.tables.cells import ABSENT, WRONG, duration_cell
+from edgemeter.reports.tables.cells import ABSENT, BUSY_SIGN, WRONG, duration_cell
 from edgemeter.reports.tables.table import Table, by_device, row_names
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import Conditions, Result, Timing
@@ -14,7 +14,7 @@ MARK_NOTES = {
     "throttled": "Throttled: the board slowed itself down in at least one round.",
     "under-voltage": "Under-voltage: its power supply was too weak in at least one round.",
     "hot": "Hot: it was near that point in at least one round.",
-    "busy": "Busy: other programs took over a tenth of the measured core's time.",
+    "busy": f"{BUSY_SIGN} Other programs took over a tenth of the measured core's time.",
     "unfinished": "Unfinished: some rounds are missing, and the same command again adds them.",
 }
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from edgemeter.reports.analysis.values import is_wrong, marks_of, metrics_of, timing_of
+from edgemeter.reports.analysis.values import is_wrong, margin_of, marks_of, metrics_of, timing_of
 from edgemeter.schemas.results import Result, Timing
 from edgemeter.statistics import Ratio, time_of
 from edgemeter.tasks.registry import METRICS
@@ -11,12 +11,19 @@ from edgemeter.tasks.registry import METRICS
 ABSENT = "–"
 FAILED = "failed"
 WRONG = "WRONG"
+BUSY_SIGN = "†"
 
 
 def metric_cell(result: Result, name: str) -> str:
     """A result's score in one metric, to that metric's number of decimals."""
     value = metrics_of(result).get(name)
     return ABSENT if value is None else f"{value:.{METRICS[name].decimals}f}"
+
+
+def margin_cell(result: Result, name: str) -> str:
+    """Half the 95% interval of a score, as "±0.012"."""
+    margin = margin_of(result, name) if name in metrics_of(result) else None
+    return ABSENT if margin is None else f"±{margin:.{METRICS[name].decimals}f}"
 
 
 def time_cell(timing: Timing | None, unit: str = "", marks: Sequence[str] = ()) -> str:
@@ -27,7 +34,12 @@ def time_cell(timing: Timing | None, unit: str = "", marks: Sequence[str] = ()) 
     decimals = _decimals(time.median_ms)
     bounds = [f"{bound:.{decimals}f}" for bound in time.interval_ms or ()]
     cell = f"{time.median_ms:.{decimals}f}{unit} ({'–'.join(bounds) or 'too few rounds'})"
-    return " ".join([cell, *marks_of(timing), *marks])
+    return _marked(cell, [*marks_of(timing), *marks])
+
+
+def _marked(cell: str, marks: Sequence[str]) -> str:
+    """The cell with its marks in words, but "busy", which is common, as a footnote's sign."""
+    return " ".join([cell + BUSY_SIGN * ("busy" in marks), *(x for x in marks if x != "busy")])
 
 
 def part_cell(result: Result, part: str) -> str:
@@ -49,7 +61,7 @@ def narrow_cell(result: Result, part: str) -> str:
         return part_cell(result, part)
     reach = max(abs(each / time.median_ms - 1) for each in time.interval_ms)
     spread = f"±{math.ceil(round(100 * reach, 6))}%"
-    return " ".join([duration_cell(time.median_ms), spread, *marks_of(timing)])
+    return _marked(f"{duration_cell(time.median_ms)} {spread}", marks_of(timing))
 
 
 def duration_cell(time_ms: float | None) -> str:

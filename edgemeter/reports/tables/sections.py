@@ -3,43 +3,40 @@
 Cells are plain text. Each output format adds its own markup and escaping.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from edgemeter.backends.registry import REFERENCE
+from edgemeter.reports.analysis.choices import one_variant_a_device
+from edgemeter.reports.analysis.loading import variant_of
 from edgemeter.reports.analysis.ratios import speed_up
 from edgemeter.reports.analysis.values import (
     blocks_in,
     distinct,
     has_many_blocks,
-    metrics_in,
-    scored_on,
 )
 from edgemeter.reports.tables.block import block_tables
-from edgemeter.reports.tables.board import board_table, failures_table, marks_note
-from edgemeter.reports.tables.cells import ABSENT, metric_cell, part_cell, speed_cell
+from edgemeter.reports.tables.board import board_table, failures_table
+from edgemeter.reports.tables.cells import ABSENT, speed_cell
 from edgemeter.reports.tables.change import change_tables
 from edgemeter.reports.tables.copies import copies_table
-from edgemeter.reports.tables.overview import needs_overview, overview_tables
 from edgemeter.reports.tables.quantized import quantized_tables
 from edgemeter.reports.tables.size import size_table, tails_table
 from edgemeter.reports.tables.table import (
     Table,
     by_device,
-    devices_across,
-    devices_in,
     row_names,
-    totals_title,
 )
+from edgemeter.reports.tables.totals import totals_by_model, totals_table
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import Result
-from edgemeter.tasks.registry import METRICS
 
 
 def main_tables(results: Sequence[Result]) -> list[Table]:
     """The tables that open a report: total times and scores, blocks' times, and failures."""
-    tables = overview_tables(results) if needs_overview(results) else _every_runtime(results)
+    shown = _compared(results)
+    is_alike = len(shown) == len(results) or len(distinct(map(variant_of, shown))) == 1
+    tables = _every_runtime(shown) if is_alike else [totals_by_model(shown), *block_tables(shown)]
     return [*tables, failures_table(results)]
 
 
@@ -51,7 +48,7 @@ def paper_tables(results: Sequence[Result], baseline: str | None) -> list[Table]
 def detail_tables(results: Sequence[Result]) -> list[Table]:
     """The remaining tables, such as tail latency, errors, quantization and board state."""
     from_onnx = [each for each in results if each.model.from_onnx]
-    in_full = _every_runtime(results) if needs_overview(results) else []
+    in_full = _every_runtime(results) if len(_compared(results)) < len(results) else []
     return [
         *(replace(each, title=each.under("Every runtime"), number=None) for each in in_full),
         tails_table(results),
@@ -64,26 +61,13 @@ def detail_tables(results: Sequence[Result]) -> list[Table]:
 
 
 def _every_runtime(results: Sequence[Result]) -> list[Table]:
-    return [_totals(results), *block_tables(results)]
+    return [totals_table(results), *block_tables(results)]
 
 
-def _totals(results: Sequence[Result]) -> Table:
-    metrics, data = metrics_in(results), distinct(filter(None, map(scored_on, results)))
-    shared: dict[str, Callable[[Result], str]] = (
-        {"Data": lambda x: scored_on(x) or ABSENT} if data[1:] else {}
-    )
-    shared |= {METRICS[name].heading: partial(metric_cell, name=name) for name in metrics}
-    note = "T: one inference at batch 1, as the median (95% interval)." + marks_note(results)
-    if len(data) == 1:
-        note += f" Scored on {data[0]}, with predictions made on the device."
-    if not all(result.model.trained for result in results):
-        note += " Untrained weights get no accuracy figures."
-    title = totals_title(bool(metrics))
-    table = devices_across(
-        title, results, [""], lambda x: [part_cell(x, WHOLE_MODEL)], note, shared, 1
-    )
-    headings = ["Model", "Runtime", *shared, *(f"T {each} [ms]" for each in devices_in(results))]
-    return replace(table, headings=headings, groups=[], text_columns=3 if data[1:] else 2)
+def _compared(results: Sequence[Result]) -> Sequence[Result]:
+    """What Tables 1 and 2 show: all of one model, or several in one variant for each device."""
+    has_several = len(distinct(each.model.name for each in results)) > 1
+    return one_variant_a_device(results) if has_several else results
 
 
 def _against_source(results: Sequence[Result], source: str) -> Table:

@@ -33,6 +33,12 @@ class Table:
         """The title, after the table's number if it has one."""
         return self.under(f"Table {self.number}") if self.number else self.title
 
+    @property
+    def has_content(self) -> bool:
+        """Whether any row has a figure, or the table is one of words alone."""
+        figures = [cell for row in self.rows for cell in row[self.text_columns :]]
+        return any(cell != ABSENT for cell in figures) if figures else bool(self.rows)
+
     def under(self, label: str) -> str:
         """The title after a label, as in "Table 1: total time"."""
         return f"{label}: {self.title[0].lower()}{self.title[1:]}"
@@ -111,7 +117,3 @@ def by_device(results: Sequence[Result]) -> list[Result]:
 def row_names(result: Result) -> list[str]:
     """The cells that name a result's row: its model, runtime with precision, and device."""
     return [model_label(result.model), variant_of(result), result.device.name]
-
-
-def totals_title(has_scores: bool) -> str:
-    return "Error, accuracy and total time" if has_scores else "Total time"

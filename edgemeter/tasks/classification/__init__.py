@@ -2,7 +2,12 @@
 
 from edgemeter.tasks.base import Agreement, Metric, Task
 from edgemeter.tasks.classification import data
-from edgemeter.tasks.classification.scoring import ClassScorer, count_classes, probability_moved
+from edgemeter.tasks.classification.scoring import (
+    ClassScorer,
+    count_classes,
+    is_chance,
+    probability_moved,
+)
 
 IMAGENET_CROP = 0.875
 
@@ -16,6 +21,7 @@ CLASSIFICATION = Task(
     scorer=ClassScorer,
     objective="edgemeter.tasks.classification.training:ClassObjective",
     find_photos=data.find_photos,
+    is_chance=is_chance,
     default_crop=IMAGENET_CROP,
     count_classes=count_classes,
     agreement=Agreement("probability moved to other classes", probability_moved),

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -28,6 +28,12 @@ def probability_moved(actual: np.ndarray, expected: np.ndarray) -> float:
         rows = [np.exp(each - each.max(-1, keepdims=True)) for each in rows]
     p, q = (each / (each.sum(-1, keepdims=True) + 1e-30) for each in rows)
     return float((q - p).clip(min=0).sum(-1).mean())
+
+
+def is_chance(metrics: Mapping[str, float], truth: Label, frames: int) -> bool:
+    """Whether top-1 is within two standard errors, and 0.1, of guessing among the folders."""
+    chance = 1 / max(2, len(truth.among))
+    return metrics["top1"] <= chance + min(0.1, 2 * math.sqrt(chance * (1 - chance) / frames))
 
 
 class ClassScorer:

@@ -17,6 +17,7 @@ DEPTH = Task(
     find_frames=data.find_frames,
     scorer=DepthScorer,
     objective="edgemeter.tasks.depth.training:DepthObjective",
+    is_chance=lambda metrics, *_: metrics["delta1"] < 0.1,  # one constant depth scores 0.4 on NYU
     find_photos=data.find_photos,
     related_files=data.related_files,
     has_unit=True,

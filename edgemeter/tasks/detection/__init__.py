@@ -14,6 +14,7 @@ DETECTION = Task(
     find_frames=data.find_frames,
     scorer=DetectionScorer,
     objective=None,
+    is_chance=lambda metrics, *_: metrics["map50"] < 0.01,
     find_photos=data.find_photos,
     related_files=data.related_files,
     agreement=Agreement("confident boxes that move, appear or vanish", boxes_changed),

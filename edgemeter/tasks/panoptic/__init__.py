@@ -14,6 +14,7 @@ PANOPTIC = Task(
     find_frames=data.find_frames,
     scorer=PanopticScorer,
     objective="edgemeter.training.panoptic:PanopticObjective",
+    is_chance=lambda metrics, *_: metrics["pq"] < 0.01,
     find_photos=data.find_photos,
     agreement=Agreement("pixels that change their class", pixels_changed),
     decoder=decoder,

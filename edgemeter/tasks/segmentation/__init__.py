@@ -10,6 +10,7 @@ SEGMENTATION = Task(
     find_frames=data.find_frames,
     scorer=SegmentationScorer,
     objective="edgemeter.tasks.segmentation.training:SegmentationObjective",
+    is_chance=lambda metrics, *_: metrics["miou"] < 0.02,
     find_photos=data.find_photos,
     agreement=Agreement("pixels that change their class", pixels_changed),
 )

@@ -1,0 +1,107 @@
+"""Table 1: each model's scores and total time. A score always stands beside its own file's time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from edgemeter.reports.analysis.choices import DECIDING_METRICS
+from edgemeter.reports.analysis.loading import variant_of
+from edgemeter.reports.analysis.values import (
+    distinct,
+    is_at_chance,
+    metrics_in,
+    model_label,
+    scored_on,
+)
+from edgemeter.reports.tables.board import marks_note
+from edgemeter.reports.tables.cells import ABSENT, margin_cell, metric_cell, part_cell
+from edgemeter.reports.tables.table import Table, devices_across, devices_in
+from edgemeter.schemas.bundle import WHOLE_MODEL
+from edgemeter.schemas.enums import Precision
+from edgemeter.schemas.results import Result
+from edgemeter.tasks.registry import METRICS
+
+Columns = dict[str, Callable[[Result], str]]
+
+
+def totals_table(results: Sequence[Result]) -> Table:
+    """A row for each model and variant, with a time for each device."""
+    shared = _data_column(results) | _score_columns(results, metrics_in(results))
+    table = devices_across(
+        _title(results),
+        results,
+        [""],
+        lambda x: [part_cell(x, WHOLE_MODEL)],
+        _note(results),
+        shared,
+        1,
+    )
+    headings = ["Model", "Runtime", *shared, *(f"T {each} [ms]" for each in devices_in(results))]
+    return replace(table, headings=headings, groups=[], text_columns=2 + ("Data" in shared))
+
+
+def totals_by_model(results: Sequence[Result]) -> Table:
+    """A row for each model, where each device has one variant, with its own deciding scores."""
+    deciding = [each for each in metrics_in(results) if each in DECIDING_METRICS]
+    columns = _score_columns(results, deciding) | {"T [ms]": partial(part_cell, part=WHOLE_MODEL)}
+    shared, devices = _data_column(results), devices_in(results)
+    variants = {each.device.name: variant_of(each) for each in results}
+    rows = []
+    for name in distinct(each.model.name for each in results):
+        own = {each.device.name: each for each in results if each.model.name == name}
+        first = next(iter(own.values()))
+        figures = [
+            cell(own[x]) if x in own else ABSENT for x in devices for cell in columns.values()
+        ]
+        rows.append(
+            [model_label(first.model), *(cell(first) for cell in shared.values()), *figures]
+        )
+    groups = [f"{each} ({variants[each]})" for each in devices for _ in columns]
+    return Table(
+        _title(results),
+        ["Model", *shared, *[*columns] * len(devices)],
+        rows,
+        1 + len(shared),
+        _note(results),
+        groups=[""] * (1 + len(shared)) + groups,
+        number=1,
+    )
+
+
+def _title(results: Sequence[Result]) -> str:
+    return "Error, accuracy and total time" if metrics_in(results) else "Total time"
+
+
+def _data_column(results: Sequence[Result]) -> Columns:
+    has_several = len(distinct(filter(None, map(scored_on, results)))) > 1
+    return {"Data": lambda each: scored_on(each) or ABSENT} if has_several else {}
+
+
+def _score_columns(results: Sequence[Result], metrics: Sequence[str]) -> Columns:
+    columns: Columns = {}
+    for name in metrics:
+        columns[METRICS[name].heading] = partial(metric_cell, name=name)
+        if name in DECIDING_METRICS and any(margin_cell(x, name) != ABSENT for x in results):
+            columns[f"±{METRICS[name].title}"] = partial(margin_cell, name=name)
+    return columns
+
+
+def _note(results: Sequence[Result]) -> str:
+    inputs, data = (
+        distinct(x.input_label for x in results),
+        distinct(filter(None, map(scored_on, results))),
+    )
+    note = "T: one inference at batch 1, as the median (95% interval)." + marks_note(results)
+    if any(inputs):
+        note += f" Input: {'; '.join(filter(None, inputs))}."
+    if len(data) == 1:
+        note += f" Scored on {data[0]}, with predictions made on the device."
+    if any(key.startswith("±") for key in _score_columns(results, metrics_in(results))):
+        note += " ± covers a score's 95% interval."
+    if any(each.precision == Precision.MIXED for each in results):
+        note += " mixed: int8, with float32 where that is faster or much more accurate."
+    if not all(result.model.trained for result in results):
+        note += " Untrained weights get no accuracy figures."
+    if any(map(is_at_chance, results)):
+        note += " Some scores are no better than chance."
+    return note
