@@ -17,7 +17,9 @@ _BEGINNINGS = {
     ".csv": rb"model,device,runtime,precision,part,|epoch,loss,learning_rate,seconds",
     ".html": rb"<!DOCTYPE html>.*<title>edgemeter report</title>",
     ".json": rb'{\s+"format_version": \d+,\s+"(model|answer|settings|architecture)"',
-    ".md": rb"# edgemeter (report(\s+## The fastest|: details)|self-test|profile)|# Search\s+The \w+ search \(seed",
+    ".md": rb"# edgemeter (report(\s+## The fastest|: details)|self-test|profile\s+## )"
+    rb"|# Search\s+The \w+ search \(seed",
+    ".py": rb"# Written by edgemeter\.",
     ".png": rb".*Software\0edgemeter",
     ".svg": rb".*<dc:title>edgemeter<",
     ".pdf": rb".*/Creator \(edgemeter\)",

@@ -223,7 +223,12 @@ class Backend:
 
     def load(self, agent: Agent, runnable: Runnable) -> Loaded:
         """Upload a model to the device, and open it in the agent."""
-        return agent.load(self.runner, agent.upload(runnable.path), runnable.label)
+        options = self.runner_options(agent, runnable)
+        return agent.load(self.runner, agent.upload(runnable.path), runnable.label, **options)
+
+    def runner_options(self, agent: Agent, runnable: Runnable) -> dict[str, Any]:
+        """The keywords that its runner takes beside the file. What they name is uploaded."""
+        return {}
 
     def prepare(self, agent: Agent, runnable: Runnable) -> str:
         """Upload a model and do the slow work on it, ahead of its first `load`.

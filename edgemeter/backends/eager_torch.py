@@ -47,11 +47,11 @@ class EagerTorch(Backend):
 
         Its blocks need no files, as forward hooks inside it time them.
         """
-        from edgemeter.backends.torch_modules import save_bundle_module
+        from edgemeter.backends.torch_modules import sample_for_module, save_bundle_module
 
         path, label = scratch / f"{uuid4().hex}.pickle", f"{bundle.manifest.model.name} in torch"
         save_bundle_module(bundle, modules, path)
-        return {WHOLE_MODEL: Runnable(label, path, bundle.sample(WHOLE_MODEL))}
+        return {WHOLE_MODEL: Runnable(label, path, sample_for_module(bundle))}
 
     def identity_model(self) -> bytes:
         from torch import nn
@@ -75,7 +75,7 @@ class RecordedTorch(EagerTorch):
     def runnables(
         self, bundle: Bundle, files: Sequence[ModelFile], modules: Mapping[str, Any], scratch: Path
     ) -> dict[str, Runnable]:
-        from edgemeter.backends.torch_modules import record_bundle_module
+        from edgemeter.backends.torch_modules import record_bundle_module, sample_for_module
 
         path, label = scratch / f"{uuid4().hex}.npz", f"{bundle.manifest.model.name} in torch"
         obstacle = None
@@ -83,7 +83,7 @@ class RecordedTorch(EagerTorch):
             path.write_bytes(_packed(*record_bundle_module(bundle, modules)))
         except (EdgemeterError, TypeError) as error:  # the latter for a type that numpy lacks
             obstacle = f"{label} cannot be sent to a board: {error}"
-        return {WHOLE_MODEL: Runnable(label, path, bundle.sample(WHOLE_MODEL), obstacle=obstacle)}
+        return {WHOLE_MODEL: Runnable(label, path, sample_for_module(bundle), obstacle=obstacle)}
 
     def identity_model(self) -> bytes:
         return _packed("def forward(seconds, x):\n    return [x]\n", {})

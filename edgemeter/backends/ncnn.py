@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from edgemeter.backends.base import Backend, LayerRates, Rate, Release, Runnable
-from edgemeter.devices.link.agent import Agent, Loaded
+from edgemeter.devices.link.agent import Agent
 from edgemeter.errors import UsageError
 from edgemeter.export.limits import NcnnLimits
 from edgemeter.options.export import ExportOptions
@@ -69,12 +70,11 @@ class Ncnn(Backend):
     def identity_model(self) -> bytes:
         return b"7767517\n2 2\nInput x 0 1 x 0=1\nNoop y 1 1 x y\n"
 
-    def load(self, agent: Agent, runnable: Runnable) -> Loaded:
-        file, options = runnable.file, {}
-        if file and file.weights:
-            weights = agent.upload(runnable.path.with_name(Path(file.weights.path).name))
-            options = {"weights": weights, "half": file.precision == Precision.FP16}
-        return agent.load(self.runner, agent.upload(runnable.path), runnable.label, **options)
+    def runner_options(self, agent: Agent, runnable: Runnable) -> dict[str, Any]:
+        if not ((file := runnable.file) and file.weights):
+            return {}
+        weights = agent.upload(runnable.path.with_name(Path(file.weights.path).name))
+        return {"weights": weights, "half": file.precision == Precision.FP16}
 
     def wheels(self, facts: DeviceFacts) -> Sequence[str]:
         """Its wheel alone: importing it needs none of what the wheel asks for, such as OpenCV."""

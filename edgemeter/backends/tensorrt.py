@@ -11,7 +11,7 @@ from typing import Any
 from edgemeter.backends.base import Backend, Diagnosis, Release, Runnable
 from edgemeter.backends.onnxruntime import OnnxRuntime
 from edgemeter.backends.tensorrt_parsers import PARSER_8_0, PARSER_8_2, PARSER_8_5, WRITTEN_FOR_8_5
-from edgemeter.devices.link.agent import Agent, Loaded
+from edgemeter.devices.link.agent import Agent
 from edgemeter.errors import DeviceFault
 from edgemeter.export.limits import Limits
 from edgemeter.runtimes.base import version_number
@@ -118,13 +118,10 @@ class TensorRt(Backend):
         except DeviceFault as error:
             raise DeviceFault(with_modules_named(str(error), runnable.path)) from error
 
-    def load(self, agent: Agent, runnable: Runnable) -> Loaded:
+    def runner_options(self, agent: Agent, runnable: Runnable) -> dict[str, Any]:
         self._build(agent, runnable, check=False)  # the cache may have dropped it
-        path = agent.upload(runnable.path)
         order = [x.name for x in (*runnable.inputs, *runnable.outputs)]
-        return agent.load(
-            self.runner, path, runnable.label, order=order, **_build_options(runnable)
-        )
+        return {"order": order, **_build_options(runnable)}
 
     def accelerator(self, shell: Mapping[str, str]) -> str | None:
         return "Jetson GPU" if "l4t" in shell else None

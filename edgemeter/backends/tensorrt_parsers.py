@@ -112,6 +112,9 @@ PARSER_8_0 = replace(
 )
 # Files for 8.5 keep to the forms that 8.2 takes, which every later version takes too.
 WRITTEN_FOR_8_5 = replace(
-    PARSER_8_2, runtime="TensorRT 8.5", operators=_OPERATORS | {*_ADDED_BY_8_5.split()}
+    PARSER_8_2,
+    runtime="TensorRT 8.5",
+    casts_inputs=True,
+    operators=_OPERATORS | {*_ADDED_BY_8_5.split()},
 )
 PARSER_8_5 = replace(WRITTEN_FOR_8_5, opset=17, ir_version=8, missing_types=(), refuses=_all_refuse)

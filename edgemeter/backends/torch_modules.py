@@ -17,8 +17,9 @@ from edgemeter.backends.torch_recording import record
 from edgemeter.errors import EdgemeterError
 from edgemeter.export.capture import calling
 from edgemeter.files import sha256_of
+from edgemeter.inference.preprocessing import normalised
 from edgemeter.models import programs, unwrapping
-from edgemeter.schemas.bundle import WHOLE_MODEL, Bundle, ModelInfo
+from edgemeter.schemas.bundle import WHOLE_MODEL, Bundle, ModelInfo, Sample
 
 
 def save_bundle_module(bundle: Bundle, given: Mapping[str, nn.Module | None], path: Path) -> None:
@@ -59,13 +60,21 @@ def record_bundle_module(
     try:
         for each in modes:  # an exported program refuses eval()
             each.training = False
-        inputs = bundle.sample(WHOLE_MODEL).inputs
+        inputs = sample_for_module(bundle).inputs
         if info.outputs:  # from its second call on, it stops at the last of them
             record(call, inputs, {})
         return record(call, inputs, blocks)
     finally:
         for each, was_training in modes.items():
             each.training = was_training
+
+
+def sample_for_module(bundle: Bundle) -> Sample:
+    """The bundle's sample, normalised where only its files take bytes."""
+    sample, spec = bundle.sample(WHOLE_MODEL), bundle.manifest.task or bundle.manifest.preprocessing
+    if spec and spec.uint8_input:
+        return Sample([normalised(sample.inputs[0][0], spec)], sample.outputs)
+    return sample
 
 
 def _module_and_blocks(

@@ -15,18 +15,25 @@ from edgemeter.backends.edgetpu import EDGE_TPU, EdgeTpu, cannot_compile, compil
 from edgemeter.backends.targets import target_named
 from edgemeter.cli.display import file_line, is_first_process, shown_progress
 from edgemeter.cli.doctor import doctor
-from edgemeter.cli.flags import command_line, help_text, with_flags
-from edgemeter.options.bench import BenchOptions, ExternalFileOptions, MeasureOptions, TimingOptions
+from edgemeter.cli.flags import Command, Group, command_line, help_text, with_flags
+from edgemeter.options.bench import (
+    BenchOptions,
+    ExternalFileOptions,
+    MeasureOptions,
+    ProfileOptions,
+    TimingOptions,
+)
 from edgemeter.options.export import CompileOptions, ExportOptions, LoadOptions
 from edgemeter.options.report import CompareOptions, FilterOptions, ReportOptions
 from edgemeter.options.run import RunOptions
 from edgemeter.options.training import SearchOptions, TrainOptions
 from edgemeter.schemas.bundle import Bundle
 
-MODEL_HELP = "A checkpoint, file.py:factory, a .pt2 or .onnx file, or a built-in name."
+MODEL_HELP = "A checkpoint, file.py:factory, a .pt2 or .onnx, hf:NAME, timm:NAME or a built-in."
 
 
 app = typer.Typer(
+    cls=Group,
     help="Take a PyTorch model to a small board and come back with a table.",
     no_args_is_help=True,
     add_completion=False,
@@ -45,7 +52,7 @@ def _argument(metavar: str, help: str) -> Any:
 
 
 def _command(function: Callable[..., None]) -> None:
-    app.command(function.__name__.removesuffix("_"))(with_flags(function))
+    app.command(function.__name__.removesuffix("_"), cls=Command)(with_flags(function))
 
 
 def _output(metavar: str, help: str) -> Any:
@@ -137,6 +144,21 @@ def report(
         text = edgemeter.report(results, output, options=options, only=only, progress=progress)
     if output is None:
         typer.echo(text, nl=False)
+
+
+@_command
+def profile(
+    bundle: Annotated[Path, _argument("BUNDLE", "From `edgemeter export`.")],
+    options: ProfileOptions,
+    output: Annotated[
+        Path | None, _output("FILE", "A .md with every row, and pictures beside it.")
+    ] = None,
+) -> None:
+    """Show where the time goes on a device, by PyTorch module."""
+    from edgemeter.workflows.profile import profile as profile_bundle
+
+    with shown_progress() as progress:
+        typer.echo(profile_bundle(bundle, output, options, progress), nl=False)
 
 
 @_command

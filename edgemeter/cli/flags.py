@@ -8,6 +8,7 @@ from functools import wraps
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from edgemeter.backends.registry import BACKENDS
 from edgemeter.backends.targets import TARGETS
@@ -44,6 +45,25 @@ def with_flags(function: Callable[..., None]) -> Callable[..., None]:
     call.__signature__ = signature.replace(parameters=shown)  # type: ignore[attr-defined]
     call.__annotations__ = {each.name: each.annotation for each in shown}
     return call
+
+
+class _WithoutTypes:
+    """Keeps Python's types, such as <bool>, out of the help on switches and arguments."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        parameters = super().get_params(ctx)  # type: ignore[misc]
+        for each in parameters:
+            if isinstance(each, TyperArgument) or getattr(each, "is_flag", False):
+                vars(each)["display_type_rich"] = lambda **_: None
+        return parameters
+
+
+class Command(_WithoutTypes, TyperCommand):
+    pass
+
+
+class Group(_WithoutTypes, TyperGroup):
+    pass
 
 
 def help_text(text: str) -> str:

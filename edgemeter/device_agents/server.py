@@ -166,6 +166,11 @@ class Server:
             each_ms = (perf_counter() - start) * 1000 / count
         return _reply(watts=sampler.watts, millijoules=sampler.watts and sampler.watts * each_ms)
 
+    def do_steps(self, handle: int) -> Message:
+        """A profiler's median time in ms for each step. Its first inferences were its warm-up."""
+        steps = self._runners[handle].steps()  # type: ignore[attr-defined]
+        return _reply(ms={k: 1000 * float(np.median(x[len(x) // 10 :])) for k, x in steps.items()})
+
     def do_hold_frames(self, arrays: Arrays) -> Message:
         """Keep these frames for `do_predict`."""
         self._frames = arrays

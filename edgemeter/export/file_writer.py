@@ -13,6 +13,7 @@ import onnx
 import onnx_ir as ir
 
 from edgemeter.errors import EdgemeterError
+from edgemeter.export import metadata
 from edgemeter.export.formats import FORMATS, open_as, stored_content
 from edgemeter.export.graph.editing import clone, output_names
 from edgemeter.export.graph.evaluation import Predict, open_session, run_session
@@ -152,6 +153,8 @@ class FileWriter:
 
     def _write(self, piece: Piece, graph: ir.Graph, kind: _Kind) -> tuple[ModelFile, Predict]:
         file_format, limits = FORMATS[kind.format], self._limits(kind)
+        if piece.is_whole and (spec := self.request.task or self.request.preprocessing):
+            metadata.attach(graph, spec)
         file, runner = self._store(file_format.write(graph, limits), piece, graph, kind)
         mismatch = piece.verifier.mismatch(runner) if kind.precision == Precision.FP32 else None
         for slower in _more_exact_forms(graph, limits) if mismatch else ():
@@ -196,6 +199,8 @@ class FileWriter:
             parity=math.nan,
         )
 
+        if kind.format == Format.ONNX and metadata.takes_frames(graph):
+            file.inputs = [FORMATS[Format.TFLITE].describe(graph.inputs[0], file.inputs[0].name)]
         content = stored_content(self.folder, file)
         for problem in file_format.problems(content, self._limits(kind)):
             raise EdgemeterError(
@@ -209,7 +214,9 @@ class FileWriter:
 
 def _more_exact_forms(graph: ir.Graph, limits: Limits) -> Iterator[tuple[ir.Graph, Limits]]:
     """The graph and limits for files that are slower but round less, the quickest first."""
-    if apply_rules(graph := clone(graph), [norm_from_first_element]):
+    graph, attached = clone(graph), graph.metadata_props
+    graph.metadata_props.update(attached)
+    if apply_rules(graph, [norm_from_first_element]):
         yield graph, limits
     if limits.for_cpu:  # Winograd rounds more than a plain convolution does
         yield graph, replace(limits, for_cpu=False)

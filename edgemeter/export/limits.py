@@ -22,6 +22,7 @@ class OnnxLimits:
     extensions: bool = True  # local functions, and onnxruntime's own operators
     dynamic_shapes: bool = True
     missing_types: tuple[str, ...] = ()  # by numpy's names
+    casts_inputs: bool = False  # whether an input may have a missing type, if it is only cast
     missing_kernels: Mapping[str, str] = field(default_factory=dict)  # a type -> operators
     has_int64: bool = True  # False: it computes such tensors in int32
     # (node, constants by name, opset) -> how an operator that it has is used in a way it refuses

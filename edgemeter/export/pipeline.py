@@ -1,15 +1,18 @@
 """Exports a captured model as a bundle of verified files."""
 
+from collections import Counter
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
+
+import onnx_ir as ir
 
 from edgemeter.export.capture.tracing import Captured
 from edgemeter.export.destination import new_bundle
 from edgemeter.export.file_writer import FileWriter, Request
 from edgemeter.export.graph.evaluation import Predict
 from edgemeter.export.graph.layers import macs_of
-from edgemeter.export.graph.nodes import UnsupportedOperator
+from edgemeter.export.graph.nodes import UnsupportedOperator, origin_of
 from edgemeter.export.pieces import Piece, cut_pieces
 from edgemeter.export.quantize.frames import spaced
 from edgemeter.export.quantize.guard import describe_loss
@@ -46,6 +49,7 @@ def write_bundle(
         preprocessing=request.preprocessing,
         parts=[piece.part for piece in pieces],
         files=[],
+        module_macs=_macs_by_module(pieces[0].graph),
         rewrites=dict(fired[0]),
         versions={name: metadata.version(name) for name in _PACKAGES},
     )
@@ -67,6 +71,13 @@ def write_bundle(
     return Bundle(folder, manifest)
 
 
+def _macs_by_module(graph: ir.Graph) -> dict[str, int]:
+    macs = Counter[str]()
+    for node in graph:
+        macs[origin_of(node).place] += macs_of(node)
+    return dict(macs)
+
+
 def _write_quantized(pieces: list[Piece], request: Request, writer: FileWriter) -> None:
     whole, *blocks = pieces
     name, options, progress = request.model.name, request.int8, writer.progress
@@ -84,6 +95,7 @@ def _write_quantized(pieces: list[Piece], request: Request, writer: FileWriter) 
 
     def judge(file: ModelFile, runner: Predict) -> None:
         file.quantization = quantization.judge(runner)
+        file.error_shares = quantization.error_shares
         tell = progress.note if file.quantization.loss <= options.max_loss else progress.warn
         tell(f"{name}: {describe_loss(file.path, file.quantization, options.quick)}")
 

@@ -77,9 +77,16 @@ def model_input(photo: np.ndarray, spec: Any, shape: Sequence[int], dtype: Any) 
 
     Floats are normalised. An input of integers gets the pixels as they are.
     """
-    planes = fitted(photo, (shape[2], shape[3]), spec)[:: -1 if spec.colour_order == "bgr" else 1]
-    if np.dtype(dtype).kind != "f":
-        return np.ascontiguousarray(planes.round().clip(0, 255), dtype)[np.newaxis]
+    planes = fitted(photo, (shape[2], shape[3]), spec)
+    if np.dtype(dtype).kind == "f":
+        return normalised(planes, spec)
+    planes = planes[::-1] if spec.colour_order == "bgr" and not spec.uint8_input else planes
+    return np.ascontiguousarray(planes.round().clip(0, 255), dtype)[np.newaxis]
+
+
+def normalised(planes: np.ndarray, spec: Any) -> np.ndarray:
+    """(3, H, W) RGB in 0..255 as the (1, 3, H, W) floats that the model was trained on."""
+    planes = planes.astype(np.float32)[:: -1 if spec.colour_order == "bgr" else 1]
     step = 255 / spec.pixel_range
     normal = [(x / step - mean) / std for x, mean, std in zip(planes, spec.mean, spec.std)]
     return np.stack(normal)[np.newaxis]

@@ -14,6 +14,7 @@ from edgemeter.models.detectors import anchored_task
 from edgemeter.models.examples import Examples
 from edgemeter.models.factories import Factory
 from edgemeter.models.genomes import architecture_from, size_label
+from edgemeter.models.hubs import HUBS, load_named
 from edgemeter.models.panoptic.network import PanopticFpn
 from edgemeter.models.pretrained import fetch_pretrained
 from edgemeter.models.programs import load_program
@@ -58,7 +59,7 @@ def load_model(
     detections: int | None = None,
     progress: Progress = SILENT,
 ) -> LoadedModel:
-    """Load a model from a file, a built-in name or a factory (file.py:make).
+    """Load a model from a file, a library (hf:NAME), a built-in name or a factory (file.py:make).
 
     The file may be a checkpoint, an architecture's .json, TorchScript, a .pt2 or an .onnx.
     """
@@ -90,6 +91,11 @@ def _load(
         info = ModelInfo(name=name, source=name, trained=False)
         info.family, info.size = architecture.family, architecture.size
         return LoadedModel(info, architecture.build(), architecture)
+    if (prefix := name.partition(":")[0]) in HUBS and (own := str(spec).partition(":")[2]):
+        named = load_named(prefix, own)
+        info = ModelInfo(name=own.rstrip("/").rpartition("/")[2], source=str(spec))
+        examples = Examples.seeded([named.input_shape])
+        return LoadedModel(info, named.module.eval(), None, examples, own_task=named.task)
     if factory := Factory.parse(str(spec)):
         module, examples = factory.build()
         return LoadedModel(
@@ -98,7 +104,8 @@ def _load(
     found = "it is a folder" if path.is_dir() else "there is no such file"
     raise EdgemeterError(
         f"Cannot load the model {spec}: {found}. Pass a checkpoint, file.py:factory, a .pt2 or "
-        f".onnx file, or a built-in name ({', '.join(ARCHITECTURES)})."
+        f".onnx file, hf:NAME, timm:NAME, torchvision:NAME, or a built-in name "
+        f"({', '.join(ARCHITECTURES)})."
     )
 
 

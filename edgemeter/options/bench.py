@@ -104,3 +104,22 @@ class ExternalFileOptions(Options):
         flag="--input-shape",
         parse=shapes,
     )
+
+
+@dataclass(frozen=True)
+class ProfileOptions(Options):
+    """Which files to profile, where, and how finely."""
+
+    PANEL = "Measure"
+
+    device: str = option(LOCAL, "DEVICE", "local, user@host:port or an SSH alias.")
+    runtimes: Sequence[str] | None = option(
+        None, "NAME,...", "Default: all that it has.", flag="--runtime", parse=names
+    )
+    precisions: Sequence[str] | None = option(
+        None, "NAME,...", "Default: all in the bundle.", flag="--precision", parse=names
+    )
+    bring: Sequence[str] | None = option(None, "NAME,...", "As for bench.", parse=names)
+    depth: int | None = option(None, "N", "Sum modules below this depth.", min=1)
+    access: AccessOptions = AccessOptions()
+    sampling: Sampling = internal(Sampling())

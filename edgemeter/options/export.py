@@ -59,6 +59,7 @@ class ResizeOptions(Options):
     )
     colour_order: str | None = option(None, "rgb|bgr", "Of the model's input.", parse=lower)
     pixel_range: int | None = option(None, "1|255", "The brightest value, before --mean.")
+    uint8_input: bool | None = option(None, None, "Put the preprocessing into the file.")
     head: str | None = option(
         None, "NAME", "A detector's outputs: yolov8, yolov5, yolox, detr or file.py:decode."
     )

@@ -1,6 +1,6 @@
 """ONNX files in onnxruntime, on the CPU."""
 
-from typing import List, Sequence
+from typing import Any, List, Sequence
 
 import numpy as np
 
@@ -20,10 +20,14 @@ class OnnxRunner(Runner):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self.threads
         options.inter_op_num_threads = 1
+        self._adjust(options)
         self._session = onnxruntime.InferenceSession(
             path, options, providers=["CPUExecutionProvider"]
         )
         self._binding = self._session.io_binding()
+
+    def _adjust(self, options: Any) -> None:
+        """A subclass's changes to the session's options."""
 
     def set_inputs(self, inputs: Sequence[np.ndarray]) -> None:
         names = [each.name for each in self._session.get_inputs()]

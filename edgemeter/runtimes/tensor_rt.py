@@ -47,12 +47,14 @@ class TensorRtRunner(Runner):
         precision: str = "fp32",
         float32_nodes: Sequence[str] = (),
         order: Sequence[str] = (),
+        engines: str = "",
     ) -> None:
         """Load or build the engine, and allocate its buffers.
 
-        `order` names the inputs and outputs as the model has them; an engine may not.
+        `order` names the inputs and outputs as the model has them; an engine may not. `engines`
+        is a folder to keep it in, in place of the agent's cache.
         """
-        self._engine = load_engine(Path(path), precision, float32_nodes)
+        self._engine = load_engine(Path(path), precision, float32_nodes, engines)
         self._context = self._engine.create_execution_context()
         if self._context is None:
             raise tensorrt().failure("find memory for the engine")

@@ -54,24 +54,26 @@ def tensorrt() -> _TensorRt:
     return _TensorRt()
 
 
-def engine_path(model: Path, precision: str, float32_nodes: Sequence[str]) -> Path:
-    """Where the cache keeps the engine that is built from a model in this way."""
+def engine_path(model: Path, precision: str, float32_nodes: Sequence[str], home: str = "") -> Path:
+    """Where the cache, or the folder `home`, keeps the engine of a model built in this way."""
     digest = hashlib.sha256(model.read_bytes()).hexdigest()
-    return _cached(model, "engine", [digest, precision, sorted(float32_nodes)])
+    return _cached(model, home, "engine", [digest, precision, sorted(float32_nodes)])
 
 
-def load_engine(model: Path, precision: str, float32_nodes: Sequence[str]) -> Any:
+def load_engine(model: Path, precision: str, float32_nodes: Sequence[str], home: str = "") -> Any:
     """The model's engine, which is built unless the cache has one that loads."""
-    trt, path = tensorrt(), engine_path(model, precision, float32_nodes)
+    trt, is_engine = tensorrt(), model.suffix == ".engine"
+    path = model if is_engine else engine_path(model, precision, float32_nodes, home)
     plan = _read(path)
     engine = trt.runtime.deserialize_cuda_engine(plan) if plan else None
-    trt.errors.clear()
-    if engine is None:
-        plan = _build(model.read_bytes(), precision, float32_nodes, _cached(model, "timings", []))
+    if engine is None and not is_engine:
+        trt.errors.clear()
+        timings = _cached(model, home, "timings", [])
+        plan = _build(model.read_bytes(), precision, float32_nodes, timings)
         _write(path, plan)
         engine = trt.runtime.deserialize_cuda_engine(plan)
     if engine is None:
-        raise trt.failure("load the engine that it built")
+        raise trt.failure("load the engine")
     return engine
 
 
@@ -148,10 +150,11 @@ class ParserError(Exception):
         super().__init__("TensorRT refused " + ("; ".join(listed[:3]) or "the file"))
 
 
-def _cached(model: Path, kind: str, recipe: Sequence[Any]) -> Path:
+def _cached(model: Path, home: str, kind: str, recipe: Sequence[Any]) -> Path:
     """The cache path of an engine or timing cache, keyed by TensorRT version, GPU and `recipe`."""
     key = json.dumps([tensorrt().module.__version__, the_gpu().name, recipe])
-    return model.parent.with_name("engines") / f"{hashlib.sha256(key.encode()).hexdigest()}.{kind}"
+    folder = Path(home) if home else model.parent.with_name("engines")
+    return folder / f"{hashlib.sha256(key.encode()).hexdigest()}.{kind}"
 
 
 def _read(path: Path) -> bytes:

@@ -17,6 +17,7 @@ from edgemeter.schemas.enums import Format, Precision
 from edgemeter.schemas.record import Record, StoredRecord
 from edgemeter.schemas.task import TaskSpec
 
+INFER_SCRIPT = "infer.py"
 MANIFEST = "manifest.json"
 STAMP = "inputs.sha256"  # in a bundle that `run` wrote: a hash of what it was made from
 EMPTY_FILE = "empty.int8_edgetpu.tflite"  # a compiled model that does nothing
@@ -117,6 +118,7 @@ class ModelFile(Record):
     quantization: QuantizationLoss | None = None  # quantized files of the whole model
     # A Coral's int8 files. A compiled one has the parity and loss of the file that it came from.
     edge_tpu: EdgeTpuMapping | None = None
+    error_shares: dict[str, float] = Field(default_factory=dict)  # of its loss, by module
     caveats: list[str] = Field(default_factory=list)  # inputs on which it may be wrong
     float32_nodes: list[str] = Field(default_factory=list)  # in an fp16 file, against overflow
 
@@ -141,6 +143,7 @@ class Manifest(StoredRecord):
     # How often each rule fired on the whole model.
     rewrites: dict[str, int] = Field(default_factory=dict)
     versions: dict[str, str] = Field(default_factory=dict)
+    module_macs: dict[str, int] = Field(default_factory=dict)  # of each innermost module
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,8 @@ class TaskSpec(Record):
     interpolation: Literal["bilinear", "bicubic", "nearest"] = "bilinear"
     output_unit: Literal["m", "cm", "mm"] | None = None
     classes: list[str] | None = None  # the class folder, or name, of each output
+    labels: list[str] | None = None  # each output's name for people, where that is another
+    uint8_input: bool = False  # then the file takes RGB bytes, and does the rest itself
     colour_order: Literal["rgb", "bgr"] = "rgb"
     pixel_range: Literal[1, 255] = 1
     # Where a photo that keeps its proportions lies. None stretches or crops it.

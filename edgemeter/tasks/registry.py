@@ -80,11 +80,13 @@ def settle_task(
     Preprocessing options without any task give a spec that is named NO_TASK.
     """
     given = {key: x for key, x in (vars(meaning) | vars(resize)).items() if x is not None}
-    name = given.pop("task", assumed and assumed.name) or ("head" in given and DETECTION.name)
-    if not (name or given):
+    name = given.pop("task", assumed and assumed.name != NO_TASK and assumed.name)
+    name = name or ("head" in given and DETECTION.name)
+    if not (name or given or assumed):
         return None
     task = task_named(name) if name else None
-    own = assumed.model_dump() if assumed and assumed.name == name else {}
+    own = assumed.model_dump() if assumed and assumed.name in (name, NO_TASK) else {}
+    own.pop("name", None)
     if "head" in given:
         if task is not DETECTION:
             raise UsageError(f"--head is for detection, not for {name}. Leave it out.")

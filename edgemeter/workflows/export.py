@@ -5,6 +5,7 @@ from pathlib import Path
 
 from torch import nn
 
+from edgemeter.backends.infer_script import write_infer_script
 from edgemeter.backends.registry import BACKENDS
 from edgemeter.backends.targets import HOST, target_named
 from edgemeter.errors import EdgemeterError, UsageError
@@ -15,6 +16,7 @@ from edgemeter.export.capture.tracing import Captured
 from edgemeter.export.destination import check_destination
 from edgemeter.export.file_writer import Request
 from edgemeter.export.graph.nodes import UnsupportedOperator, origin_of
+from edgemeter.export.limits import OnnxLimits
 from edgemeter.export.pipeline import write_bundle
 from edgemeter.export.quantize.frames import LazyFrames, spaced
 from edgemeter.export.quantize.simulation import Inputs
@@ -26,7 +28,7 @@ from edgemeter.options.export import ExportOptions, LoadOptions
 from edgemeter.options.fields import with_keywords
 from edgemeter.progress import SILENT, Progress
 from edgemeter.schemas.bundle import Bundle, ModelInfo
-from edgemeter.schemas.enums import Precision
+from edgemeter.schemas.enums import Format, Precision
 from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.calibration import ENOUGH_FRAMES, doubt_about, open_calibration
 from edgemeter.workflows.choices import choose_files
@@ -80,6 +82,8 @@ class Exporter:
         check_destination(folder, formats, precisions, self._model.info.source)
         source = Source(self._model, options, progress)
         name, spec = source.info.name, source.spec
+        if spec and spec.uint8_input and Format.ONNX in formats:
+            _require_bytes(target.limits[Format.ONNX])
         if spec and self._model.info.trained:
             progress.note(f"{name}: assuming {spec.describe()}.")
         try:
@@ -96,7 +100,11 @@ class Exporter:
                 precisions=precisions,
                 optional_formats=() if options.formats else formats[1:],
                 frames=self._frames(
-                    options.int8.calibration, spec, captured, precisions, source.own_examples
+                    options.int8.calibration,
+                    spec,
+                    captured,
+                    precisions,
+                    source.own_examples if self._model.own_task is None else None,
                 ),
                 int8=options.int8,
             )
@@ -108,12 +116,13 @@ class Exporter:
                 f"Cannot export {name} for {target.name}. {error}. "
                 "Write that step with other operations, or end the model before it with --outputs."
             ) from error
+        write_infer_script(bundle, progress)
         for backend in target.backends:
             backend.finish_bundle(bundle, options, progress)
         return bundle
 
     def _trace(self, source: Source, calibration: Path | None) -> tuple[Captured, ModelInfo]:
-        name, inputs = source.info.name, source.examples.inputs
+        name, inputs = source.info.name, source.inputs
         key = fingerprint(source.info, source.spec, vars(source.examples), str(calibration))
         if key not in self._traces:
             self._progress.step(f"Tracing {name}")
@@ -151,6 +160,11 @@ class Exporter:
                 "like them. Check that they are preprocessed as the model expects."
             )
         return frames
+
+
+def _require_bytes(limits: OnnxLimits) -> None:
+    if "uint8" in limits.missing_types and not limits.casts_inputs:
+        raise UsageError(f"{limits.runtime} has no uint8. Leave out --uint8-input for that board.")
 
 
 def _check_keep_float(captured: Captured, globs: Sequence[str]) -> None:

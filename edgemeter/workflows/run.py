@@ -28,7 +28,7 @@ from edgemeter.reports.render.document import Document, compose
 from edgemeter.reports.render.markdown import render_markdown
 from edgemeter.schemas.bundle import ModelInfo
 from edgemeter.schemas.results import Result
-from edgemeter.schemas.task import TaskSpec
+from edgemeter.schemas.task import NO_TASK, TaskSpec
 from edgemeter.tasks.detection import DETECTION
 from edgemeter.tasks.registry import TASKS, open_dataset
 from edgemeter.workflows.bench import MeasurementsFailed, measure
@@ -164,7 +164,9 @@ def _check_data(
         exporting.meaning.task or (exporting.resize.head and DETECTION.name),
         exporting.int8.calibration,
     )
-    if not (tasks := {task} if task else {model.task.name for model in models if model.task}):
+    if not (
+        tasks := {task} if task else {model.task.name for model in models if model.task} - {NO_TASK}
+    ):
         raise UsageError("Data was given, but the models' task is unknown. Name it with --task.")
     is_shared = calibration and calibration.resolve() == data.resolve()
     for spec in (TaskSpec(name=name) for name in sorted(tasks)):

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from edgemeter.errors import UsageError
+from edgemeter.export.capture.byte_input import with_byte_input
 from edgemeter.export.capture.calling import FlatCall, host_module
 from edgemeter.export.capture.onnx_source import OnnxSource
 from edgemeter.export.capture.tracing import Captured, capture_module, named_outputs
+from edgemeter.inference.preprocessing import normalised
 from edgemeter.models.asb.config import PanopticConfig
 from edgemeter.models.detectors import anchor_levels, anchored_shape, own_class_names
 from edgemeter.models.examples import Examples
@@ -21,6 +23,7 @@ from edgemeter.schemas.bundle import ModelInfo
 from edgemeter.schemas.task import NO_TASK, TaskSpec
 from edgemeter.tasks.classification.class_list import ClassList
 from edgemeter.tasks.detection import DETECTION, heads
+from edgemeter.tasks.detection.categories import COCO_NAMES
 from edgemeter.tasks.registry import settle_task, task_named
 
 
@@ -64,6 +67,22 @@ class Source:
 
     def capture(self, inputs: list[np.ndarray]) -> tuple[Captured, ModelInfo]:
         """The model's graph, and its info with the parameter count and the call."""
+        if not (self.spec and self.spec.uint8_input):
+            return self._capture(inputs)
+        captured, info = self._capture([normalised(inputs[0][0], self.spec)])
+        return with_byte_input(captured, inputs[0], self.spec), info
+
+    @property
+    def inputs(self) -> list[np.ndarray]:
+        """Example inputs of the files that will be written."""
+        inputs = self.examples.inputs
+        if not (self.spec and self.spec.uint8_input):
+            return inputs
+        if len(inputs) > 1 or inputs[0].dtype.kind != "f":
+            raise UsageError("--uint8-input is for a model that takes one photo, as floats.")
+        return [np.random.default_rng(0).integers(0, 256, (1, 3, *self._size()), np.uint8)]
+
+    def _capture(self, inputs: list[np.ndarray]) -> tuple[Captured, ModelInfo]:
         keywords, settings = self.examples.keywords, self.examples.settings
         if self.module is None:
             assert self._file
@@ -79,6 +98,7 @@ class Source:
         count = task_named(self.task.name).count_classes if self.task else None
         if self.spec and self._class_list and count:
             self.spec.classes = self._class_list.ids(count(first_output.shape))
+            self.spec.labels = self.spec.labels or self._class_list.labels(self.spec.classes)
 
     def _examples(self, shapes: Sequence[tuple[int, ...]]) -> Examples:
         examples, architecture = self.own_examples, self._model.architecture
@@ -123,6 +143,7 @@ class Source:
         if self._class_list:
             spec.classes = self._class_list.names(count)
         spec.classes = spec.classes or own_class_names(self.module, count)
+        spec.labels = None if spec.classes else COCO_NAMES.get(count)
         if len(read := list(outputs)[: heads.outputs_read(spec)]) < len(outputs):
             self.info.outputs = read
             self._file = self._file and OnnxSource(Path(str(self.info.source)), read)

@@ -8,6 +8,7 @@
 #   torch  Python 3.7 with PyTorch 1.10, the last that NVIDIA built for a TX1
 #   aarch64  Python 3.9 for Arm with numpy alone, and a Coral's glibc, under qemu
 #   index  wheels for tx1-stock, coral and aarch64, where pip looks in the tests of --bring
+#   pillow the old Pillows of JetPack 4 and Mendel, for infer.py
 #   sshd   OpenSSH
 set -euf
 
@@ -67,6 +68,13 @@ if [ -x "$standins/coral/bin/python" ] && [ ! -x "$standins/ncnn/bin/python" ]; 
     wheels download 3.7 x86_64 --dest "$standins/index" tflite-runtime==2.11.0 numpy==1.21.6
     wheels download 3.9 aarch64 --dest "$standins/index" ncnn==1.0.20250503
     launcher ncnn "env PYTHONPATH='$standins/ncnn/site' '$standins/tx1/bin/python'"
+fi
+
+if [ -x "$standins/coral/bin/python" ] && [ ! -d "$standins/pillow/3.7" ]; then
+    for pair in 3.6:5.1.0 3.7:5.4.1; do
+        "$standins/coral/bin/python" -m pip install --quiet --no-deps --only-binary :all: --upgrade \
+            --python-version "${pair%:*}" --target "$standins/pillow/${pair%:*}" "pillow==${pair#*:}"
+    done
 fi
 
 # Python believes that it is the launcher, so the programs that it starts are emulated too.

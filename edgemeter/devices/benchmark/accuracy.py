@@ -122,7 +122,7 @@ def score(
 
 def _input_key(runnable: Runnable, spec: TaskSpec) -> Hashable:
     """A key that is equal for models that take the same arrays."""
-    preprocessing = spec.model_dump_json(exclude={"output_unit", "classes"})
+    preprocessing = spec.model_dump_json(exclude={"output_unit", "classes", "labels"})
     channels_last = any(each.layout == "nhwc" for each in runnable.inputs)
     like = runnable.sample.inputs[0]
     return preprocessing, like.shape, like.dtype, channels_last

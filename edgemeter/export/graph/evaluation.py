@@ -39,8 +39,17 @@ def run_session(
     session: onnxruntime.InferenceSession, inputs: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
     """All of the session's outputs, for inputs given in the model's order."""
-    names = [each.name for each in session.get_inputs()]
-    return session.run(None, dict(zip(names, inputs, strict=True)))
+    feed = {
+        own.name: x.transpose(0, 2, 3, 1) if _is_frame(own, x) else x
+        for own, x in zip(session.get_inputs(), inputs, strict=True)
+    }
+    return session.run(None, feed)
+
+
+def _is_frame(declared: Any, planes: np.ndarray) -> bool:
+    """Whether the file takes these bytes with their channels last, as with --uint8-input."""
+    is_photo = planes.dtype == np.uint8 and planes.shape[:2] == (1, 3)
+    return is_photo and declared.shape == [1, *planes.shape[2:], 3]
 
 
 def node_proto(

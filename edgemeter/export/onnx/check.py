@@ -31,6 +31,9 @@ def find_problems(model: onnx.ModelProto, limits: OnnxLimits) -> Iterator[Proble
     nodes = all_nodes(model)
     constants = _constants(model, nodes)
     types = _element_types(model) if limits.missing_kernels else {}
+    if limits.casts_inputs:
+        read = {name for node in nodes if node.op_type != "Cast" for name in node.input}
+        types |= {each.name: "" for each in model.graph.input if each.name not in read}
     for each in (*real_inputs(model.graph), *model.graph.output):
         if (dtype := types.get(each.name)) in limits.missing_types:
             yield Problem(f"it is {dtype}, a type that {limits.runtime} lacks", "Tensor", each.name)

@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from edgemeter.export.graph.builder import Builder
+from edgemeter.export import metadata
+from edgemeter.export.graph.builder import Builder, new_value
 from edgemeter.export.graph.editing import clone, drop_if_unread, replace
 from edgemeter.export.graph.nodes import (
     OPSET,
@@ -38,6 +39,7 @@ _NEWER_OPERATORS = [
 
 def write_onnx(graph: ir.Graph, limits: OnnxLimits) -> bytes:
     """The bytes of an ONNX file that keeps to `limits`. The graph is left unchanged."""
+    text, is_frame = graph.metadata_props.get(metadata.KEY), metadata.takes_frames(graph)
     graph = clone(graph)
     lacking = [
         each for each in _NEWER_OPERATORS if not onnx.defs.has(each.op_types[0], limits.opset)
@@ -71,7 +73,23 @@ def write_onnx(graph: ir.Graph, limits: OnnxLimits) -> bytes:
     for node in graph:
         if not limits.has(node.op_type):
             raise unsupported(node, f"{limits.runtime} has no such operator")
-    return serialize(graph, limits.opset, limits.ir_version).SerializeToString()
+    if is_frame:
+        _take_channels_last(graph)
+    model = serialize(graph, limits.opset, limits.ir_version)
+    if text:
+        model.metadata_props.add(key=metadata.KEY, value=text)
+    return model.SerializeToString()
+
+
+def _take_channels_last(graph: ir.Graph) -> None:
+    """Make the input (1, H, W, 3), as a frame is. Its Cast comes first, as TensorRT wants."""
+    (planes,), build = graph.inputs, Builder(graph, graph[0])
+    _, channels, *size = shape_of(planes)
+    graph.inputs[0] = frame = new_value((1, *size, channels), np.dtype(np.uint8), planes.name)
+    floats = build.op("Transpose", build.cast(frame, np.float32), perm=[0, 3, 1, 2])
+    for cast in list(planes.consumers()):
+        replace(graph, result(cast), floats)
+        drop_if_unread(graph, cast)
 
 
 def _is_in_every_opset(remainder: ir.Node) -> bool:

@@ -12,8 +12,6 @@ from edgemeter.export.graph.nodes import operand, origin_of
 from edgemeter.export.graph.qparams import qparams_of
 from edgemeter.export.quantize.simulation import Inputs, Simulation
 
-_MODULES_LISTED = 5
-
 
 def error_shares(
     graph: ir.Graph, frames: Sequence[Inputs], deviations: Sequence[np.ndarray]
@@ -68,10 +66,10 @@ def maker_of(value: ir.Value) -> ir.Node | None:
 
 
 def by_module(shares: dict[ir.Value, float]) -> dict[str, float]:
-    """The shares summed by PyTorch module or ONNX node, for the few with the largest."""
+    """The shares summed by PyTorch module or ONNX node, the largest first."""
     modules: dict[str, float] = defaultdict(float)
     for value, share in shares.items():
         node = maker_of(value)
         modules["(input)" if node is None else origin_of(node).place] += share
-    worst = sorted(modules, key=lambda module: -modules[module])[:_MODULES_LISTED]
+    worst = sorted(modules, key=lambda module: -modules[module])
     return {module: round(modules[module], 3) for module in worst}

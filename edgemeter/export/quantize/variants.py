@@ -20,6 +20,7 @@ from edgemeter.schemas.enums import Precision
 from edgemeter.tasks.base import Agreement
 
 _TRIAL_FRAMES = 8
+_MODULES_LISTED = 5
 _WORTH_TUNING = 1 / 4  # of the limit
 _LARGE_MODEL_MACS = 2e9  # a step takes a second, so such a model is tuned only past the limit
 _MAX_FLOAT_MACS = 1 / 4  # that `mixed` gives up to get under the limit
@@ -50,7 +51,7 @@ class ModelQuantization:
         self._quantizer = Quantizer(
             graph, self.calibration, limits, effort, options.keep_float, agreement
         )
-        self._costly: dict[str, float] = {}  # of the last graph made
+        self.error_shares: dict[str, float] = {}  # of the last graph made, by module
         self._int8_loss = math.inf
 
     def graph(self, precision: Precision) -> ir.Graph:
@@ -74,7 +75,7 @@ class ModelQuantization:
             label, seed = f"Fine-tuning {name}", self._options.seed
             untuned = self._quantizer.fine_tune(quantized, seed, self._progress, label)
             graph = min(untuned, graph, key=self._loss)
-        self._costly = blame.by_module(self._error_shares(graph))
+        self.error_shares = blame.by_module(self._error_shares(graph))
         return graph
 
     def judge(self, file: Predict) -> QuantizationLoss:
@@ -86,7 +87,7 @@ class ModelQuantization:
             output=loss.output,
             limit=self._options.max_loss,
             frames=len(self._held_out),
-            costly_modules=self._costly,
+            costly_modules=dict(list(self.error_shares.items())[:_MODULES_LISTED]),
         )
 
     def _loss(self, graph: ir.Graph) -> float:

@@ -50,7 +50,17 @@ class FlatModel:
         for each in model.buffers[1:]:
             flat._model.buffers.append(_AlignedBuffer())
             flat._model.buffers[-1].data = np.zeros(0, np.uint8) if each.data is None else each.data
+        flat._model.metadata = model.metadata
         return flat
+
+    def adopt(self, tensor: schema.TensorT, data: np.ndarray | None) -> int:
+        """Add another file's tensor, with its bytes if it is a constant, and return its index."""
+        self._graph.tensors.append(tensor := copy(tensor))
+        tensor.buffer = 0 if data is None else len(self._model.buffers)
+        if data is not None:
+            self._model.buffers.append(_AlignedBuffer())
+            self._model.buffers[-1].data = data
+        return len(self._graph.tensors) - 1
 
     def tensor_like(self, other: int, name: str, shape: Sequence[int]) -> int:
         """Add a tensor with another's type and qparams, and return its index."""
@@ -102,6 +112,13 @@ class FlatModel:
             operator.builtinOptions = table
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, type(table).__name__[:-1])
         self._graph.operators.append(operator)
+
+    def add_metadata(self, name: str, text: str) -> None:
+        entry = schema.MetadataT()
+        entry.name, entry.buffer = name, len(self._model.buffers)
+        self._model.metadata = [*(self._model.metadata or ()), entry]
+        self._model.buffers.append(_AlignedBuffer())
+        self._model.buffers[-1].data = np.frombuffer(text.encode(), np.uint8)
 
     def finish(self, inputs: list[int], outputs: list[int]) -> bytes:
         """The bytes of the file, with these tensors as its inputs and outputs."""

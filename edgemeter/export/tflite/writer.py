@@ -2,9 +2,10 @@
 
 import onnx_ir as ir
 
+from edgemeter.export import metadata
 from edgemeter.export.graph.editing import clone
 from edgemeter.export.graph.nodes import result, unsupported
-from edgemeter.export.graph.qparams import qparams_of, set_qparams
+from edgemeter.export.graph.qparams import is_integer, qparams_of, set_qparams
 from edgemeter.export.layout.assign import assign_layouts
 from edgemeter.export.layout.placer import Rules
 from edgemeter.export.limits import TfliteLimits
@@ -19,6 +20,7 @@ from edgemeter.export.tflite.quick_forms import quick_forms
 
 def write_tflite(graph: ir.Graph, limits: TfliteLimits) -> bytes:
     """The bytes of a TFLite file that keeps to `limits`. The graph is left unchanged."""
+    text, is_frame = graph.metadata_props.get(metadata.KEY), metadata.takes_frames(graph)
     graph = clone(graph)
     if limits.for_cpu:
         apply_rules(graph, cpu.CHANNELS_LAST)
@@ -27,7 +29,8 @@ def write_tflite(graph: ir.Graph, limits: TfliteLimits) -> bytes:
     if limits.versions:
         apply_rules(graph, [long_sum_in_stages, movement.merge_reshapes])
     # The Edge TPU maps three axes. Only a file that is integer from its input goes there.
-    for_edge_tpu = limits.edge_tpu and any(map(qparams_of, graph.inputs))
+    is_int8 = any(map(is_integer, graph)) if is_frame else any(map(qparams_of, graph.inputs))
+    for_edge_tpu = limits.edge_tpu and is_int8
     graph = assign_layouts(graph, Rules(channels_last=True, max_rank=3 if for_edge_tpu else 4))
     if "MEAN" in limits.slow_builtins:
         make_mean_offsets_whole(graph)
@@ -39,6 +42,8 @@ def write_tflite(graph: ir.Graph, limits: TfliteLimits) -> bytes:
             raise unsupported(node, f"edgemeter cannot express it in {limits.runtime}")
         if node not in out.fused:
             LOWERINGS[node.op_type](node, out)
+    if text:
+        out.model.add_metadata(metadata.KEY, text)
     return out.finish()
 
 

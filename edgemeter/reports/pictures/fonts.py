@@ -11,7 +11,7 @@ USUAL = "DejaVu Sans"
 
 @cache
 def fonts_for(text: str) -> tuple[list[str], str]:
-    """The font families that between them have the text's letters, and the letters that none has."""
+    """Font families that between them have the text's letters, and the letters left over."""
     families, lacking = [USUAL], "".join(filter(str.isprintable, dict.fromkeys(text)))
     regular = (
         x for x in font_manager.fontManager.ttflist if x.style == "normal" and x.weight == 400

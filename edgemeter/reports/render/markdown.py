@@ -69,6 +69,13 @@ def _joined(sections: Sequence[str]) -> str:
     return "\n\n".join(filter(None, sections)) + "\n"
 
 
+def profile_page(tables: Sequence[Table], pictures: Mapping[str, Picture]) -> str:
+    """Each table, followed by its picture if there are any."""
+    images = [f"![{escape(x.caption)}]({quote(name)})" for name, x in pictures.items()]
+    pairs = zip_longest(map(_table, tables), images, fillvalue="")
+    return _joined(["# edgemeter profile", *(part for pair in pairs for part in pair)])
+
+
 def opening(document: Document) -> str:
     """The start of the report as Markdown, for a terminal: the answer and numbered tables."""
     tables = [_table(each) for each in document.main_tables if each.number]

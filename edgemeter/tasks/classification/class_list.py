@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -16,6 +17,7 @@ _CELL = re.compile(r"""["'\s]*(.*?)["'\s]*(?:[,;|\t]|$)""")
 class ClassList:
     path: Path
     cells: list[str]  # the first of each line that has one
+    lines: list[str]
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -26,7 +28,7 @@ class ClassList:
         except OSError as error:
             raise EdgemeterError(f"Cannot read {path}: {error.strerror}. {_ADVICE}") from error
         cells = [_CELL.findall(line.lstrip(",;| \t"))[0] for line in lines]
-        return cls(path, [cell for cell in cells if cell and not cell.startswith("#")])
+        return cls(path, [cell for cell in cells if cell and not cell.startswith("#")], lines)
 
     def names(self, outputs: int) -> list[str]:
         """The name of each of a detector's classes. A number before it is dropped."""
@@ -44,6 +46,12 @@ class ClassList:
             if count == outputs:
                 ids = [word for word, each in zip(words, forms, strict=True) if each == form]
         return self._one_each(ids, outputs)
+
+    def labels(self, ids: Sequence[str]) -> list[str] | None:
+        """What follows each id on its line, as in "n01440764 tench". None if nothing does."""
+        rests = (re.split(r"""["']?[\s,;|:]+""", x.strip(" \t\"'"), maxsplit=1) for x in self.lines)
+        after = {each[0]: each[1].strip(" \t\"',;|") for each in rests if each[1:]}
+        return [after[each] for each in ids] if all(map(after.get, ids)) else None
 
     def _one_each(self, ids: list[str], outputs: int) -> list[str]:
         if len(ids) != outputs:

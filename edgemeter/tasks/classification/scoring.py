@@ -38,13 +38,16 @@ def is_chance(metrics: Mapping[str, float], truth: Label, frames: int) -> bool:
 
 class ClassScorer:
     def __init__(self, task: TaskSpec) -> None:
-        self._classes = task.classes
+        self._classes, self._labels = task.classes, task.labels or []
         self._outputs: dict[str, int] = {}  # by class folder
         self._ranks: list[float] = []  # of the true class; 0 is best
 
     def add(self, prediction: np.ndarray, truth: Label) -> None:
         count, scores = count_classes(prediction.shape), prediction.ravel()
-        self._outputs = self._outputs or match_classes(truth.among, self._classes, count)
+        if not self._outputs:
+            are_labels = {*map(_normalised, truth.among)} <= {*map(_normalised, self._labels)}
+            classes = self._classes or (self._labels if are_labels else None)
+            self._outputs = match_classes(truth.among, classes, count)
         output = self._outputs[truth.folder]
         # Of equal scores the first wins, as in argmax.
         ahead = (scores > scores[output]).sum() + (scores[:output] == scores[output]).sum()

@@ -11,6 +11,7 @@ import json
 import os
 import pickle
 import subprocess
+import time
 import traceback
 from enum import IntEnum
 from functools import lru_cache
@@ -41,10 +42,19 @@ BuilderFlag = _enum(
     OBEY_PRECISION_CONSTRAINTS=WEAK and VERSION >= (8, 2),
     PREFER_PRECISION_CONSTRAINTS=WEAK and VERSION >= (8, 2),
 )
-DataType = _enum("DataType", FLOAT=True, HALF=True, INT8=True, INT32=True, BOOL=True, INT64=not OLD)
+DataType = _enum(
+    "DataType",
+    FLOAT=True,
+    HALF=True,
+    INT8=True,
+    INT32=True,
+    BOOL=True,
+    INT64=not OLD,
+    UINT8=BY_NAME,
+)
 float32 = DataType.FLOAT
 TYPES = {"float32": "FLOAT", "float16": "HALF", "int32": "INT32", "int64": "INT64", "bool": "BOOL"}
-TYPES["int8"] = "INT8"
+TYPES.update(int8="INT8", uint8="UINT8")
 LayerType = _enum("LayerType", CONSTANT=True, SHUFFLE=True, ELEMENTWISE=True, QUANTIZE=True)
 if POOLS:
     MemoryPoolType = _enum("MemoryPoolType", WORKSPACE=True)
@@ -94,6 +104,11 @@ def _log(logger, severity, message):
     except Exception:
         traceback.print_exc()
         os.abort()
+
+
+class IProfiler:
+    def report_layer_time(self, layer_name, ms):
+        raise NotImplementedError
 
 
 def init_libnvinfer_plugins(logger, namespace):
@@ -208,7 +223,8 @@ class Builder:
             build = {"flags": flags, "workspace": workspace, "timed_before": config._cache.builds}
             print(json.dumps(build), file=log)
         config._cache.builds += 1
-        plan = IDENTITY, _call("narrowed", content, halved), inputs, outputs
+        names = [each.name for each in network.layers if each.type == LayerType.ELEMENTWISE]
+        plan = IDENTITY, _call("narrowed", content, halved), inputs, outputs, names
         return memoryview(pickle.dumps(plan, protocol=3))
 
 
@@ -238,8 +254,8 @@ class Runtime:
 
 
 class _Engine:
-    def __init__(self, content, inputs, outputs):
-        self._content = content
+    def __init__(self, content, inputs, outputs, layers=()):
+        self._content, self._layers = content, layers
         self._inputs, self._outputs = (
             [(name, shape, _held_as(dtype), dtype) for name, shape, dtype in each]
             for each in (inputs, outputs)
@@ -269,6 +285,8 @@ def _size(tensor):
 
 
 class _Context:
+    profiler = None
+
     def __init__(self, engine):
         self._engine, self._at = engine, {}
         self._kernel = ctypes.CFUNCTYPE(None)(self._compute)
@@ -286,6 +304,15 @@ class _Context:
             if not cudart.standinOnDevice(address, ctypes.c_size_t(_size(each))):
                 return False
         return not cudart.standinLaunch(self._kernel, ctypes.c_void_p(stream))
+
+    def execute_v2(self, bindings):
+        """Tells a profiler of each layer, with an equal share of the time."""
+        self._at, start = dict(zip(self._engine._names, bindings)), time.perf_counter()  # noqa: B905
+        self._compute()
+        ms, layers = (time.perf_counter() - start) * 1000, self._engine._layers
+        for name in layers if self.profiler else ():
+            self.profiler.report_layer_time(name, ms / len(layers))
+        return True
 
     if OLD:
 

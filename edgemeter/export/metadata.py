@@ -1,0 +1,19 @@
+"""What a model file says of its own input, so that it can be fed without its manifest."""
+
+import json
+
+import onnx_ir as ir
+
+from edgemeter.schemas.task import TaskSpec
+
+KEY = "edgemeter.task"
+
+
+def attach(graph: ir.Graph, spec: TaskSpec) -> None:
+    """Have the files that are written from the graph carry the spec, as JSON."""
+    graph.metadata_props[KEY] = spec.model_dump_json(exclude_none=True)
+
+
+def takes_frames(graph: ir.Graph) -> bool:
+    """Whether its one input is a camera's RGB bytes."""
+    return json.loads(graph.metadata_props.get(KEY, "{}")).get("uint8_input", False)
