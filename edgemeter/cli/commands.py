@@ -206,11 +206,9 @@ def models() -> None:
 @_command
 def compare(
     old: Annotated[Path, _argument("OLD", "Results, or a bundle.")],
+    new: Annotated[Path, _argument("NEW", "The same kind as OLD.")],
     limits: CompareOptions,
     options: MeasureOptions,
-    new: Annotated[
-        Path | None, _argument("NEW", "The same kind. Without it, OLD is held to the budgets.")
-    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the verdicts as JSON.")] = False,
 ) -> None:
     """Exit 1 if NEW is really slower or less accurate than OLD, or past a budget."""
@@ -219,7 +217,7 @@ def compare(
     from edgemeter.workflows import compare as comparing
 
     with shown_progress() as progress:
-        verdicts = comparing.compare(new and old, new or old, limits, options, progress)
+        verdicts = comparing.compare(old, new, limits, options, progress)
     failed = any(each.fails(limits.strict) for each in verdicts)
     if as_json:
         rows = [

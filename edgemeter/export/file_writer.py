@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 
@@ -28,9 +29,11 @@ from edgemeter.export.rewrites.norms import norm_from_first_element
 from edgemeter.export.verification import int32_caveats
 from edgemeter.options.export import Int8Options
 from edgemeter.progress import Progress
-from edgemeter.schemas.bundle import ModelFile, ModelInfo, WeightsFile
+from edgemeter.schemas.bundle import ModelFile, ModelInfo, Sample, WeightsFile
 from edgemeter.schemas.enums import Format, Precision
 from edgemeter.schemas.task import TaskSpec
+
+_CLEARLY_FURTHER = 1.3
 
 
 @dataclass(frozen=True)
@@ -156,6 +159,10 @@ class FileWriter:
         if piece.is_whole and (spec := self.request.task or self.request.preprocessing):
             metadata.attach(graph, spec)
         file, runner = self._store(file_format.write(graph, limits), piece, graph, kind)
+        is_fused = kind.precision.is_quantized and kind.format == Format.ONNX and limits.for_cpu
+        if is_fused and _saturates(runner, self.folder / file.path, piece.sample):
+            content = file_format.write(graph, replace(limits, signed_weights=False))
+            file, runner = self._store(content, piece, graph, kind)
         mismatch = piece.verifier.mismatch(runner) if kind.precision == Precision.FP32 else None
         for slower in _more_exact_forms(graph, limits) if mismatch else ():
             content = file_format.write(*slower)
@@ -210,6 +217,19 @@ class FileWriter:
         runner = open_as(kind.format, content, file.outputs)
         file.parity = parity_error(runner(piece.sample.inputs), piece.sample.outputs)
         return file, runner
+
+
+def _saturates(fused: Predict, path: Path, sample: Sample) -> bool:
+    """Whether onnxruntime's int8 kernels are clearly further off than the file's own arithmetic.
+
+    Without VNNI, an x86 adds pairs of products in 16 bits.
+    """
+    exact = run_session(open_session(path, optimize=False), sample.inputs)
+    errors = (
+        (np.linalg.norm(np.subtract(each, wanted, dtype=float)) for each in both)
+        for *both, wanted in zip(fused(sample.inputs), exact, sample.outputs, strict=True)
+    )
+    return any(own > _CLEARLY_FURTHER * least for own, least in errors)
 
 
 def _more_exact_forms(graph: ir.Graph, limits: Limits) -> Iterator[tuple[ir.Graph, Limits]]:

@@ -19,6 +19,7 @@ class OnnxLimits:
     operators: frozenset[str] | None = None  # None: all of the opset
     for_cpu: bool = True  # False where the same file also goes to a GPU
     only_im2col: bool = False  # whether it has no other kernel for a convolution, as on Arm
+    signed_weights: bool = True  # in int8; False avoids a kernel that can saturate
     extensions: bool = True  # local functions, and onnxruntime's own operators
     dynamic_shapes: bool = True
     missing_types: tuple[str, ...] = ()  # by numpy's names

@@ -3,6 +3,7 @@
 from typing import Any, Callable, List, Optional, Sequence, Tuple
 
 import numpy as np
+import PIL
 from PIL import Image, ImageDraw
 
 from .boxes import Detections, in_photo
@@ -38,7 +39,8 @@ def answer(
     if spec.name == "segmentation":
         return best_classes(outputs[0][0], *size)
     if spec.name == "panoptic":
-        return panoptic_labels(PanopticOutputs(*outputs), spec.class_count, size)
+        things = spec.class_count or 1000  # a model of the user's own does not say how many
+        return panoptic_labels(PanopticOutputs(*outputs), things, size)
     return in_photo(detect(decode, outputs, spec), size, spec) if decode else list(outputs)
 
 
@@ -49,6 +51,8 @@ def shown(found: Any, photo: np.ndarray, spec: Any) -> Tuple[List[str], Optional
     if spec.name == "depth":
         millimetres = (found * 1000).round().clip(0, 65535).astype("<u2")
         picture = Image.frombytes("I;16", found.shape[::-1], millimetres.tobytes())
+        if int(PIL.__version__.split(".")[0]) < 6:  # which writes 16 bits only from this mode
+            picture = picture.convert("I")
         return [f"from {found.min():.2f} m to {found.max():.2f} m"], picture
     if spec.name == "detection":
         return _boxes_shown(found, photo, spec)

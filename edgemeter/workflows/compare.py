@@ -20,21 +20,19 @@ FURTHER_SECONDS = (30.0, 90.0)  # the time budgets with which an inconclusive ti
 
 
 def compare(
-    old: Path | None, new: Path, limits: CompareOptions, options: MeasureOptions, progress: Progress
+    old: Path, new: Path, limits: CompareOptions, options: MeasureOptions, progress: Progress
 ) -> list[Verdict]:
     """A verdict on each time, score and budget. Bundles are measured first, in the same rounds."""
-    sides = {"old": old, "new": new} if old else {"new": new}
+    sides = {"old": old, "new": new}
     are_bundles = [(each / MANIFEST).is_file() for each in sides.values()]
     if not any(are_bundles):
-        return judge(load_results([old]) if old else [], load_results([new]), limits)
+        return judge(load_results([old]), load_results([new]), limits)
     if not all(are_bundles):
         raise UsageError(
             f"Only one of {old} and {new} is a bundle. Give two, or two results folders."
         )
     bundles = {name: Bundle.open(each) for name, each in sides.items()}
-    require_same_shapes(
-        bundles.get("old", bundles["new"]).input_shapes, bundles["new"].input_shapes
-    )
+    require_same_shapes(bundles["old"].input_shapes, bundles["new"].input_shapes)
     with TemporaryDirectory(prefix="edgemeter-") as folder:
         # Renamed copies, since both may hold models of one name.
         copies = [Path(folder, name) for name in bundles]

@@ -101,5 +101,6 @@ def write_reports(
     require_replaceable(files)
     for path, content in files.items():
         write_whole(path, content)
-    is_split = outputs[0].suffix.lower() == ".md"
-    return render_markdown(document) if is_split else texts[outputs[0]], list(files)
+    if outputs[0].suffix.lower() == ".md":
+        return render_markdown(document, beside(outputs[0], "png")), list(files)
+    return texts[outputs[0]], list(files)

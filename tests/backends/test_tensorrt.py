@@ -2,8 +2,6 @@
 
 import csv
 import io
-import subprocess
-import sys
 from dataclasses import replace
 from itertools import pairwise
 
@@ -26,12 +24,11 @@ from edgemeter.reports.render.markdown import to_markdown
 from edgemeter.reports.render.spreadsheet import to_csv
 from edgemeter.schemas.bundle import Bundle
 from tests import quick
-from tests.conftest import ROOT
 from tests.devices.bundles import make_bundle
 from tests.quick import bench
 from tests.reports.made_up import device_with, read_tables
 from tests.standins.jetson import builds, jetson
-from tests.standins.programs import standin_program
+from tests.standins.programs import infer, standin_program
 
 pytestmark = pytest.mark.slow
 
@@ -124,7 +121,7 @@ def test_an_engine_is_built_again_only_for_another_gpu_or_version_or_if_damaged(
 
 
 @pytest.mark.parametrize("version", ["8.2.1.8", "10.3.0"])
-def test_run_saves_engines_that_the_example_runs(tmp_path, stock, version):
+def test_run_saves_engines_that_infer_py_runs(tmp_path, stock, version):
     python, source = jetson(tmp_path, stock, version), make_bundle(tmp_path / "b")
     options = {"python": python, "save_engines": tmp_path / "engines"}
     markdown = quick.run(source / "model.fp32.onnx", tmp_path / "out", **options)
@@ -133,9 +130,11 @@ def test_run_saves_engines_that_the_example_runs(tmp_path, stock, version):
     sample = Bundle.open(source).sample("total")
     np.save(tmp_path / "x.npy", sample.inputs[0])
     (engine,) = (tmp_path / "engines/local").glob("*.fp16.engine")
-    command = [python, ROOT / "examples/jetson_infer.py", engine, "x.npy", "y.npy"]
-    subprocess.run(command, cwd=tmp_path, check=True)
-    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), sample.outputs[0], atol=1e-2)
+    (script,) = (tmp_path / "out/bundles").glob("*/infer.py")
+    made = len(builds(tmp_path))
+    infer(python, "3.6", script, tmp_path / "x.npy", "--file", engine, "-o", tmp_path / "y.npz")
+    np.testing.assert_allclose(np.load(tmp_path / "y.npz")["arr_0"], sample.outputs[0], atol=1e-2)
+    assert len(builds(tmp_path)) == made
 
 
 @pytest.mark.parametrize(
@@ -191,13 +190,3 @@ def test_the_gpu_is_warmed_before_each_turn(tmp_path, stock, monkeypatch):
     bench([make_bundle(tmp_path / "b")], tmp_path / "out", **options)
     before_turns = {x for x, then in pairwise(bursts) if then == sampling.turn}
     assert before_turns == {sampling.gpu_warm_up}
-
-
-def test_the_example_sets_openblas_up_before_numpy_loads(tmp_path):
-    (tmp_path / "numpy.py").write_text(
-        "import os, sys; sys.exit(os.getenv('OPENBLAS_CORETYPE', 'unset'))"
-    )
-    (tmp_path / "platform.py").write_text("machine = lambda: 'aarch64'")
-    command = [sys.executable, ROOT / "examples/jetson_infer.py"]
-    found = subprocess.run(command, env={"PYTHONPATH": tmp_path}, capture_output=True, text=True)
-    assert found.stderr == "ARMV8\n"

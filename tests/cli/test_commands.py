@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -20,7 +21,7 @@ def test_help_and_report_import_no_torch(arguments, tmp_path):
 
 def test_models_lists_the_nine(capsys):
     rows = [line.split() for line in call(capsys, "models").out.splitlines()[1:]]
-    assert len(rows) == 15
+    assert len(rows) == 17
     assert ["meter-xxs", "depth", "1x3x192x256", "713,464"] in rows
 
 
@@ -30,7 +31,8 @@ def test_report_prints_unless_it_writes(capsys, tmp_path):
     written = call(capsys, "report", results, "--baseline", "b", "-o", tmp_path / "report.md")
     assert "Change in time against b" in read_tables(printed.out)
     assert (printed.status, written.status, written.out) == (0, 0, "")
-    illustrated = (tmp_path / "report.md").read_text(encoding="utf-8")
+    assert "report.md, and beside it report-details.md" in written.err
+    illustrated = "".join(each.read_text(encoding="utf-8") for each in tmp_path.glob("*.md"))
     assert set(printed.out.splitlines()) < set(illustrated.splitlines())
 
 
@@ -79,3 +81,9 @@ def test_ctrl_c_ends_quietly(capsys, monkeypatch, in_cleanup):
     monkeypatch.setattr(edgemeter, "report", interrupted)
     outcome = call(capsys, "report", ".")
     assert (outcome.status, outcome.err.strip()) == (130, "")
+
+
+@pytest.mark.parametrize("command", ["", "run", "bench", "report", "compare", "doctor", "profile"])
+def test_help_shows_no_python_types(capsys, command):
+    shown = call(capsys, *command.split(), "--help").out
+    assert ("--help" in shown, re.findall(r"<[\w\[\]]+>", shown)) == (True, [])

@@ -3,8 +3,8 @@ import math
 import pytest
 
 from edgemeter.reports.analysis.choices import badness, total_ms
-from edgemeter.reports.analysis.loading import arrange
-from edgemeter.reports.render.answer import answer_lines
+from edgemeter.reports.analysis.loading import arrange, variant_of
+from edgemeter.reports.render.answer import answer_lines, rival_lines
 from edgemeter.reports.render.document import compose
 from edgemeter.reports.render.markdown import opening, to_markdown
 from edgemeter.schemas.bundle import QuantizationLoss
@@ -19,8 +19,8 @@ def test_the_answer_is_the_fastest_file_within_two_percent_of_the_best():
     results += [result("best", 1, rmse_cm=50, runtime="torch"), result(rmse_cm=70, device="tx1")]
     local, tx1 = answer_lines(results)
     assert local.startswith("On local: near in onnxruntime fp32, 20.0 ms (18.0–22.0), RMSE 50.90")
-    assert "2.00× (1.74–2.31) as fast as the next, best" in local
-    assert "less accurate: far" in local
+    assert "2.00× (1.74–2.31) as fast as the next, best" in rival_lines(results)[0]
+    assert "less accurate: far" in rival_lines(results)[0]
     assert tx1.startswith("On tx1: no file keeps the accuracy.")
 
 
@@ -30,7 +30,7 @@ def test_a_higher_top1_is_better_and_a_tie_is_named():
         each.accuracy.metrics = {"top1": top1}
     (line,) = answer_lines(results)
     assert line.startswith("On local: b ")
-    assert "No difference in time from c " in line
+    assert "No difference in time from c " in rival_lines(results)[0]
 
 
 @pytest.mark.parametrize(("loss", "chosen"), [(0.01, "int8"), (0.2, "float")])
@@ -40,7 +40,33 @@ def test_without_scores_a_file_must_follow_its_model(loss, chosen):
         loss=loss, measure="", limit=0.05, frames=8, costly_modules={}
     )
     wrong.timings[0].parity = 0.5
-    assert answer_lines([quantized, wrong, result("float")])[0].startswith(f"On local: {chosen} ")
+    answer, warning = answer_lines([quantized, wrong, result("float")])
+    assert answer.startswith(f"On local: {chosen} ")
+    assert warning == "On local, wrong in onnxruntime fp32 gave WRONG outputs."
+
+
+def classifier(name, ms, right, frames=20, at_chance=False):
+    scored, parts = (
+        result(name, ms, rmse_cm=1, frames=frames),
+        [float(x < right) for x in range(20)],
+    )
+    scored.accuracy.metrics, scored.accuracy.by_part = {"top1": right / 20}, {"top1": parts}
+    scored.accuracy.at_chance = at_chance
+    return scored
+
+
+@pytest.mark.parametrize(("right", "chosen"), [(15, "quick"), (8, "exact")])
+def test_one_photo_in_twenty_decides_nothing(right, chosen):
+    results = [classifier("exact", 20, 16), classifier("quick", 10, right)]
+    assert answer_lines(results)[0].startswith(f"On local: {chosen} ")
+    row = read_tables(to_markdown(results))["Table 1: error, accuracy and total time"][0]
+    assert row["±Top-1"] == "±0.192"  # 2.093 * sqrt(0.8 * 0.2 / 19)
+
+
+def test_a_model_at_chance_is_never_the_answer():
+    answer, warning = answer_lines([classifier("lost", 10, 2, at_chance=True)])
+    assert "no file keeps the accuracy" in answer
+    assert "looks untrained or wrongly fed" in warning
 
 
 def test_the_pareto_front_has_what_nothing_beats():
@@ -57,10 +83,12 @@ def test_a_large_report_opens_with_one_row_a_model_and_keeps_the_rest():
     markdown = to_markdown(results)
     totals, blocks = read_tables(opening(compose(results))).values()
     assert len(totals) == len(blocks) == 9
-    assert [totals[0][each] for each in ("Model", "RMSE [cm]", "coral File", "tx1 File")] == [
-        *("meter-s", "47.00", "tflite int8", "tensorrt fp16")
-    ]
-    assert float(blocks[0]["coral T1"].split()[0]) == pytest.approx(21, rel=0.04)
+    own = {(x.device.name, variant_of(x)): x for x in results if x.model.name == "meter-s"}
+    for device, variant in [("coral", "tflite int8"), ("tx1", "tensorrt fp16")]:
+        file, group = own[device, variant], f"{device} ({variant})"
+        assert totals[0][f"{group} RMSE [cm]"] == f"{file.accuracy.metrics['rmse_cm']:.2f}"
+        assert float(totals[0][f"{group} T [ms]"].split()[0]) == pytest.approx(total_ms(file), 0.01)
+    assert float(blocks[0]["coral (tflite int8) T1"].split()[0]) == pytest.approx(21, rel=0.04)
     tables = read_tables(markdown)
     assert len(tables["Every runtime: error, accuracy and total time"]) == 54
     size = tables["Size and memory"][0]

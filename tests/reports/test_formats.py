@@ -6,6 +6,7 @@ from urllib.parse import unquote
 import numpy as np
 from PIL import Image
 
+from edgemeter.reports.pictures import draw_pictures
 from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.dataset import Frame
 from edgemeter.tasks.depth import DEPTH
@@ -26,8 +27,27 @@ def saved(tmp_path, name=NAME):
 def test_pictures_lie_beside_the_markdown(tmp_path):
     text = report(saved(tmp_path), tmp_path / "my (1).md")
     names = [unquote(each) for each in re.findall(r"^!\[.*\]\(([^ ()]*)\)$", text, re.MULTILINE)]
-    assert names == [f"my (1)-{x}.png" for x in ("accuracy", "blocks", "latency", "depth")]
+    assert names == [f"my (1)-{x}.png" for x in ("accuracy", "blocks", "depth", "latency")]
     assert all(np.asarray(Image.open(tmp_path / name)).std() > 5 for name in names)
+
+
+def test_a_short_page_and_its_details_hold_the_whole_report(tmp_path):
+    whole = report(saved(tmp_path), tmp_path / "r.md", plots=["svg", "pdf"])
+    report(saved(tmp_path), tmp_path / "r.md", plots=["svg", "pdf"])  # they are known as ours
+    first, second = ((tmp_path / x).read_text("utf-8") for x in ("r.md", "r-details.md"))
+    assert (first.count("!["), "## Conditions" in first, "(r-details.md)" in first) == (
+        2,
+        False,
+        True,
+    )
+    assert set(whole.splitlines()) < set((first + second).splitlines())
+    assert (tmp_path / "r-blocks.pdf").read_bytes().startswith(b"%PDF")
+    assert "<svg" in (tmp_path / "r-blocks.svg").read_text("utf-8")
+
+
+def test_a_name_that_no_font_has_is_said_to_be_missing():
+    assert "No font" not in draw_pictures([result("Ελληνικά")])[0].caption
+    assert "No font here has \U00013000" in draw_pictures([result("\U00013000")])[0].caption
 
 
 def test_the_page_stands_alone_and_names_stay_text(tmp_path):

@@ -25,6 +25,8 @@ def test_many_blocks_go_down_the_page():
     assert [row["Model"] for row in tables["Table 2: time in each block"]] == ["small"]
     rows = tables["Table 2: time in each block of deep"]
     assert [row["Block"] for row in rows[:12]] == [f"T{number}" for number in range(1, 13)]
+    assert list(rows[0])[2:] == ["onnxruntime fp32, local [ms]"]
+    rows = tables["Every runtime: time in each block of deep"]
     assert rows[9]["tflite fp32, local [ms]"].startswith("0.100 ")
     assert rows[-1]["torch fp32, local [ms]"] == "forward hooks"
     assert tables["Change in time against deep"][0]["Sum of blocks"].startswith("+100.0% (")

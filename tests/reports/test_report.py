@@ -5,7 +5,7 @@ import pytest
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.reports.analysis.loading import load_results
 from edgemeter.workflows.report import report
-from tests.reports.made_up import result, save
+from tests.reports.made_up import read_tables, result, save
 
 
 def csv_rows(tmp_path, *results):
@@ -57,7 +57,8 @@ def test_nothing_is_merged_or_dropped_for_sharing_a_name(tmp_path):
 
 def test_bad_results_leave_the_earlier_report(tmp_path):
     output = tmp_path / "report.md"
-    earlier = report(save(tmp_path / "good", result()), output)
+    report(save(tmp_path / "good", result()), output)
+    earlier = output.read_text(encoding="utf-8")
     hollow = result()
     hollow.timings[0].rounds_ms = [[]]
     (tmp_path / "empty").mkdir()
@@ -75,3 +76,32 @@ def test_bad_results_leave_the_earlier_report(tmp_path):
 def test_an_unknown_format_lists_the_known(tmp_path):
     with pytest.raises(UsageError, match=r"\.md, \.html, \.csv, \.json or \.tex"):
         report(save(tmp_path, result()), tmp_path / "report.docx")
+
+
+def rows_of(*folders, **options):
+    return read_tables(report(folders, **options))["Table 1: total time"]
+
+
+def test_labels_name_folders_and_rename_models(tmp_path):
+    folders = [save(tmp_path / each, result()) for each in "ab"]
+    (row,) = rows_of(*folders, labels=["fan", "no fan", "net=Ours"])
+    assert (row["Model"], list(row)[2:]) == (
+        "Ours",
+        ["T local (fan) [ms]", "T local (no fan) [ms]"],
+    )
+    for labels, cause in [(["fan"], "one for each"), (["nett=Ours"], "no model or device")]:
+        with pytest.raises(EdgemeterError, match=cause):
+            report(folders, labels=labels)
+
+
+def test_filters(tmp_path):
+    folder = save(
+        tmp_path, *(result(x, runtime=y) for x in ("a1", "a2", "b") for y in ("ncnn", "tflite"))
+    )
+    rows = rows_of(folder, models=["A*"], runtimes=["tflite"], precisions=["fp32"])
+    assert [(x["Model"], x["Runtime"]) for x in rows] == [
+        ("a1", "tflite fp32"),
+        ("a2", "tflite fp32"),
+    ]
+    with pytest.raises(EdgemeterError, match=r"int8 matches no result\. There are: fp32"):
+        report(folder, precisions=["int8"])

@@ -1,5 +1,6 @@
-"""Finds the programs that setup.sh installs."""
+"""Finds and runs the programs that setup.sh installs."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -15,3 +16,13 @@ def standin_program(standin, name):
             "tests/standins/setup.sh (`make test` does)."
         )
     return path
+
+
+def infer(python, version, script, *arguments):
+    """The lines that a bundle's infer.py prints, under a board's Python with its old Pillow."""
+    start = "import runpy, sys; sys.path.append(sys.argv[1]); del sys.argv[:2]; "
+    start += "runpy.run_path(sys.argv[0], run_name='__main__')"
+    command = [python, "-c", start, STANDINS / "pillow" / version, script, *arguments]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    return ended.stdout.splitlines()

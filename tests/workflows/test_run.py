@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from onnx.helper import make_node
+from torch import nn
 
 import edgemeter
 from edgemeter.errors import UsageError
@@ -111,3 +112,14 @@ def test_a_board_with_only_an_old_onnxruntime_keeps_int8(tmp_path, tx1_python):
         ("onnxruntime mixed", True),
     ]
     assert ("target onnxruntime-1.10" in markdown, "TX1" in markdown) == (True, False)
+
+
+@pytest.mark.slow
+def test_several_resolutions_are_rows_of_one_table(tmp_path):
+    options = {"resolutions": [(8, 12), (16, 24)], "formats": ["onnx"], "runtimes": ["onnxruntime"]}
+    markdown = quick.run(nn.Conv2d(3, 2, 1), tmp_path, **options)
+    rows = read_tables(markdown)["Table 1: total time"]
+    assert sorted(row["Model"] for row in rows) == ["Conv2d 16x24", "Conv2d 8x12"]
+    assert list(rows[0])[2:] == ["T local [ms]"]
+    for name in ("report.md", "report.html", "report.csv"):
+        assert "1x3x16x24" in (tmp_path / name).read_text("utf-8")

@@ -21,7 +21,7 @@ from edgemeter.export.graph.values import array_of, dtype_of, is_constant, is_fl
 from edgemeter.export.rewrites.arithmetic import clip_bounds
 
 
-def as_qdq(graph: ir.Graph) -> ir.Graph:
+def as_qdq(graph: ir.Graph, signed_weights: bool = True) -> ir.Graph:
     """A new graph with QuantizeLinear and DequantizeLinear nodes in place of qparams.
 
     Activations are uint8, which onnxruntime's fast kernels take: the same grid, shifted.
@@ -40,7 +40,7 @@ def as_qdq(graph: ir.Graph) -> ir.Graph:
             inputs = [_own_copy(build, x) if x in inputs[:i] else x for i, x in enumerate(inputs)]
             if node.op_type == "AveragePool" and {*(attribute(node, "dilations") or ())} == {1}:
                 del node.attributes["dilations"]  # onnxruntime's int8 kernel has no such attribute
-            outputs = build.copy(node, _integer_inputs(build, node, inputs))
+            outputs = build.copy(node, _integer_inputs(build, node, inputs, signed_weights))
         else:
             outputs = build.copy(node, inputs)
         for value, output in zip(node.outputs, outputs, strict=True):
@@ -71,9 +71,9 @@ def _own_copy(build: Builder, x: Any) -> Any:
     return _decoded(build, levels, *map(array_of, parameters))
 
 
-def _integer_inputs(build: Builder, node: ir.Node, inputs: list[Any]) -> list[Any]:
+def _integer_inputs(build: Builder, node: ir.Node, inputs: list[Any], signed: bool) -> list[Any]:
     if is_layer(node):
-        return [inputs[0], *_weights(build, node)]
+        return [inputs[0], *_weights(build, node, signed)]
     if bounds := clip_bounds(node):
         qparams = qparams_of(result(node))
         # onnxruntime fuses an activation only if the grid's own ends do its work.
@@ -92,7 +92,7 @@ def _integer_inputs(build: Builder, node: ir.Node, inputs: list[Any]) -> list[An
     return inputs
 
 
-def _weights(build: Builder, layer: ir.Node) -> list[ir.Value]:
+def _weights(build: Builder, layer: ir.Node, signed: bool) -> list[ir.Value]:
     weights, qparams = Weights.of(layer), qparams_of(operand(layer))
     assert qparams is not None
     levels, bias, scales = encode_weights(weights.kernel, weights.bias, qparams)
@@ -109,9 +109,9 @@ def _weights(build: Builder, layer: ir.Node) -> list[ir.Value]:
     kernel = Weights(levels, bias, weights.groups).kernel_for(layer.op_type)
     # Photos fill their whole grid, so even limited int8 weights would saturate. uint8 never does.
     reads_photo = weights.groups == 1 and weights.kernel.shape[1] <= 4
-    zeros = (
-        np.full(len(scales), -INT8_MIN, np.uint8) if reads_photo else np.zeros(len(scales), np.int8)
-    )
+    zeros = np.zeros(len(scales), np.int8)
+    if reads_photo or (weights.groups == 1 and not signed):
+        zeros = np.full(len(scales), -INT8_MIN, np.uint8)
     kernel = (kernel + zeros[0]).astype(zeros.dtype)
     return [
         _decoded(build, constant(kernel), scales, zeros, axis=axis),

@@ -66,7 +66,7 @@ def write_onnx(graph: ir.Graph, limits: OnnxLimits) -> bytes:
         apply_rules(graph, im2col.RULES if limits.only_im2col else cpu.CHANNELS_FIRST)
     graph = assign_layouts(graph, _LAYOUT)
     if any(map(is_integer, graph)):
-        graph = as_qdq(graph)
+        graph = as_qdq(graph, limits.signed_weights)
     if onnx.defs.has("LayerNormalization", limits.opset):
         apply_rules(graph, [affine_norm_as_layer_norm])
     apply_rules(graph, [linear_as_gemm, rsqrt_in_two_steps, normalize_as_instance_norm])

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.errors import EdgemeterError
 from edgemeter.options.report import CompareOptions
 from edgemeter.reports.analysis.choices import deciding_metric
 from edgemeter.reports.analysis.loading import variant_of
@@ -38,7 +38,7 @@ class Verdict:
 
 
 def judge(old: Sequence[Result], new: Sequence[Result], limits: CompareOptions) -> list[Verdict]:
-    """Pair old results, if there are any, with new ones. Returns a verdict on each check."""
+    """Pair old results with new ones, and return a verdict on each check."""
     # One model, or one device, on each side is a pair whatever it is called.
     several_models = any(len({x.model.name for x in side}) > 1 for side in (old, new))
     several_devices = any(len({x.device.name for x in side}) > 1 for side in (old, new))
@@ -49,15 +49,13 @@ def judge(old: Sequence[Result], new: Sequence[Result], limits: CompareOptions) 
         return f"{model}{variant_of(each)}{device}"
 
     before, after = ({label(each): each for each in side} for side in (old, new))
-    if before and before.keys().isdisjoint(after):
+    if before.keys().isdisjoint(after):
         raise EdgemeterError(
             f"Nothing to compare: OLD has {'; '.join(before)}, and NEW has {'; '.join(after)}. "
             "Measure both with the same runtime and precision."
         )
     found = [(k, x) for k, each in before.items() for x in _judge_pair(each, after.get(k), limits)]
     found += [(k, x) for k, each in after.items() for x in _judge_budgets(each, limits)]
-    if not found:
-        raise UsageError("There is nothing to check. Give NEW too, or a budget such as --max-ms.")
     return [replace(verdict, row=row) for row, verdict in found]
 
 

@@ -26,9 +26,9 @@ def to_markdown(results: Sequence[Result], baseline: str | None = None) -> str:
     return render_markdown(compose(results, baseline))
 
 
-def render_markdown(document: Document) -> str:
-    """The whole document as one Markdown text."""
-    return _joined([*_summary(document, {}), *_details(document, {})])
+def render_markdown(document: Document, pictures: Mapping[str, Picture] | None = None) -> str:
+    """The whole document as one Markdown text, with links to `pictures`, by file name."""
+    return _joined([*_summary(document, pictures or {}), *_details(document, {})])
 
 
 def two_pages(document: Document, pictures: Mapping[str, Picture], second: str) -> tuple[str, str]:

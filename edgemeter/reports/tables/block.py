@@ -6,7 +6,7 @@ from functools import partial
 from edgemeter.reports.analysis.loading import variant_of
 from edgemeter.reports.analysis.values import blocks_in, distinct, has_many_blocks, model_label
 from edgemeter.reports.tables.cells import ABSENT, block_cells, duration_cell, part_cell
-from edgemeter.reports.tables.table import Table, by_device, devices_across
+from edgemeter.reports.tables.table import Table, by_device, devices_across, models_down
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.enums import Method
 from edgemeter.schemas.results import Result
@@ -17,18 +17,18 @@ METHODS = {
 }
 
 
-def block_tables(results: Sequence[Result]) -> list[Table]:
+def block_tables(results: Sequence[Result], by_model: bool = False) -> list[Table]:
     """One table for all models with a few blocks, and one for each model with many."""
     deep = distinct(each.model.name for each in results if has_many_blocks([each]))
     return [
-        _blocks_across([each for each in results if each.model.name not in deep]),
+        _blocks_across([each for each in results if each.model.name not in deep], by_model),
         *(_blocks_down([each for each in results if each.model.name == name]) for name in deep),
     ]
 
 
-def _blocks_across(results: Sequence[Result]) -> Table:
+def _blocks_across(results: Sequence[Result], by_model: bool) -> Table:
     blocks = blocks_in(results)
-    return devices_across(
+    return (models_down if by_model else devices_across)(
         "Time in each block",
         [each for each in results if blocks_in([each]) or each.failures.keys() & blocks],
         [*blocks, "Empty"],

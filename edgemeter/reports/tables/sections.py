@@ -36,7 +36,11 @@ def main_tables(results: Sequence[Result]) -> list[Table]:
     """The tables that open a report: total times and scores, blocks' times, and failures."""
     shown = _compared(results)
     is_alike = len(shown) == len(results) or len(distinct(map(variant_of, shown))) == 1
-    tables = _every_runtime(shown) if is_alike else [totals_by_model(shown), *block_tables(shown)]
+    tables = (
+        _every_runtime(shown)
+        if is_alike
+        else [totals_by_model(shown), *block_tables(shown, by_model=True)]
+    )
     return [*tables, failures_table(results)]
 
 

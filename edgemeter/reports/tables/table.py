@@ -102,6 +102,35 @@ def devices_across(
     )
 
 
+def models_down(
+    title: str,
+    results: Sequence[Result],
+    headings: list[str],
+    cells: Callable[[Result], list[str]],
+    note: str,
+    shared: Mapping[str, Callable[[Result], str]] | None = None,
+    number: int | None = None,
+) -> Table:
+    """As `devices_across`, but with a row for each model: each device has one variant."""
+    shared, devices, rows = shared or {}, devices_in(results), []
+    variants = {each.device.name: variant_of(each) for each in results}
+    for name in distinct(each.model.name for each in results):
+        own = [each for each in results if each.model.name == name]
+        found, absent = {each.device.name: cells(each) for each in own}, [ABSENT] * len(headings)
+        names = [model_label(own[0].model), *(cell(own[0]) for cell in shared.values())]
+        rows.append(names + [cell for device in devices for cell in found.get(device, absent)])
+    groups = [f"{each} ({variants[each]})" for each in devices for _ in headings]
+    return Table(
+        title,
+        ["Model", *shared, *headings * len(devices)],
+        rows,
+        1 + len(shared),
+        note,
+        groups=[""] * (1 + len(shared)) + groups,
+        number=number,
+    )
+
+
 def devices_in(results: Sequence[Result]) -> list[str]:
     """The devices' names, in the order of every table: this machine, then the boards by name."""
     names = distinct(result.device.name for result in results)

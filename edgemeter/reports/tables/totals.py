@@ -5,17 +5,15 @@ from dataclasses import replace
 from functools import partial
 
 from edgemeter.reports.analysis.choices import DECIDING_METRICS
-from edgemeter.reports.analysis.loading import variant_of
 from edgemeter.reports.analysis.values import (
     distinct,
     is_at_chance,
     metrics_in,
-    model_label,
     scored_on,
 )
 from edgemeter.reports.tables.board import marks_note
 from edgemeter.reports.tables.cells import ABSENT, margin_cell, metric_cell, part_cell
-from edgemeter.reports.tables.table import Table, devices_across, devices_in
+from edgemeter.reports.tables.table import Table, devices_across, devices_in, models_down
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.enums import Precision
 from edgemeter.schemas.results import Result
@@ -44,28 +42,12 @@ def totals_by_model(results: Sequence[Result]) -> Table:
     """A row for each model, where each device has one variant, with its own deciding scores."""
     deciding = [each for each in metrics_in(results) if each in DECIDING_METRICS]
     columns = _score_columns(results, deciding) | {"T [ms]": partial(part_cell, part=WHOLE_MODEL)}
-    shared, devices = _data_column(results), devices_in(results)
-    variants = {each.device.name: variant_of(each) for each in results}
-    rows = []
-    for name in distinct(each.model.name for each in results):
-        own = {each.device.name: each for each in results if each.model.name == name}
-        first = next(iter(own.values()))
-        figures = [
-            cell(own[x]) if x in own else ABSENT for x in devices for cell in columns.values()
-        ]
-        rows.append(
-            [model_label(first.model), *(cell(first) for cell in shared.values()), *figures]
-        )
-    groups = [f"{each} ({variants[each]})" for each in devices for _ in columns]
-    return Table(
-        _title(results),
-        ["Model", *shared, *[*columns] * len(devices)],
-        rows,
-        1 + len(shared),
-        _note(results),
-        groups=[""] * (1 + len(shared)) + groups,
-        number=1,
-    )
+
+    def cells(result: Result) -> list[str]:
+        return [cell(result) for cell in columns.values()]
+
+    title, shared = _title(results), _data_column(results)
+    return models_down(title, results, list(columns), cells, _note(results), shared, 1)
 
 
 def _title(results: Sequence[Result]) -> str:

@@ -79,7 +79,7 @@ def test_another_program_on_the_measured_core_is_marked(measure):
             _, tables = measure(Burst(3, 10**6, 0.03))
         finally:
             rival.kill()
-    assert tables["Table 1: total time"][0]["T board [ms]"].endswith(" busy")
+    assert tables["Table 1: total time"][0]["T board [ms]"].endswith("†")
 
 
 def test_memory_is_the_same_alone_and_beside_others(tmp_path):

@@ -1,0 +1,173 @@
+"""A bundle's infer.py, for each task and each runtime, under the boards' Pythons and Pillows."""
+
+import ast
+import json
+import subprocess
+import sys
+from collections import Counter
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from ai_edge_litert.schema_py_generated import ModelT
+from PIL import Image
+from torch import nn
+
+import edgemeter
+from edgemeter.backends.infer_script import infer_script
+from edgemeter.export.formats import open_as, stored_content
+from edgemeter.tasks.images import preprocess
+from tests.quick import bench
+from tests.standins.edgetpu import compiler, coral_with_edge_tpu
+from tests.standins.jetson import jetson
+from tests.standins.programs import infer, standin_program
+from tests.tasks.boxes import INPUT, OBJECTS, SquareFinder, photo_of
+
+pytestmark = pytest.mark.slow
+
+PHOTO = photo_of(OBJECTS[0])
+
+
+def reds(channels, *after):
+    """Its first output channel follows the photo's red, and the others are 0.1."""
+    layer = nn.Conv2d(3, channels, 1)
+    layer.weight.data.zero_()[0, 0], layer.bias.data[:] = (
+        1,
+        torch.tensor([0] + [0.1] * (channels - 1)),
+    )
+    return nn.Sequential(layer, *after)
+
+
+class Panoptic(nn.Module):
+    def forward(self, photo):
+        one = photo[:, 0, :1, 0] * 0 + 1
+        boxes = one[..., None] * torch.tensor([0, 0, 0.5, 1])
+        return boxes, one, one * 0, one[..., None, None].expand(1, 1, 28, 28) * 2, photo[:, :2] * 0
+
+
+PLAIN = {"mean": (0, 0, 0), "std": (1, 1, 1)}
+# The model, its options, the runtime to try it in, and how its first line ends.
+TASKS = {
+    "classification": (
+        reds(2, nn.AdaptiveMaxPool2d(1), nn.Flatten()),
+        PLAIN | {"crop": "none"},
+        "tflite",
+        "red thing",
+    ),
+    "depth": (reds(1), PLAIN | {"output_unit": "m"}, "ncnn", "from 0.00 m to 1.00 m"),
+    "segmentation": (reds(2), PLAIN, "onnxruntime", "% class 1"),
+    "detection": (SquareFinder(), {}, "tensorrt", "red box [8, 8, 16, 16]"),
+    "panoptic": (Panoptic(), {}, "tflite", "50.0% class 1000"),
+}
+TARGETS = {
+    "tflite": "coral",
+    "ncnn": "ncnn",
+    "onnxruntime": "onnxruntime-1.10",
+    "tensorrt": "jetson-tx1",
+}
+
+
+def python_for(runtime, folder):
+    if runtime == "tensorrt":
+        return jetson(folder, standin_program("tx1-stock", "python")), "3.6"
+    name = {"tflite": "coral", "onnxruntime": "tx1"}.get(runtime, runtime)
+    return standin_program(name, "python"), "3.7" if name == "coral" else "3.6"
+
+
+def scored_outputs(bundle, file):
+    """What scoring would have got from the file."""
+    like = bundle.sample("total").inputs[0]
+    spec = bundle.manifest.task or bundle.manifest.preprocessing
+    run = open_as(file.format, stored_content(bundle.folder, file), file.outputs)
+    return run([preprocess(PHOTO, spec, like.shape, like.dtype)])
+
+
+@pytest.fixture
+def photo(tmp_path):
+    Image.fromarray(PHOTO).save(tmp_path / "photo.png")
+    return tmp_path / "photo.png"
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_it_gets_the_outputs_that_are_scored(tmp_path, photo, task):
+    model, options, runtime, ending = TASKS[task]
+    if task == "classification":
+        (tmp_path / "classes.txt").write_text("n01 red thing\nn02 other\n")
+        options = options | {"classes": tmp_path / "classes.txt"}
+    bundle = edgemeter.export_model(
+        model, tmp_path / "b", input_shapes=[INPUT], task=task, target=TARGETS[runtime], **options
+    )
+    python, script = python_for(runtime, tmp_path), bundle.folder / "infer.py"
+    has_picture = task != "classification"
+    lines = infer(*python, script, photo, *["-o", tmp_path / "answer.png"] * has_picture)
+    assert lines[0].endswith(ending)
+    assert not has_picture or Image.open(tmp_path / "answer.png").size == PHOTO.shape[1::-1]
+    file = bundle.manifest.files[0]
+    infer(*python, script, photo, "--file", file.path, "-o", tmp_path / "outputs.npz")
+    found = np.load(tmp_path / "outputs.npz").values()
+    for own, scored in zip(found, scored_outputs(bundle, file), strict=True):
+        np.testing.assert_allclose(own, scored, atol=1e-5)
+
+
+def test_a_file_that_takes_a_cameras_bytes(tmp_path, photo, coral_python):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Conv2d(3, 8, 3, padding=1), nn.ReLU(), nn.Conv2d(8, 8, 1))
+    np.save(tmp_path / "photos.npy", np.stack([photo_of(each) for each in OBJECTS]))
+    bundle = edgemeter.export_model(
+        model,
+        tmp_path / "b",
+        input_shapes=[(1, 3, *PHOTO.shape[:2])],
+        target="coral",
+        formats=["tflite", "onnx", "ncnn"],
+        precisions=["fp32", "int8"],
+        calibration=tmp_path / "photos.npy",
+        quick=True,
+        edgetpu_compiler=compiler(),
+        uint8_input=True,
+        colour_order="bgr",
+    )
+    spec = bundle.manifest.preprocessing
+    expected = model(torch.tensor(preprocess(PHOTO, spec, (1, 3, *PHOTO.shape[:2])))).detach()
+    for file in (each for each in bundle.manifest.files if each.format != "edgetpu"):
+        assert file.format == "ncnn" or (file.inputs[0].dtype, file.inputs[0].shape) == (
+            "uint8",
+            (1, *PHOTO.shape),
+        )
+        tolerance = 1e-4 if file.precision == "fp32" else 0.15
+        np.testing.assert_allclose(scored_outputs(bundle, file)[0], expected, atol=tolerance)
+
+    flat = ModelT.InitFromPackedBuf((bundle.folder / "model.int8.tflite").read_bytes())
+    texts = [bytes(flat.buffers[flat.metadata[0].buffer].data)]
+    texts += [onnx.load(bundle.folder / "model.fp32.onnx").metadata_props[0].value]
+    assert [json.loads(each)["colour_order"] for each in texts] == ["bgr", "bgr"]
+
+    python = coral_with_edge_tpu(tmp_path, coral_python)
+    infer(
+        python,
+        "3.7",
+        bundle.folder / "infer.py",
+        photo,
+        "--runtime",
+        "edgetpu",
+        "-o",
+        tmp_path / "y.npz",
+    )
+    np.testing.assert_allclose(np.load(tmp_path / "y.npz")["arr_0"], expected, atol=0.15)
+    options = {"runtimes": ["onnxruntime", "ncnn", "torch"], "modules": {"Sequential": model}}
+    results = bench([bundle.folder], tmp_path / "r", **options)
+    assert max(x.timings[0].parity for x in results if x.precision == "fp32") < 1e-4
+
+    # The modules share one namespace there, so none may define what another does.
+    bundle.manifest.target = "jetson-orin"
+    body = ast.parse(infer_script(bundle)).body
+    names = [x.name for x in body if hasattr(x, "name")]
+    names += [
+        y.id for x in body if isinstance(x, ast.Assign) for y in x.targets if hasattr(y, "id")
+    ]
+    assert [name for name, count in Counter(names).items() if count > 1] == []
+
+    (tmp_path / "numpy.py").write_text("import os, sys; sys.exit(os.getenv('OPENBLAS_CORETYPE'))")
+    (tmp_path / "platform.py").write_text("machine = lambda: 'aarch64'")
+    command, variables = [sys.executable, bundle.folder / "infer.py"], {"PYTHONPATH": tmp_path}
+    assert subprocess.run(command, env=variables, capture_output=True).stderr == b"ARMV8\n"

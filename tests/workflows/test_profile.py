@@ -1,0 +1,50 @@
+"""`profile` finds the dear layer, in each runtime."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch import nn
+
+import edgemeter
+from tests.cli.calls import call
+from tests.reports.made_up import read_tables
+from tests.standins.jetson import jetson
+from tests.standins.programs import standin_program
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    torch.manual_seed(0)
+    folder, model = tmp_path_factory.mktemp("profiled"), nn.Sequential()
+    for name, side in [("first", 1), ("dear", 7), ("last", 1)]:
+        model.add_module(name, nn.Sequential(nn.Conv2d(32, 32, side, padding=side // 2), nn.ReLU()))
+    np.save(folder / "x.npy", torch.randn(4, 32, 32, 32).numpy())
+    options = {"precisions": ["fp32", "int8"], "calibration": folder / "x.npy", "quick": True}
+    formats, shape = ["onnx", "tflite", "ncnn"], (1, 32, 32, 32)
+    return edgemeter.export_model(
+        model, folder / "b", input_shapes=[shape], target="jetson-orin", formats=formats, **options
+    ).folder
+
+
+def test_the_dear_layer_comes_first_with_its_work_and_error(capsys, bundle, tmp_path):
+    outcome = call(capsys, "profile", bundle, "--precision", "fp32,mixed", "-o", tmp_path / "p.md")
+    assert outcome.status == 0, outcome.err
+    tables = read_tables(outcome.out)
+    assert len(tables) == (tmp_path / "p.md").read_text("utf-8").count("](p-") == 5
+    for title, rows in tables.items():
+        assert (rows[0]["Module"], rows[0]["MACs [M]"]) == ("dear.0", "51.4")
+        assert [each["Module"] for each in rows[-2:]] == ["(unexplained)", "(the whole model)"]
+        assert ("Error" in rows[0]) == ("mixed" in title)
+    assert np.asarray(Image.open(tmp_path / "p-1.png")).std() > 5
+
+
+def test_tensorrts_layers_lead_to_their_modules(capsys, bundle, tmp_path):
+    python = jetson(tmp_path, standin_program("tx1-stock", "python"), "8.5.2")
+    outcome = call(
+        capsys, "profile", bundle, "--python", python, "--precision", "fp32", "--depth", "1"
+    )
+    (rows,) = read_tables(outcome.out).values()
+    assert {each["Module"] for each in rows[:-2]} == {"first", "dear", "last"}
