@@ -3,10 +3,17 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 
-.PHONY: demo test test-quick lint
+.PHONY: demo panoptic test test-quick lint
 
 demo: $(VENV)/installed
 	$(BIN)/edgemeter demo
+
+# Trains a narrowed Panoptic FPN on rendered rooms, and scores it on unseen ones.
+panoptic: $(VENV)/installed
+	$(BIN)/python -m edgemeter.demo.panoptic_rooms out/rooms
+	$(BIN)/edgemeter train examples/rooms-panoptic.json --data out/rooms --recipe panoptic-small \
+		--validation 0.03 -o out/panoptic
+	$(BIN)/edgemeter run out/panoptic/best.safetensors --data out/rooms -o out/panoptic-report
 
 test: $(VENV)/installed-dev
 	tests/standins/setup.sh

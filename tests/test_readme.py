@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
@@ -19,8 +18,7 @@ from tests.tasks.frames import write_pairs
 from tests.weights import seeded_builtin
 
 ROOT = Path(__file__).parents[1]
-NEEDS_AN_EDGE_TPU = "tflite,edgetpu"
-TOO_LONG = ("train", "search")
+TOO_LONG = ("demo", "train", "search")
 
 
 def commands_by_block():
@@ -37,9 +35,10 @@ def users_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     torch.save(seeded_builtin(ARCHITECTURES["meta-meter-xxs"]).state_dict(), "best.pt")
     write_pairs(tmp_path / "nyu/test", 2)
-    shutil.copytree(ROOT / "examples", "examples")
-    loader = transformers.AutoModelForImageClassification
-    monkeypatch.setattr(loader, "from_pretrained", lambda _: zoo.build("ResNet"))
+    zoo.build("ResNet").save_pretrained("microsoft/resnet-50")  # a folder outranks the hub
+    transformers.ConvNextImageProcessor(size={"shortest_edge": 32}).save_pretrained(
+        "microsoft/resnet-50"
+    )
     Path("synsets.txt").write_text("".join(f"n{index:08}\n" for index in range(10)))
     Path("imagenet/val/n00000003").mkdir(parents=True)
     Image.new("RGB", (300, 260), "teal").save("imagenet/val/n00000003/a.jpg")
@@ -52,10 +51,9 @@ def test_commands(commands, users_folder, capsys, sshd, tx1_python):
     for name, *words in commands:
         output = words[words.index("-o") + 1]
         # Other tests run those paths; here, their options must parse.
-        if NEEDS_AN_EDGE_TPU in words or name in TOO_LONG:
+        if name in TOO_LONG:
             parsed = typer.main.get_command(app).commands[name].make_context(name, words)
             assert str(parsed.params["output"]) == output
-            assert NEEDS_AN_EDGE_TPU not in words or "mendel@coral" in str(parsed.params)
             continue
         words = [each for word in words for each in (board if word == "nvidia@tx1" else [word])]
         outcome = call(capsys, name, *words)
