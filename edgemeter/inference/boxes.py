@@ -1,6 +1,6 @@
 """Boxes: their overlap, non-maximum suppression (NMS), and their place in a photo."""
 
-from typing import Any, NamedTuple
+from typing import Any, List, NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,8 @@ def best(boxes: np.ndarray, scores: np.ndarray, min_score: float, max_iou: float
     rows, classes = np.nonzero((scores > min_score) & np.isfinite(boxes).all(1)[:, None])
     order = np.argsort(-scores[rows, classes], kind="mergesort")[:MAX_CANDIDATES]
     found = Detections(boxes[rows[order]], scores[rows, classes][order], classes[order])
-    kept, waiting = [], np.arange(len(order))
+    kept: List[int] = []
+    waiting = np.arange(len(order))
     while len(waiting) and len(kept) < MAX_DETECTIONS:
         first, waiting = waiting[0], waiting[1:]
         kept.append(first)

@@ -62,9 +62,8 @@ def fitted(photo: np.ndarray, size: Size, spec: Any) -> np.ndarray:
         kernel = getattr(Image, spec.interpolation.upper())
         canvas = np.empty((*size, 3), np.float32)
         canvas[...] = spec.padding
-        canvas[top : top + height, left : left + width] = Image.fromarray(photo).resize(
-            (width, height), kernel
-        )
+        small = Image.fromarray(photo).resize((width, height), kernel)
+        canvas[top : top + height, left : left + width] = np.asarray(small)
         return canvas.transpose(2, 0, 1)
     if spec.crop is None:
         return np.stack([resize(photo[..., at], *size, spec.interpolation) for at in range(3)])

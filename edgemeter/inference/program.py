@@ -138,7 +138,9 @@ def main(given: Optional[List[str]] = None) -> None:
         else:
             outputs = model.outputs(model.input_for(photo))
             lines, picture = shown(model.answer(outputs, photo), photo, model.spec)
-        print("\n".join(lines) or "nothing was found")
+        text = "\n".join(lines) or "nothing was found"
+        # Over SSH, Python 3.6 may have only ASCII to print with.
+        print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
         if output.endswith(".npz"):
             np.savez(output, *outputs)
         elif output and not picture:

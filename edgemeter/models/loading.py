@@ -94,8 +94,8 @@ def _load(
     if (prefix := name.partition(":")[0]) in HUBS and (own := str(spec).partition(":")[2]):
         named = load_named(prefix, own)
         info = ModelInfo(name=own.rstrip("/").rpartition("/")[2], source=str(spec))
-        examples = Examples.seeded([named.input_shape])
-        return LoadedModel(info, named.module.eval(), None, examples, own_task=named.task)
+        noise = Examples.seeded([named.input_shape])
+        return LoadedModel(info, named.module.eval(), None, noise, own_task=named.task)
     if factory := Factory.parse(str(spec)):
         module, examples = factory.build()
         return LoadedModel(

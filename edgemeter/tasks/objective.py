@@ -14,7 +14,10 @@ from edgemeter.tasks.recipe import Recipe
 
 
 class Objective(ABC):
-    """What training needs of a task: a target for each frame, and a loss."""
+    """What training needs of a task: a target for each frame, and a loss.
+
+    It has `taught`, `as_truth` and `loss` or, if it `drives_network`, only `own_pass`.
+    """
 
     RECIPES: ClassVar[Mapping[str, Recipe]]  # the first is the default
     drives_network: ClassVar[bool] = False  # its parts, since the later ones train on true regions
@@ -38,21 +41,21 @@ class Objective(ABC):
     def target(self, truth: Any, random: np.random.Generator) -> np.ndarray:
         """The training target for a frame's truth, already cropped and mirrored like its photo."""
 
-    @abstractmethod
     def taught(self, output: Tensor, teachers_task: TaskSpec) -> Tensor:
         """A batch of targets from a teacher's output."""
+        raise NotImplementedError
 
-    @abstractmethod
     def as_truth(self, target: np.ndarray) -> Any:
         """One of `taught`'s targets, converted to the ground truth that the scorer takes."""
+        raise NotImplementedError
 
     def own_pass(self, network: nn.Module, inputs: Tensor, target: Tensor) -> Tensor:
         """The loss, for an objective that `drives_network`."""
         raise NotImplementedError
 
-    @abstractmethod
     def loss(self, output: Tensor, target: Tensor) -> Tensor:
         """The loss, as a mean over the batch."""
+        raise NotImplementedError
 
 
 def check_same_classes(teachers: int, students: int) -> None:

@@ -112,7 +112,7 @@ def settle_task(
             f"The unit of the model's {name} is unknown. Add --output-unit m, cm or mm."
         )
     if spec.crop and not task.default_crop:
-        raise UsageError(f"{name.title()} is scored on the whole photo. Leave out --crop.")
+        raise UsageError(f"{task.name.title()} is scored on the whole photo. Leave out --crop.")
     if spec.output_unit and not task.has_unit:
         with_unit = " or ".join(each.name for each in TASKS.values() if each.has_unit)
         raise UsageError(f"--output-unit is for {with_unit}, not for {name}. Leave it out.")

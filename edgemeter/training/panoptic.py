@@ -1,7 +1,7 @@
 """How Panoptic FPN is trained: its recipes, the regions that it samples, and its five losses."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -72,11 +72,6 @@ class PanopticObjective(Objective):
             + _region_loss(model, levels, proposals, things, target, recipe.regions)
             + SEMANTIC_WEIGHT * _semantic_loss(model, levels, target)
         )
-
-    def _not_by_outputs(self, *arguments: Any) -> Any:
-        raise NotImplementedError("a panoptic model has no teacher, and its loss is `own_pass`")
-
-    taught = as_truth = loss = _not_by_outputs
 
 
 def _things_in(target: Tensor) -> _Things:

@@ -85,6 +85,8 @@ class Pyramid(Backbone):
 
 
 class Lvt(Pyramid):
+    config: LvtConfig
+
     def __init__(self, config: LvtConfig) -> None:
         super().__init__(config)
         self.head = HEADS[config.head](config)

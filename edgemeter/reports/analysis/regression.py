@@ -1,6 +1,6 @@
 """Whether new results are really slower or less accurate than old ones, or past a budget."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
@@ -29,7 +29,7 @@ class Verdict:
 
     outcome: Outcome
     text: str
-    figures: dict[str, object] = field(default_factory=dict)
+    figures: Mapping[str, object] = field(default_factory=dict)
     row: str = ""  # which result it is of
 
     def fails(self, strict: bool) -> bool:
@@ -128,8 +128,8 @@ def _judge_accuracy(old: Result, new: Result, limit: float) -> Iterator[Verdict]
 def _judge_budgets(result: Result, limits: CompareOptions) -> Iterator[Verdict]:
     timing, metric = timing_of(result, WHOLE_MODEL), deciding_metric(result)
     if limits.max_ms is not None:
-        time = timing and time_of(timing)
-        verdict = _within("time_ms", time and time.median_ms, limits.max_ms)
+        time = time_of(timing) if timing else None
+        verdict = _within("time_ms", time.median_ms if time else None, limits.max_ms)
         low, high = (time and time.interval_ms) or (0, limits.max_ms + 1)
         if time and low <= limits.max_ms < high:
             text = f"{verdict.text}, which lies within its interval"

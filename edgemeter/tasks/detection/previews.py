@@ -44,7 +44,7 @@ def preview(frame: Frame, prediction: Detections, spec: TaskSpec) -> Preview:
 
 def draw_row(row: Sequence[Any], frame: Preview, files: Sequence[Preview | None]) -> None:
     """Draw the true boxes and each file's, on the photo."""
-    lists = [frame["true_boxes"], *(each and each["found_boxes"] for each in files)]
+    lists = [frame["true_boxes"], *(each["found_boxes"] if each else "" for each in files)]
     for axes, boxes in zip(row[1:], lists, strict=True):
         if not boxes:
             continue
