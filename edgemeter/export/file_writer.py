@@ -2,14 +2,13 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import onnx
 import onnx_ir as ir
 
@@ -29,11 +28,12 @@ from edgemeter.export.rewrites.norms import norm_from_first_element
 from edgemeter.export.verification import int32_caveats
 from edgemeter.options.export import Int8Options
 from edgemeter.progress import Progress
-from edgemeter.schemas.bundle import ModelFile, ModelInfo, Sample, WeightsFile
+from edgemeter.schemas.bundle import ModelFile, ModelInfo, WeightsFile
 from edgemeter.schemas.enums import Format, Precision
 from edgemeter.schemas.task import TaskSpec
 
-_CLEARLY_FURTHER = 1.3
+Loss = Callable[[Predict], float]  # of a function that runs a file, on calibration frames
+_SMALL_LOSS, _CLEARLY_MORE = 0.03, 1.3
 
 
 @dataclass(frozen=True)
@@ -78,9 +78,10 @@ class FileWriter:
         self.request, self.folder, self.progress = request, folder, progress
         self.formats = list(request.formats)
         self.files: list[ModelFile] = []
+        self._unsigned: set[_Kind] = set()  # whose int8 weights would saturate, in blocks too
 
     def write(
-        self, piece: Piece, graph: ir.Graph, precision: Precision
+        self, piece: Piece, graph: ir.Graph, precision: Precision, loss: Loss | None = None
     ) -> list[tuple[ModelFile, Predict]]:
         """Write and verify the piece in each format.
 
@@ -89,7 +90,9 @@ class FileWriter:
         written = []
         for name in [x for x in self.formats if FORMATS[x].quantizes or not precision.is_quantized]:
             try:
-                written += [self._write(piece, graph, x) for x in self._kinds(precision, name)]
+                written += [
+                    self._write(piece, graph, x, loss) for x in self._kinds(precision, name)
+                ]
             except UnsupportedOperator as error:
                 if name not in self.request.optional_formats or not piece.is_whole:
                     raise
@@ -152,17 +155,23 @@ class FileWriter:
 
     def _limits(self, kind: _Kind) -> Any:
         request = self.request
-        return request.cpu_limits[kind.runtime] if kind.runtime else request.limits[kind.format]
+        limits = request.cpu_limits[kind.runtime] if kind.runtime else request.limits[kind.format]
+        return replace(limits, signed_weights=False) if kind in self._unsigned else limits
 
-    def _write(self, piece: Piece, graph: ir.Graph, kind: _Kind) -> tuple[ModelFile, Predict]:
+    def _write(
+        self, piece: Piece, graph: ir.Graph, kind: _Kind, loss: Loss | None = None
+    ) -> tuple[ModelFile, Predict]:
         file_format, limits = FORMATS[kind.format], self._limits(kind)
         if piece.is_whole and (spec := self.request.task or self.request.preprocessing):
             metadata.attach(graph, spec)
         file, runner = self._store(file_format.write(graph, limits), piece, graph, kind)
-        is_fused = kind.precision.is_quantized and kind.format == Format.ONNX and limits.for_cpu
-        if is_fused and _saturates(runner, self.folder / file.path, piece.sample):
-            content = file_format.write(graph, replace(limits, signed_weights=False))
-            file, runner = self._store(content, piece, graph, kind)
+        if (
+            loss
+            and kind.format == Format.ONNX
+            and _saturates(runner, self.folder / file.path, loss)
+        ):
+            self._unsigned.add(kind)
+            return self._write(piece, graph, kind)
         mismatch = piece.verifier.mismatch(runner) if kind.precision == Precision.FP32 else None
         for slower in _more_exact_forms(graph, limits) if mismatch else ():
             content = file_format.write(*slower)
@@ -219,17 +228,13 @@ class FileWriter:
         return file, runner
 
 
-def _saturates(fused: Predict, path: Path, sample: Sample) -> bool:
-    """Whether onnxruntime's int8 kernels are clearly further off than the file's own arithmetic.
+def _saturates(fused: Predict, path: Path, loss: Loss) -> bool:
+    """Whether onnxruntime's int8 kernels lose clearly more than the file's own arithmetic.
 
     Without VNNI, an x86 adds pairs of products in 16 bits.
     """
-    exact = run_session(open_session(path, optimize=False), sample.inputs)
-    errors = (
-        (np.linalg.norm(np.subtract(each, wanted, dtype=float)) for each in both)
-        for *both, wanted in zip(fused(sample.inputs), exact, sample.outputs, strict=True)
-    )
-    return any(own > _CLEARLY_FURTHER * least for own, least in errors)
+    exact = partial(run_session, open_session(path, optimize=False))
+    return (own := loss(fused)) > _SMALL_LOSS and own > _CLEARLY_MORE * loss(exact)
 
 
 def _more_exact_forms(graph: ir.Graph, limits: Limits) -> Iterator[tuple[ir.Graph, Limits]]:

@@ -112,7 +112,7 @@ def _write_quantized(pieces: list[Piece], request: Request, writer: FileWriter) 
                 raise
             progress.warn(f"{name} gets `mixed` files but no `int8` ones. {error}.")
             continue
-        for file, runner in writer.write(whole, graph, precision):
+        for file, runner in writer.write(whole, graph, precision, quantization.trial_loss):
             judge(file, runner)
         for block, quantizer in zip(blocks, quantizers, strict=True):
             quantized = quantizer.integer() if precision == Precision.INT8 else quantizer.mixed()

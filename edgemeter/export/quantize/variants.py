@@ -90,6 +90,10 @@ class ModelQuantization:
             costly_modules=dict(list(self.error_shares.items())[:_MODULES_LISTED]),
         )
 
+    def trial_loss(self, file: Predict) -> float:
+        """A written file's loss on a few calibration frames, to choose its form by."""
+        return self._quantizer.guard.loss(file, self._trial).value
+
     def _loss(self, graph: ir.Graph) -> float:
         return self._quantizer.loss(graph, self._trial)
 
