@@ -26,7 +26,12 @@ def resize(
 
 
 def resize_and_crop(
-    photo: np.ndarray, height: int, width: int, crop: float, interpolation: str
+    photo: np.ndarray,
+    height: int,
+    width: int,
+    crop: float,
+    interpolation: str,
+    rounds_down: bool = False,
 ) -> np.ndarray:
     """Scale the photo until it covers (height, width) / crop, and keep the centre.
 
@@ -37,7 +42,7 @@ def resize_and_crop(
     spans = []
     for found, wanted in sizes:
         scaled = int(found * scale)
-        start = round((scaled - wanted) / 2)
+        start = (scaled - wanted) // 2 if rounds_down else round((scaled - wanted) / 2)
         spans.append((start * found / scaled, (start + wanted) * found / scaled))
     (left, right), (top, bottom) = spans
     kernel, box = getattr(Image, interpolation.upper()), (left, top, right, bottom)
@@ -67,7 +72,7 @@ def fitted(photo: np.ndarray, size: Size, spec: Any) -> np.ndarray:
         return canvas.transpose(2, 0, 1)
     if spec.crop is None:
         return np.stack([resize(photo[..., at], *size, spec.interpolation) for at in range(3)])
-    cropped = resize_and_crop(photo, *size, spec.crop, spec.interpolation)
+    cropped = resize_and_crop(photo, *size, spec.crop, spec.interpolation, spec.crop_rounds_down)
     return cropped.transpose(2, 0, 1).astype(np.float32)
 
 

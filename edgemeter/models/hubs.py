@@ -69,6 +69,7 @@ def _hf_preprocessing(record: Mapping[str, Any]) -> tuple[tuple[int, int], dict[
         "mean": record["image_mean"] if is_normalised else (0, 0, 0),
         "std": record["image_std"] if is_normalised else (1, 1, 1),
         "crop": crop,
+        "crop_rounds_down": True,
         "interpolation": _PILLOW_KERNELS.get(record.get("resample", 2), "bicubic"),
         "pixel_range": 1 if record.get("do_rescale", True) else 255,
         "colour_order": "bgr" if record.get("do_flip_channel_order") else "rgb",

@@ -31,6 +31,7 @@ class TaskSpec(Record):
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = IMAGENET_STD
     # The share of the photo's short side that the input shows. None stretches the whole photo.
     crop: Annotated[float, Field(gt=0, le=1)] | None = None
+    crop_rounds_down: bool = False  # its start, as in transformers; torchvision rounds to even
     interpolation: Literal["bilinear", "bicubic", "nearest"] = "bilinear"
     output_unit: Literal["m", "cm", "mm"] | None = None
     classes: list[str] | None = None  # the class folder, or name, of each output

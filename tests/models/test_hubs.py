@@ -33,10 +33,10 @@ def test_a_photo_is_fed_as_the_librarys_own_processor_feeds_it(tmp_path, kind):
         "classification",
         ["cat", "dog"],
     )
-    rows, columns = np.mgrid[:120, :180]
+    rows, columns = np.mgrid[:120, :190]
     photo = np.stack([rows * 2, columns, rows + columns // 2], 2).astype(np.uint8)
     ours = preprocess(photo, model.task, model.examples.inputs[0].shape)
-    np.testing.assert_allclose(ours, processor(photo)["pixel_values"], atol=0.03)
+    np.testing.assert_allclose(ours, processor(photo)["pixel_values"], atol=0.02)
 
 
 @pytest.mark.parametrize("library", ["timm", "torchvision"])
