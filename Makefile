@@ -1,9 +1,10 @@
 PYTHON ?= python3
+SELECT ?= not exhaustive
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 
-.PHONY: demo panoptic test test-quick lint
+.PHONY: demo panoptic test test-all test-quick lint
 
 demo: $(VENV)/installed
 	$(BIN)/edgemeter demo
@@ -17,10 +18,13 @@ panoptic: $(VENV)/installed
 
 test: $(VENV)/installed-dev
 	tests/standins/setup.sh
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 $(SELECT)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -m "$(SELECT)"
+
+test-all:
+	$(MAKE) test SELECT=
 
 test-quick:
-	$(MAKE) test SELECT='-m "not slow"'
+	$(MAKE) test SELECT='not slow and not exhaustive'
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

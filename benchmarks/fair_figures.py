@@ -9,6 +9,7 @@ import statistics
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -60,8 +61,9 @@ def bare_loop(pipe, runtime, steady, model, folder, photo):
     }[runtime]()
     if steady:
         hold_heap_steady()
-    while pipe.recv():
-        pipe.send(np.diff([(run(), time.perf_counter())[1] for _ in range(6)]) * 1000)
+    with suppress(EOFError):
+        while pipe.recv():
+            pipe.send(np.diff([(run(), time.perf_counter())[1] for _ in range(6)]) * 1000)
 
 
 class BareTurns(Progress):
@@ -86,7 +88,9 @@ class BareTurns(Progress):
 
 
 def main(model, scratch):
-    bundle = export_model(model, scratch / "bundle", formats=["onnx", "tflite", "ncnn"])
+    bundle = export_model(
+        model, scratch / "bundle", formats=["onnx", "tflite", "ncnn"], blocks=["none"]
+    )
     bare = BareTurns(model, bundle.folder, bundle.sample("total").inputs[0])
     together = bench([bundle.folder], scratch / "all", runtimes=RUNTIMES, progress=bare)
     print_header(

@@ -11,12 +11,19 @@ from tests.quick import export_for_boards
 from tests.weights import seeded_builtin
 
 INT8_METERS = ["meta-meter-xxs", "meta-meter-xs", "meta-meter-s", "meter-xxs", "pyra-meter-xxs"]
+# These differ from a tested model only in their widths.
+WIDER = ["meter-xs", "meter-s", "meta-meter-xs", "meta-meter-s", "pyra-meter-xs", "pyra-meter-s"]
 INT8_ZOO = ["ConvNeXt", "MobileViTv2", "PoolFormer", "SegFormer", "ViT"]
 
 
 def by_model(names):
     """Parameters that keep the tests of one model in one worker, which has its bundles."""
-    return [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in names]
+    return [
+        pytest.param(
+            name, marks=[pytest.mark.xdist_group(name), *[pytest.mark.exhaustive] * (name in WIDER)]
+        )
+        for name in names
+    ]
 
 
 def export(name, folder):

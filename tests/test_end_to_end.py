@@ -44,7 +44,7 @@ def test_a_checkpoint_goes_over_ssh_and_comes_back_as_tables(capsys, tmp_path, s
     written = (out / "report.md").read_text(encoding="utf-8")
     assert written.startswith(outcome.out)
     assert call(capsys, "report", out / "results").out.startswith(outcome.out)
-    assert "](report-depth.png)" in written
+    assert "](report-depth.png)" in (out / "report-details.md").read_text(encoding="utf-8")
     assert "![" not in outcome.out
     assert "onnxruntime 1.10" in (out / "report.html").read_text(encoding="utf-8")
     blocks = read_tables(outcome.out)["Table 2: time in each block"]
@@ -112,7 +112,7 @@ def test_a_missing_runtime_stops_the_run_before_it_writes(
     assert "has no onnxruntime" in outcome.err
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_released_checkpoints_score_as_in_their_authors_code(capsys, tmp_path, real_data):
     checkpoints = sorted((real_data / "checkpoints").iterdir())
     options = ("--data", real_data / "nyu" / "test", "--runtime", "onnxruntime", "-o", tmp_path)

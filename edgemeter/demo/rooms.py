@@ -19,8 +19,8 @@ class Box:
     place: np.ndarray  # (3,) of that frame in the room
     turn: float  # of that frame, in radians about the vertical
     colour: np.ndarray  # (3,) RGB in 0..1
-    piece: int  # which of the room's pieces it is a part of
-    kind: int  # of that piece, in FURNITURE
+    piece: int = 0  # which of the room's pieces it is a part of
+    kind: int = 0  # of that piece, in FURNITURE
 
 
 @dataclass(frozen=True)

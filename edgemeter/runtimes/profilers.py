@@ -16,6 +16,7 @@ from .tensor_rt import TensorRtRunner
 from .tflite import TfliteRunner, interpreter_module
 
 Steps = Dict[str, List[float]]
+FREE = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 
 class OnnxProfiler(OnnxRunner):
@@ -33,7 +34,10 @@ class OnnxProfiler(OnnxRunner):
                 node, is_kernel, _ = event["name"].rpartition("_kernel_time")
                 if is_kernel:
                     found[f"{event['args']['op_name']} {node}"].append(event["dur"] / 1e6)
-        return found
+        # The profiler's own work falls inside each step. Steps that compute nothing show its cost.
+        idle = [x for name, each in found.items() if name.split()[0] in FREE for x in each]
+        cost = float(np.median(idle)) if idle else 0
+        return {name: [x - cost for x in each] for name, each in found.items()}
 
 
 class NcnnProfiler(NcnnRunner):
@@ -82,6 +86,8 @@ class TfliteProfiler(TfliteRunner):
         for piece, seconds, reads, makes in self._pieces:
             for number, index in reads:
                 piece.set_tensor(index, known[number])
+            for _, index in makes:  # the whole model writes to memory that it has just used
+                piece.tensor(index)().fill(0)
             start = perf_counter()
             piece.invoke()
             seconds.append(perf_counter() - start)

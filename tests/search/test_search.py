@@ -89,6 +89,7 @@ def test_scores_on_other_frames_are_not_reused(data, searched, tmp_path, capsys)
     assert set(ledger(tmp_path)["scores"].values()) <= {0, 1}
 
 
+@pytest.mark.exhaustive
 def test_two_processes_find_what_one_finds(data, searched, tmp_path):
     in_two_processes(*again(data, searched), *SHORT, "-o", tmp_path)
     assert ledger(tmp_path) == ledger(searched)

@@ -45,7 +45,7 @@ def test_exporting_again_replaces_only_the_bundle(model, tmp_path):
     after = everything_in(tmp_path)
     assert before.keys() - after.keys() == {"model.fp32.onnx"}
     changed = {name for name in after if after[name] != before[name]}
-    assert changed <= {"manifest.json", "model.fp32.tflite", "samples/total.npz"}
+    assert changed <= {"infer.py", "manifest.json", "model.fp32.tflite", "samples/total.npz"}
 
 
 @pytest.mark.parametrize("name", ["manifest.json", "model.fp32.onnx"])

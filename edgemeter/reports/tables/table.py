@@ -50,7 +50,8 @@ class Table:
 
 def banded(table: Table) -> tuple[Table, dict[int, str]]:
     """The table without its band column, and each band's name by its first row."""
-    if (column := table.band_column) is None:
+    column = table.band_column
+    if column is None or len({row[0] for row in table.rows}) == 1:  # one model needs no bands
         return table, {}
 
     def others(cells: list[str]) -> list[str]:

@@ -123,7 +123,7 @@ def test_other_models_in_the_corals_tflite(name, exported, old_runtimes):
     assert (losses[1].loss > losses[1].limit) == (name == "MobileViTv2")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_released_checkpoint_keeps_its_accuracy_even_when_quick(real_data, tmp_path):
     options = {"calibration": real_data / "nyu/train", "quick": True, "blocks": ["none"]}
     checkpoint = real_data / "checkpoints/meta_xxs_build_model_best"
