@@ -12,7 +12,7 @@ import numpy as np
 from edgemeter.backends.base import Backend, Runnable
 from edgemeter.devices.link.agent import Agent, Loaded
 from edgemeter.errors import EdgemeterError
-from edgemeter.runtimes.recorded_torch import SOURCE
+from edgemeter.runtimes.base import SOURCE
 from edgemeter.schemas.bundle import UNKNOWN_TARGET, WHOLE_MODEL, Bundle, ModelFile
 from edgemeter.schemas.enums import Precision
 from edgemeter.schemas.results import DeviceFacts

@@ -6,6 +6,7 @@ from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
+SOURCE = "source"  # the entry of a recorded PyTorch module's .npz that is not a weight
 WITHOUT_COPIES = "without copies"  # a GPU's share of an inference, reported like a block in it
 
 

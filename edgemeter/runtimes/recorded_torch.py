@@ -6,9 +6,8 @@ from typing import Any, Callable, Dict, List
 
 import numpy as np
 
+from .base import SOURCE
 from .eager_torch import TorchRunner
-
-SOURCE = "source"  # in the .npz file, beside the weights
 
 
 class RecordedRunner(TorchRunner):

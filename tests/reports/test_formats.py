@@ -61,7 +61,7 @@ def test_the_page_stands_alone_and_names_stay_text(tmp_path):
 def test_latex_groups_the_devices_and_names_stay_text(tmp_path):
     text = report(saved(tmp_path, r"[a]_\b--50%&"), tmp_path / "report.tex")
     name = r"{[}a{]}\_\textbackslash{}b-{}-50\%\&"
-    assert rf"{name} & 50.00 & 0.800 & 10.0 (9.0--11.0) \\" in text
+    assert rf"{name} & onnxruntime fp32 & 50.00 & 0.800 & 10.0 (9.0--11.0) \\" in text
     assert rf"\multicolumn{{3}}{{c}}{{{name}}}" in text
     assert text.isascii()
 
