@@ -45,7 +45,6 @@ WRITTEN_FOR_8_2 = OnnxLimits(
         **dict.fromkeys(("int32", "int64"), "MatMul Pow Relu TopK"),
     },
     has_int64=False,
-    pools_padding=True,
     refuses=refused_by_8_2,
 )
 # Files for 8.5 keep to the forms that 8.2 takes, which every later version takes too.

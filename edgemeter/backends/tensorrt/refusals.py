@@ -3,9 +3,11 @@
 Each function returns the words that follow "TensorRT does not take it", or None.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
+from edgemeter.export.onnx.limits import NodeContext
 from edgemeter.export.onnx.nodes import attributes_of, constant_input, has_no_offset
 
 Version = tuple[int, int]
@@ -26,19 +28,20 @@ _CONSTANT_INPUTS = {
 }
 
 
-def refused_by(version: Version, node: Any, constants: Mapping[str, Any], opset: int) -> str | None:
+def refused_by(version: Version, node: Any, context: NodeContext) -> str | None:
     """Why the parser of a version from 8.2 on refuses a node of another tool's file."""
     return (
-        (refused_by_8_2(node, constants, opset) if version < (8, 5) else None)
-        or _common_form(version, node, constants)
-        or _computed_input(version, node, constants)
-        or _rare_input(version, node, constants)
+        (refused_by_8_2(node, context) if version < (8, 5) else None)
+        or _common_form(version, node, context)
+        or _computed_input(version, node, context.constants)
+        or _rare_input(version, node, context.constants)
         or _rare_attribute(version, node)
     )
 
 
-def refused_by_8_2(node: Any, constants: Mapping[str, Any], opset: int) -> str | None:
+def refused_by_8_2(node: Any, context: NodeContext) -> str | None:
     """Why 8.2 refuses a node, among the forms that an export keeps clear of."""
+    opset, constants = context.opset, context.constants
     attributes = attributes_of(node)
     match node.op_type:
         case "ConvTranspose" if not constants.keys() >= {*node.input[1:]}:
@@ -57,22 +60,26 @@ def refused_by_8_2(node: Any, constants: Mapping[str, Any], opset: int) -> str |
             ends = pads[len(pads) // 2 :]
             if not {end - start for start, end in zip(pads, ends, strict=False)} <= {0, 1}:
                 return "unless it pads each end as the start, or by one more"
-    return _common_form((8, 2), node, constants)
+    return _common_form((8, 2), node, context)
 
 
-def refused_by_8_0(node: Any, constants: Mapping[str, Any], opset: int) -> str | None:
+def refused_by_8_0(node: Any, context: NodeContext) -> str | None:
     """As `refused_by_8_2`, for 8.0."""
+    constants = context.constants
     if node.op_type == "Pad" and (pads := constant_input(node, 1, constants)) is not None:
         mode = attributes_of(node).get("mode", b"constant")
         value = constant_input(node, 2, constants)
         fills = mode != b"constant" or (value is not None and value.any())
         if fills or pads.reshape(2, -1)[:, :-2].any():
             return "unless it pads with zeros, on the last two axes"
-    return refused_by_8_2(node, constants, opset)
+    return refused_by_8_2(node, context)
 
 
-def _common_form(version: Version, node: Any, constants: Mapping[str, Any]) -> str | None:
+def _common_form(version: Version, node: Any, context: NodeContext) -> str | None:
+    constants = context.constants
     match node.op_type:
+        case "AveragePool" | "LpPool" | "MaxPool" if _last_window_is_padding(node, context):
+            return "with ceil_mode here, as it would add a last window that holds only padding"
         case "Einsum" if version < (10, 12) and b"..." in attributes_of(node).get("equation", b""):
             return "with an ellipsis"
         case "QuantizeLinear" | "DequantizeLinear" if not has_no_offset(node, constants):
@@ -81,6 +88,23 @@ def _common_form(version: Version, node: Any, constants: Mapping[str, Any]) -> s
             if count.item() > MAX_TOP_K:
                 return f"with a K of {count.item()}, as its limit is {MAX_TOP_K}"
     return None
+
+
+def _last_window_is_padding(node: Any, context: NodeContext) -> bool:
+    """Whether rounding up gives a pooling a window that starts past the end of its input."""
+    attributes = attributes_of(node)
+    if not attributes.get("ceil_mode"):
+        return False
+    kernel = attributes.get("kernel_shape", [])
+    strides = attributes.get("strides", [1] * len(kernel))
+    pads = attributes.get("pads", [0, 0] * len(kernel))
+    lengths = (context.shapes.get(node.input[0]) or ())[2:]
+    axes = zip(lengths, kernel, strides, pads, pads[len(kernel) :], strict=False)
+    return any(
+        math.ceil((before + length + after - size) / stride) * stride >= before + length
+        for length, size, stride, before, after in axes
+        if length and stride
+    )
 
 
 def _computed_input(version: Version, node: Any, constants: Mapping[str, Any]) -> str | None:

@@ -139,12 +139,14 @@ def broadcasting(node: ir.Node, placer: Placer) -> None:
 
 
 def reduction(node: ir.Node, placer: Placer) -> None:
-    """Place a reduction in its input's order, unless that needs too high a rank."""
+    """Place a reduction in its input's order, unless the target lacks it in that form."""
     x, axes = operand(node), ints_of(operand(node, 1))
     copy = placer.copies(x)[0]
     order = copy.order
     groups = orders.grouped(order, axes.__contains__, shape_of(copy.tensor))
-    if not placer.allows(map(size, groups)):
+    innermost = groups[-1] if groups else ()
+    is_ragged = orders.only(innermost, axes) and size(innermost) % placer.rules.reduced_channels
+    if is_ragged or not placer.allows(map(size, groups)):
         order = tuple(sorted(order, key=lambda digit: digit.axis))
         groups = orders.grouped(order, axes.__contains__, ())
     reduced = [index for index, group in enumerate(groups) if orders.only(group, axes)]

@@ -1,6 +1,5 @@
 """Finds what would keep an ONNX file from loading on a target."""
 
-import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -8,8 +7,8 @@ from typing import Any
 
 import onnx
 
-from edgemeter.export.onnx.limits import OnnxLimits
-from edgemeter.export.onnx.nodes import attributes_of, has_no_offset
+from edgemeter.export.onnx.limits import NodeContext, OnnxLimits
+from edgemeter.export.onnx.nodes import has_no_offset
 from edgemeter.export.problems import Problem
 
 Shape = tuple[int | None, ...]
@@ -34,9 +33,9 @@ def find_problems(model: onnx.ModelProto, limits: OnnxLimits) -> Iterator[Proble
 
     nodes = all_nodes(model)
     constants = _constants(model, nodes)
-    values = _inferred_values(model) if limits.missing_kernels or limits.pools_padding else []
+    values = _inferred_values(model) if limits.missing_kernels or limits.refuses else []
     types = {value.name: dtype_name(value) for value in values}
-    shapes = {value.name: shape_of(value) for value in values}
+    context = NodeContext(opset, constants, {value.name: shape_of(value) for value in values})
     if limits.casts_inputs:
         read = {name for node in nodes if node.op_type != "Cast" for name in node.input}
         types |= {value.name: "" for value in model.graph.input if value.name not in read}
@@ -49,10 +48,8 @@ def find_problems(model: onnx.ModelProto, limits: OnnxLimits) -> Iterator[Proble
         if (node.domain, node.op_type) in functions and limits.local_functions:
             continue  # the runtime inlines it, and its body is among the nodes
         reason = _operator_problem(node, limits) or _type_problem(node, types, limits)
-        if limits.refuses and not reason and (refused := limits.refuses(node, constants, opset)):
+        if limits.refuses and not reason and (refused := limits.refuses(node, context)):
             reason = f"{limits.runtime} does not take it {refused}"
-        if limits.pools_padding and not reason and _last_window_is_padding(node, shapes):
-            reason = f"with ceil_mode, {limits.runtime} adds a last window that holds only padding"
         if reason:
             yield Problem(reason, node.op_type, node.name or "".join(node.output[:1]))
 
@@ -127,23 +124,6 @@ def _inferred_values(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         graph = onnx.shape_inference.infer_shapes(model).graph
     return [*real_inputs(graph), *graph.value_info, *graph.output]
-
-
-def _last_window_is_padding(node: onnx.NodeProto, shapes: Mapping[str, Shape | None]) -> bool:
-    """Whether rounding up gives a pooling a window that starts past the end of its input."""
-    if not node.op_type.endswith("Pool") or not attributes_of(node).get("ceil_mode"):
-        return False
-    attributes = attributes_of(node)
-    kernel = attributes.get("kernel_shape", [])
-    strides = attributes.get("strides", [1] * len(kernel))
-    pads = attributes.get("pads", [0, 0] * len(kernel))
-    lengths = (shapes.get(node.input[0]) or ())[2:]
-    axes = zip(lengths, kernel, strides, pads, pads[len(kernel) :], strict=False)
-    return any(
-        math.ceil((before + length + after - size) / stride) * stride >= before + length
-        for length, size, stride, before, after in axes
-        if length and stride
-    )
 
 
 def dtype_name(value: onnx.ValueInfoProto) -> str:

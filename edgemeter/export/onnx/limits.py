@@ -2,10 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from edgemeter.export.limits import Limits
 from edgemeter.schemas.enums import Format
+
+
+class NodeContext(NamedTuple):
+    """What a file says beside a node, by the names of its tensors."""
+
+    opset: int
+    constants: Mapping[str, Any]
+    shapes: Mapping[str, tuple[int | None, ...] | None]  # as far as they can be inferred
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,9 +33,8 @@ class OnnxLimits(Limits):
     casts_inputs: bool = False  # whether an input may have a missing type, if it is only cast
     missing_kernels: Mapping[str, str] = field(default_factory=dict)  # a type -> operators
     has_int64: bool = True
-    pools_padding: bool = False  # with ceil_mode, it keeps a last window that PyTorch drops
-    # (node, constants by name, opset) -> how an operator that it has is used in a way it refuses
-    refuses: Callable[[Any, Mapping[str, Any], int], str | None] | None = None
+    # How a node, of an operator that it has, is used in a way that it refuses.
+    refuses: Callable[[Any, NodeContext], str | None] | None = None
 
     def admits(self, written_for: Self) -> bool:
         is_older = written_for.opset <= self.opset and written_for.ir_version <= self.ir_version

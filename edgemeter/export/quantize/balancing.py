@@ -16,6 +16,7 @@ from edgemeter.export.graph.builder import Builder
 from edgemeter.export.graph.layers import Weights, channel_axis, is_layer
 from edgemeter.export.graph.nodes import attribute, operands, producer, result
 from edgemeter.export.graph.values import rank_of, shape_of
+from edgemeter.export.quantize.coverage import WIDE, Coverage
 from edgemeter.export.quantize.gates import gate_of, useful_range
 from edgemeter.export.quantize.stats import ChannelStats, channel_axes
 
@@ -23,12 +24,13 @@ _SPATIAL = ("MaxPool", "AveragePool", "Resize")
 _COMMUTING = ("Relu", "Add", "Concat", "Pad", "Slice", "ReduceMean", *_SPATIAL)
 # A factor is weight^b / range^a. Equal ranges suit the activations, but can cost the weights.
 _EXPONENTS = ((0.0, 0.0), (0.5, 0.0), (1.0, 0.0), (0.5, 0.5), (0.75, 0.25))
-_MIN_CHANNEL_RANGE = 1 / 16  # of its layer's range: a channel silent in calibration may not stay so
 _WORTH_A_MUL = 2e-4  # the least noise, as a share of a layer's signal, that a gate's Mul must save
 _PINNED = -1  # marks a channel that cannot be rescaled
 
 
-def balance_channels(graph: ir.Graph, stats: dict[ir.Value, ChannelStats]) -> None:
+def balance_channels(
+    graph: ir.Graph, stats: dict[ir.Value, ChannelStats], coverage: Coverage = WIDE
+) -> None:
     """Rescale the layers' weights in place. What the graph computes stays the same."""
     channels = _trace_channels(graph)
     linked = DisjointSet([_PINNED])
@@ -41,7 +43,7 @@ def balance_channels(graph: ir.Graph, stats: dict[ir.Value, ChannelStats]) -> No
         if ids.max() != _PINNED:
             families[linked[int(ids.max())]][value] = ids
     for family in families.values():
-        _balance(family, stats)
+        _balance(family, stats, coverage)
 
 
 def _trace_channels(graph: ir.Graph) -> dict[ir.Value, np.ndarray]:
@@ -97,15 +99,17 @@ def _commutes(node: ir.Node, traced: list[ir.Value], axes: dict[ir.Value, int]) 
     return shape_of(traced[0])[axis] == shape[axis] and (axis == 1 or node.op_type not in _SPATIAL)
 
 
-def _balance(family: dict[ir.Value, np.ndarray], stats: dict[ir.Value, ChannelStats]) -> None:
+def _balance(
+    family: dict[ir.Value, np.ndarray], stats: dict[ir.Value, ChannelStats], coverage: Coverage
+) -> None:
     ids = np.unique(np.concatenate(list(family.values())))
     slots = {value: np.searchsorted(ids, value_ids) for value, value_ids in family.items()}
     readers = {layer: value for value in family for layer in value.consumers() if is_layer(layer)}
     ranges, strengths = np.full(len(ids), 1e-12), np.full(len(ids), 1e-12)
     for value, slot in slots.items():
         if value in stats:
-            peak = _peak(value, stats[value])
-            floor = peak.max() * (0.0 if producer(value, "Concat") else _MIN_CHANNEL_RANGE)
+            peak = _peak(value, stats[value], coverage.deviations)
+            floor = peak.max() * (0.0 if producer(value, "Concat") else coverage.least_range)
             np.maximum.at(ranges, slot, np.maximum(peak, floor))
     for layer, value in readers.items():
         np.maximum.at(strengths, slots[value], np.sqrt(_dense_squares(layer).max(0)))
@@ -137,10 +141,12 @@ def _balance(family: dict[ir.Value, np.ndarray], stats: dict[ir.Value, ChannelSt
         Weights.of(layer).scale_inputs(1 / best[slots[value]]).store_in(layer)
 
 
-def _peak(value: ir.Value, channel_stats: ChannelStats) -> np.ndarray:
-    """Each channel's largest magnitude, ignoring values below the readers' useful range."""
+def _peak(value: ir.Value, channel_stats: ChannelStats, deviations: float) -> np.ndarray:
+    """Each channel's largest magnitude, within the readers' useful range and its `deviations`."""
     floor = np.min((useful_range(value) or [-np.inf])[0])
-    return np.maximum(channel_stats.high, -np.maximum(channel_stats.low, floor))
+    peak = np.maximum(channel_stats.high, -np.maximum(channel_stats.low, floor))
+    variance = np.maximum(channel_stats.mean_square - channel_stats.mean**2, 1e-30)
+    return np.minimum(peak, np.abs(channel_stats.mean) + deviations * np.sqrt(variance))
 
 
 def _dense_squares(layer: ir.Node) -> np.ndarray:

@@ -39,11 +39,16 @@ def norm_rule(stats: dict[ir.Value, ChannelStats]) -> Rule:
         axes = attribute(node, "axes")
         epsilon = attribute(node, "epsilon")
         channel_stats = inputs[result(node)]
+        length = math.prod(shape_of(x)[axis] for axis in axes)
+        are_last = axes == list(range(axes[0], rank_of(x)))
+        if length <= _MAX_UNIT_VECTOR and (are_last or len(axes) == 1):
+            matters = epsilon > channel_stats.low_variance / 25  # it changes the result by 2%
+            rows = build.reshape(x, (*shape_of(x)[: axes[0]], length)) if are_last else x
+            centred = build.op("Sub", rows, build.mean(rows, axes[:1]))
+            normal = _by_unit_vector(build, centred, axes[0], epsilon if matters else 0.0)
+            return build.reshape(normal, shape_of(x))
         mean = build.mean(x, axes)
         centred = build.op("Sub", x, mean)
-        if len(axes) == 1 and shape_of(x)[axes[0]] <= _MAX_UNIT_VECTOR:
-            matters = epsilon > channel_stats.low_variance / 25  # it changes the result by 2%
-            return _by_unit_vector(build, centred, axes[0], epsilon if matters else 0.0)
         centre = channel_stats.mean.mean()
         peaks = np.maximum(channel_stats.high - centre, centre - channel_stats.low)
         variance = _mean_square(build, centred, axes, float(peaks.max() ** 2 * _FINE_SHARE))
@@ -104,6 +109,21 @@ def long_reduction_in_two(node: ir.Node, build: Builder) -> Replacement:
     if len(axes) < 3 or size_of(x) // size_of(result(node)) <= _MAX_INTEGER_SUM:
         return None
     return build.again(node, build.again(node, x, axes[-2:]), axes[:-2])
+
+
+@rule("ReduceMean")
+def mean_of_whole_fours(node: ir.Node, build: Builder) -> Replacement:
+    """Pad the channels of a mean with zeros to a multiple of 4, as the Edge TPU needs."""
+    x, axes = operand(node), ints_of(operand(node, 1))
+    is_over_a_map = rank_of(x) == 4 and axes != [3]
+    channel_axis = 1 if is_over_a_map else rank_of(x) - 1
+    channels = shape_of(x)[channel_axis]
+    if not is_float(x) or channel_axis not in axes or channels % 4 == 0:
+        return None
+    pads = np.zeros((2, rank_of(x)), int)
+    pads[1, channel_axis] = extra = -channels % 4
+    mean = build.again(node, build.pad(x, pads.ravel().tolist()))
+    return build.mul(mean, 1 + extra / channels)
 
 
 @rule("MatMul")

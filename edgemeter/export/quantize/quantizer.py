@@ -19,6 +19,7 @@ from edgemeter.export.onnx.limits import OnnxLimits
 from edgemeter.export.onnx.writer import write_onnx
 from edgemeter.export.quantize import forms
 from edgemeter.export.quantize.balancing import balance_channels
+from edgemeter.export.quantize.coverage import WIDE, Coverage
 from edgemeter.export.quantize.frames import distillation_samples, spaced
 from edgemeter.export.quantize.guard import Guard
 from edgemeter.export.quantize.partition import (
@@ -96,7 +97,9 @@ class Quantizer:
         effort: Effort,
         keep_float: Sequence[str] = (),
         agreement: Agreement | None = None,
+        coverage: Coverage = WIDE,
     ) -> None:
+        self._coverage = coverage
         self._keep_float, self._agreement = keep_float, agreement
         self.frames, self.limits, self.effort = frames, limits, effort
         self._float = graph
@@ -104,7 +107,7 @@ class Quantizer:
         self._balanced = clone(graph)
         apply_rules(self._balanced, self._rules_for_both())
         self._stats = collect_stats(self._balanced, self._sample)
-        balance_channels(self._balanced, self._stats)
+        balance_channels(self._balanced, self._stats, coverage)
         self._few = list(spaced(frames, _TAIL_FRAMES))
 
     @cached_property
@@ -152,6 +155,7 @@ class Quantizer:
         apply_rules(graph, self._unless_kept(restating))
         restating = [forms.attend_to_centred_values, forms.long_reduction_in_two, *_TIDYING]
         apply_rules(graph, self._unless_kept(restating))
+        apply_rules(graph, self._unless_kept([forms.mean_of_whole_fours]))
         tail = float_tail(graph, self._few)
         wanted = (node for node in graph if node not in tail and not self._is_kept(node))
         integer = [node for node in wanted if not _converts_input(node)]
@@ -187,7 +191,7 @@ class Quantizer:
         unrounded = clone(graph)
         few = spaced(self.frames, self.effort.bias_frames)
         means = layer_means(graph, few)
-        choose_qparams(graph, groups, self._sample, symmetric)
+        choose_qparams(graph, groups, self._sample, symmetric, self._coverage)
         self._correct_biases_if_safe(graph, means, few)
         return Quantized(graph, groups, unrounded)
 

@@ -14,6 +14,7 @@ from edgemeter.export.graph.nodes import descendants, operand, operands, produce
 from edgemeter.export.graph.qparams import QuantParams, is_integer, qparams_of, set_qparams
 from edgemeter.export.graph.values import size_of
 from edgemeter.export.quantize.blame import maker_of
+from edgemeter.export.quantize.coverage import WIDE, Coverage
 from edgemeter.export.quantize.gates import useful_range
 from edgemeter.export.quantize.partition import fixed_qparams
 from edgemeter.export.quantize.simulation import Inputs, Simulation
@@ -29,11 +30,14 @@ _LARGE_TENSOR = 40_000  # a sample of its elements will do
 _SAMPLING_STRIDE = 11  # shares no factor with usual widths, so it meets every channel
 _SAME_SCALE_RATIO = 1.12  # scales within this ratio count as equally fine
 _FINEST_SUM = 2**-12  # of its operands' scale; at 2^-19, TFLite aborts the process
-_CLIPPING_WEIGHT = 6  # unseen frames reach further, and large values tend to carry the meaning
 
 
 def choose_qparams(
-    graph: ir.Graph, groups: list[list[ir.Value]], frames: Sequence[Inputs], symmetric: bool = False
+    graph: ir.Graph,
+    groups: list[list[ir.Value]],
+    frames: Sequence[Inputs],
+    symmetric: bool = False,
+    coverage: Coverage = WIDE,
 ) -> None:
     """Give each group of values its qparams. The graph must have none yet."""
     useful = {
@@ -75,7 +79,7 @@ def choose_qparams(
         elif max(map(size_of, group)) < _SMALL_TENSOR:
             qparams = QuantParams.covering(low * _HEADROOM, high * _HEADROOM)
         else:
-            qparams = least_error_qparams(histogram, low, high)
+            qparams = least_error_qparams(histogram, low, high, coverage)
         if ends := saturation_limits(group):
             qparams = QuantParams.covering(*ends)
         elif _would_round_its_shift(group[0], qparams):
@@ -142,7 +146,9 @@ def saturation_limits(group: list[ir.Value]) -> tuple[float, float] | None:
     return None if bounds in ACTIVATIONS else bounds
 
 
-def least_error_qparams(histogram: np.ndarray, low: float, high: float) -> QuantParams:
+def least_error_qparams(
+    histogram: np.ndarray, low: float, high: float, coverage: Coverage = WIDE
+) -> QuantParams:
     """The qparams with the least weighted squared error, from rounding and from clipping.
 
     `histogram` counts the tensor's values in equal bins from `low` to `high`.
@@ -152,7 +158,7 @@ def least_error_qparams(histogram: np.ndarray, low: float, high: float) -> Quant
     below = np.square(np.maximum(lows[:, None] - centres, 0)) @ histogram
     above = np.square(np.maximum(centres - highs[:, None], 0)) @ histogram
     rounding = np.square((highs - lows[:, None]) / 255) / 12 * histogram.sum()
-    errors = rounding + _CLIPPING_WEIGHT * (below[:, None] + above)
+    errors = rounding + coverage.clipping_weight * (below[:, None] + above)
     first, second = np.unravel_index(errors.argmin(), errors.shape)
     return QuantParams.covering(float(lows[first]), float(highs[second]))
 

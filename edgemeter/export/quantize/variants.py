@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import onnx_ir as ir
 
@@ -10,7 +10,9 @@ from edgemeter.export.graph.evaluation import Predict
 from edgemeter.export.graph.layers import is_layer, macs_of
 from edgemeter.export.graph.nodes import reachable, result
 from edgemeter.export.quantize import blame
+from edgemeter.export.quantize.coverage import TIGHT
 from edgemeter.export.quantize.frames import chained, hold_out, spaced
+from edgemeter.export.quantize.gates import gate_of
 from edgemeter.export.quantize.quantizer import FULL, QUICK, Quantized, Quantizer
 from edgemeter.export.quantize.simulation import Inputs
 from edgemeter.export.tflite.limits import TfliteLimits
@@ -56,19 +58,22 @@ class ModelQuantization:
         self._trial = list(spaced(self.calibration, _TRIAL_FRAMES))
         progress.step("Balancing channels")
         effort = QUICK if options.quick else FULL
-        self._quantizer = Quantizer(
-            graph, self.calibration, limits, effort, options.keep_float, agreement
+        self._new_quantizer = partial(
+            Quantizer, graph, self.calibration, limits, effort, options.keep_float, agreement
         )
+        self._quantizer = self._new_quantizer()
         self.error_shares: dict[str, float] = {}  # of the last graph made, by module
         self._int8_loss = math.inf
 
     def graph(self, precision: Precision) -> ir.Graph:
         """The calibrated `int8` or `mixed` graph, fine-tuned if its loss calls for that."""
         self._progress.step(f"Calibrating {precision}")
-        quantized = self._quantizer.integer() if precision == Precision.INT8 else self._mixed()
-        loss = self._loss(quantized.graph)
         if precision == Precision.INT8:
+            quantized, loss = self._integer()
             self._int8_loss = loss
+        else:
+            quantized = self._mixed()
+            loss = self._loss(quantized.graph)
         return self._finished(quantized, loss, precision)
 
     def gpu_graph(self) -> ir.Graph:
@@ -114,6 +119,21 @@ class ModelQuantization:
 
     def _error_shares(self, graph: ir.Graph) -> dict[ir.Value, float]:
         return blame.error_shares(graph, self._trial, self._quantizer.guard.deviations)
+
+    def _integer(self) -> tuple[Quantized, float]:
+        """The `int8` graph and its loss, on tighter grids if it loses much and they help.
+
+        They are tried only with gates such as SiLU, which no bound keeps from heavy tails.
+        """
+        wide = self._quantizer.integer()
+        loss = self._loss(wide.graph)
+        has_gates = any(gate_of(result(node)) for node in wide.graph if is_layer(node))
+        if has_gates and loss > self._options.max_loss / 2:
+            self._progress.step("Calibrating int8 on tighter grids")
+            tight = self._new_quantizer(TIGHT).integer()
+            if (less := self._loss(tight.graph)) < loss * _HELPS:
+                return tight, less
+        return wide, loss
 
     def _mixed(self) -> Quantized:
         """The `mixed` graph. Past the limit, `int8` with float ends stands in if it is better."""

@@ -17,6 +17,9 @@ from edgemeter.export.tflite.lowerings import LOWERINGS
 from edgemeter.export.tflite.mean_offsets import make_mean_offsets_whole
 from edgemeter.export.tflite.quick_forms import quick_forms
 
+_CPU = Rules(channels_last=True, max_rank=4)
+_EDGE_TPU = Rules(channels_last=True, max_rank=3, reduced_channels=4)
+
 
 def write_tflite(graph: ir.Graph, limits: TfliteLimits) -> bytes:
     """The bytes of a TFLite file that keeps to `limits`. The graph is left unchanged."""
@@ -32,7 +35,7 @@ def write_tflite(graph: ir.Graph, limits: TfliteLimits) -> bytes:
     # The Edge TPU maps three axes. Only a file that is integer from its input goes there.
     is_int8 = any(map(is_integer, graph)) if is_frame else any(map(qparams_of, graph.inputs))
     for_edge_tpu = limits.edge_tpu and is_int8
-    graph = assign_layouts(graph, Rules(channels_last=True, max_rank=3 if for_edge_tpu else 4))
+    graph = assign_layouts(graph, _EDGE_TPU if for_edge_tpu else _CPU)
     if "MEAN" in limits.slow_builtins:
         make_mean_offsets_whole(graph)
     apply_rules(graph, quick_forms(limits), quantized=True)

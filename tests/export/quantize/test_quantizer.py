@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from ai_edge_litert import schema_py_generated as schema
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from edgemeter.backends.edgetpu.backend import LIMITS
+from edgemeter.backends.edgetpu.estimate import estimate
 from edgemeter.export.file_format import Content
 from edgemeter.export.graph.editing import clone
 from edgemeter.export.graph.layers import Weights, is_layer
@@ -12,11 +15,15 @@ from edgemeter.export.graph.qparams import QuantParams, encode_weights, is_integ
 from edgemeter.export.parity import parity_error
 from edgemeter.export.quantize import quantizer as quantizer_module
 from edgemeter.export.quantize.balancing import balance_channels
+from edgemeter.export.quantize.quantizer import QUICK, Quantizer
 from edgemeter.export.quantize.ranges import layer_means, least_error_qparams
 from edgemeter.export.quantize.simulation import Simulation
 from edgemeter.export.quantize.stats import collect_stats
+from edgemeter.export.quantize.variants import ModelQuantization
 from edgemeter.export.tflite.writer import write_tflite
+from edgemeter.options.export import Int8Options
 from edgemeter.progress import SILENT
+from edgemeter.schemas.enums import Precision
 from tests.export.graphs import Case, open_here, paddings, pairs, tflite_operators
 from tests.export.quantize.cases import CORAL, frames_for, loss_of, losses, quantizer_for
 
@@ -227,3 +234,39 @@ def test_a_dead_channel_keeps_its_bias():
     levels, stored, scales = encode_weights(kernel, bias, QuantParams(1e-3, -128))
     assert levels.ravel().tolist() == [127, 0]
     assert stored[1] * scales[1] * 1e-3 == pytest.approx(5)
+
+
+def small_groups(case, x):
+    ones = np.ones(4, np.float32)
+    normal = case.op("InstanceNormalization", case.reshape(x, (1, 4, -1)), ones, ones * 0)
+    return case.random_conv(case.reshape(normal, (1, 8, 4, 6)), 8)
+
+
+def rows_of_six(case, x):
+    tokens = case.random_linear(case.transpose(x, (0, 2, 3, 1)), 6)
+    normal = case.op("LayerNormalization", case.add(tokens, 3.0), np.ones(6, np.float32))
+    return case.random_linear(normal, 8)
+
+
+@pytest.mark.parametrize("norm", [small_groups, rows_of_six])
+def test_norms_over_any_number_of_channels_suit_the_edge_tpu(norm, old_runtimes):
+    case = Case()
+    quantizer = quantizer_for(case, norm(case, case.random_conv(case.input(1, 8, 4, 6), 8)))
+    graph = quantizer.integer().graph
+    model = schema.ModelT.InitFromPackedBuf(write_tflite(graph, CORAL["tflite"]))
+    assert estimate(model, LIMITS).blocker is None
+    assert max(losses(case, quantizer, graph, old_runtimes)) < 0.08
+
+
+def test_tighter_grids_are_taken_where_rare_peaks_would_round_the_rest_away():
+    case = Case()
+    x = case.conv(case.input(1, 8, 48, 48), np.eye(8)[:, :, None, None])
+    squashed = case.op("Tanh", case.random_conv(case.mul(x, case.op("Sigmoid", x)), 8))
+    heavy_tailed = np.random.default_rng(0).standard_t(4, (16, 1, 1, 8, 48, 48))
+    frames = list(map(list, heavy_tailed.astype(np.float32)))
+    quantizer_for(case, squashed)
+    quantizer = Quantizer(case.graph, frames, CORAL["tflite"], QUICK)
+    options = Int8Options(quick=True)
+    chosen = ModelQuantization(case.graph, frames, options, CORAL["tflite"], None, SILENT)
+    wide, tight = quantizer.integer().graph, chosen.graph(Precision.INT8)
+    assert quantizer.loss(tight, frames) < 0.8 * quantizer.loss(wide, frames)
