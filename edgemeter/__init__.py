@@ -1,5 +1,6 @@
 """Export PyTorch models for small boards, time them there, and report the results."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
     from edgemeter.workflows.report import report as report
     from edgemeter.workflows.run import run as run
     from edgemeter.workflows.train import train as train
+
+# PyTorch's exporter may import onnxruntime before our runner has said the same.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Imported on first use, so that only the steps that need torch pay for it.
 _MODULES = {

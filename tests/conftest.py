@@ -3,15 +3,20 @@
 import gc
 import os
 from contextlib import closing
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from edgemeter.boards.emulated import EMULATED_BOARDS, OLD
+from edgemeter.devices.emulation.installing import require_able_host
+from edgemeter.devices.emulation.launching import python_of
+from edgemeter.errors import EdgemeterError
 from tests.export.old_runtimes import OldRuntimes
 from tests.standins.faults import faulty_board, wait_until
-from tests.standins.programs import standin_program
+from tests.standins.programs import STANDINS, standin_program
 from tests.standins.sshd import running_sshd
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -66,6 +71,7 @@ def away_from_the_users_cache_and_keys(tmp_path_factory):
         patch.setenv("EDGEMETER_CACHE", str(tmp_path_factory.mktemp("agent-cache")))
         patch.setenv("EDGEMETER_LOCK", str(tmp_path_factory.mktemp("agent-lock") / "lock"))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("host-cache")))
+        patch.setenv("EDGEMETER_EMULATION", str(STANDINS / "emulation"))
         patch.delenv("SSH_AUTH_SOCK", raising=False)
         yield
 
@@ -80,6 +86,23 @@ def tx1_python():
 def coral_python():
     """Python 3.7 with TFLite 2.5."""
     return standin_program("coral", "python")
+
+
+@pytest.fixture(scope="session")
+def emulation():
+    """Skips the test on a machine that cannot emulate a board."""
+    standin_program("sshd", "sshd")  # which shows that there is a conda
+    try:
+        require_able_host()
+    except EdgemeterError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def bare_arm_pythons(emulation):
+    """By its core, a Python 3.9 for Arm with numpy alone and a Coral's glibc."""
+    boards = (EMULATED_BOARDS[name] for name in ("raspberry-pi-3", "raspberry-pi-5"))
+    return {board.core.name: python_of(replace(board, system=OLD), []) for board in boards}
 
 
 @pytest.fixture(scope="session")

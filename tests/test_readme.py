@@ -19,6 +19,7 @@ from tests.weights import seeded_builtin
 
 ROOT = Path(__file__).parents[1]
 TOO_LONG = ("demo", "train", "search")
+EMULATED = "emulated:coral"
 
 
 def commands_by_block():
@@ -51,7 +52,7 @@ def test_commands(commands, users_folder, capsys, sshd, tx1_python):
     for name, *words in commands:
         output = words[words.index("-o") + 1]
         # Other tests run those paths; here, their options must parse.
-        if name in TOO_LONG:
+        if name in TOO_LONG or EMULATED in words:
             parsed = typer.main.get_command(app).commands[name].make_context(name, words)
             assert str(parsed.params["output"]) == output
             continue

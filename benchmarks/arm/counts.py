@@ -5,9 +5,7 @@
     /tmp/peers/bin/pip install --no-deps pnnx
     python -m benchmarks.arm.counts /tmp/peers FOLDER MODEL... [--calibration DATA] [--only TEXT]
 
-It needs the tests' stand-ins, a C compiler, and qemu-user 7.2 (Debian 12's). Files that FOLDER
-already holds are kept. A count is not a time: it knows nothing of caches or of what an instruction
-costs.
+Files that FOLDER already holds are kept.
 """
 
 import argparse
@@ -18,12 +16,19 @@ from pathlib import Path
 import torch
 
 from benchmarks.arm import peers
-from benchmarks.arm.emulation import count
+from benchmarks.arm.emulation import MNN, count
 from benchmarks.interleaved import print_header, print_row
 from edgemeter import export_model
+from edgemeter.boards.emulated import EMULATED_BOARDS
 from edgemeter.models.loading import load_model
 from edgemeter.schemas.bundle import Bundle
 
+BOARD = EMULATED_BOARDS["coral"]
+WHEELS = {
+    "shipped": ["tflite-runtime==2.7.0", "onnxruntime==1.10.0"],
+    "brought": ["tflite-runtime==2.11.0", BOARD.runtimes["ncnn"], MNN],
+    "current": ["onnxruntime==1.19.2"],  # the last for this Python
+}
 TFLITE = {
     "onnx2tf": peers.onnx2tf,
     "ours": ("coral", "tflite", "fp32"),
@@ -72,7 +77,13 @@ class Counter:
         files = {x.part: x for x in bundle.manifest.files if (x.format, x.precision) == wanted}
         tolerance = 1e-3 if wanted[1] == "fp32" else QUANTIZED_TOLERANCE
         return [
-            count(kind, bundle.folder / files[x.name].path, bundle.folder / x.sample, tolerance)
+            count(
+                BOARD,
+                WHEELS[kind],
+                bundle.folder / files[x.name].path,
+                bundle.folder / x.sample,
+                tolerance,
+            )
             for x in bundle.manifest.parts
             if x.name in files
         ]
@@ -81,13 +92,11 @@ class Counter:
         bundle = self.bundle("ncnn")
         for part in bundle.manifest.parts:
             folder = self.folder / convert.__name__ / part.name
-            folder.mkdir(parents=True, exist_ok=True)
             module = self.model.module.get_submodule(part.module)
             x = torch.tensor(bundle.sample(part.name).inputs[0])
-            if not (record := folder / "converted.txt").exists():
-                record.write_text(convert(module, x, folder, self.arguments.peers.resolve()).name)
-            file = folder / record.read_text()
-            yield count(kind, file, bundle.folder / part.sample) if file.exists() else "no file"
+            file = peers.converted(convert, module, x, folder, self.arguments.peers)
+            sample = bundle.folder / part.sample
+            yield count(BOARD, WHEELS[kind], file, sample) if file.exists() else "no file"
 
 
 def main():

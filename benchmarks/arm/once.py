@@ -1,15 +1,18 @@
-"""Runs under qemu: one warm inference of a file, between the plugin's marks.
+"""Runs on an emulated board: counts one warm inference of a file, and prints its work as JSON.
 
-once.py FILE SAMPLE.npz OUTPUT.npy [xnnpack]
+once.py FILE SAMPLE.npz OUTPUT.npy [half]
 """
 
-import os
+import json
+import runpy
 import sys
-from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
-START, STOP = 0x7E57, 0x7E58
+COUNTERS = Path(__file__).parents[2] / "edgemeter" / "device_agents" / "counters.py"
+HALF = "half" in sys.argv[4:]
+LAZY = ("onnx", "tflite")  # the others prepare all that they need as they load
 
 
 def open_onnx(path, x):
@@ -23,10 +26,12 @@ def open_onnx(path, x):
 
 
 def open_tflite(path, x):
-    from tflite_runtime.interpreter import Interpreter, OpResolverType
+    try:
+        from tflite_runtime.interpreter import Interpreter
+    except ImportError:
+        from ai_edge_litert.interpreter import Interpreter
 
-    kernels = "AUTO" if "xnnpack" in sys.argv else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
-    net = Interpreter(path, num_threads=1, experimental_op_resolver_type=OpResolverType[kernels])
+    net = Interpreter(path, num_threads=1)
     net.allocate_tensors()
     given, returned = net.get_input_details()[0], net.get_output_details()[0]
     is_moved = tuple(given["shape"]) != x.shape or x.ndim == 4  # to channels last
@@ -46,7 +51,7 @@ def open_param(path, x):
 
     net = ncnn.Net()
     net.opt.num_threads = 1
-    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = HALF
     if net.load_param(path) or net.load_model(path.removesuffix("param") + "bin"):
         sys.exit("ncnn cannot load it")
     mat, source, result = ncnn.Mat(x[0]).clone(), net.input_names()[0], net.output_names()[0]
@@ -63,7 +68,7 @@ def open_mnn(path, x):
     import MNN
 
     net = MNN.Interpreter(path)
-    session = net.createSession({"numThread": 1, "precision": "high"})
+    session = net.createSession({"numThread": 1, "precision": "low" if HALF else "high"})
     layout = MNN.Halide_Type_Float, MNN.Tensor_DimensionType_Caffe
     source, given = net.getSessionInput(session), MNN.Tensor(x.shape, layout[0], x, layout[1])
 
@@ -76,19 +81,15 @@ def open_mnn(path, x):
     return lambda: (source.copyFrom(given), net.runSession(session)), output
 
 
-def mark(number):
-    with suppress(OSError):
-        os.getpgid(number)
-
-
 def main(path, sample, output_path, *_):
-    x = np.ascontiguousarray(np.load(sample)["input_0"])
-    run, output = globals()["open_" + path.rpartition(".")[2]](path, x)
-    run()
-    mark(START)
-    result = run()
-    mark(STOP)
-    np.save(output_path, output(result))
+    x, suffix = np.ascontiguousarray(np.load(sample)["input_0"]), path.rpartition(".")[2]
+    run, output = globals()["open_" + suffix](path, x)
+    if suffix in LAZY:
+        run()
+    results = []
+    work = runpy.run_path(str(COUNTERS))["count"](lambda: results.append(run()))
+    np.save(output_path, output(results[0]))
+    print(json.dumps(work))
 
 
 if __name__ == "__main__":

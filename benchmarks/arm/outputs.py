@@ -1,12 +1,9 @@
 """Runs the agent and a Coral's files on aarch64 under qemu-user, and compares their outputs.
 
-    python -m benchmarks.arm.outputs [BUNDLE] [--photos FOLDER]
-
-For correctness only: an emulator's times mean nothing. Needs the tests' stand-ins.
+python -m benchmarks.arm.outputs [BUNDLE] [--photos FOLDER]
 """
 
 import argparse
-import shlex
 import sys
 import tempfile
 from pathlib import Path
@@ -14,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 import edgemeter
-from benchmarks.arm.emulation import PYTHON, runtimes
 from edgemeter.backends.tflite.backend import TFLITE
 from edgemeter.devices.agent import start_agent
 from edgemeter.devices.inventory import DeviceSpec
 from edgemeter.devices.probe import read_facts
+from edgemeter.options.sampling import Timeouts
 from edgemeter.schemas.bundle import Bundle
 from edgemeter.tasks.calibration import open_calibration
 
@@ -28,14 +25,6 @@ LIMITS = {"fp32": 1e-4, "int8": 0.05, "mixed": 0.05}
 # from float32, on x86 too. So it is held to its loss against float32, on photos.
 MAX_LOSS_RATIO = 1.5
 PHOTOS = 4
-
-
-def emulated_python(folder):
-    launcher = folder / "python"
-    command = ["env", f"PYTHONPATH={runtimes('shipped')}", str(PYTHON)]
-    launcher.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
-    launcher.chmod(0o755)
-    return launcher
 
 
 def outputs_of(agent, path, inputs):
@@ -63,11 +52,13 @@ def loses_no_more(bundle, file, photos, arm, host):
     return agrees
 
 
-def compare(bundle, python, photos):
+def compare(bundle, photos):
     """float32 files against PyTorch, and quantized blocks against the same file on this machine."""
     agreed = []
     with (
-        start_agent(DeviceSpec("arm", "local", str(python))) as arm,
+        start_agent(
+            DeviceSpec("arm", "emulated:coral", timeouts=Timeouts().under_emulation())
+        ) as arm,
         start_agent(DeviceSpec("host", "local")) as host,
     ):
         facts = read_facts(arm, [TFLITE])
@@ -106,11 +97,11 @@ def main():
     parser.add_argument("--photos", type=Path, help="for a bundle with quantized files")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder, python = arguments.bundle, emulated_python(Path(scratch))
+        folder = arguments.bundle
         if folder is None:
             folder = Path(scratch) / "bundle"
             edgemeter.export_model("meter-xxs", folder, target="coral")
-        sys.exit(0 if compare(Bundle.open(folder), python, arguments.photos) else 1)
+        sys.exit(0 if compare(Bundle.open(folder), arguments.photos) else 1)
 
 
 if __name__ == "__main__":

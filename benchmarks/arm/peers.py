@@ -1,15 +1,23 @@
-"""The other converters. Each writes a module's file into a folder, and returns its path."""
+"""The other converters. Each writes a model's file into a folder, and returns its path.
+
+A model is a PyTorch module, or the path of an ONNX file.
+"""
 
 import os
+import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import torch
 
 
 def plain(module, x, folder, tools):
-    """PyTorch's own export, at the opset that we write for onnxruntime 1.10."""
-    torch.onnx.export(module, (x,), folder / "plain.onnx", opset_version=13, dynamo=False)
+    """PyTorch's own export, at the first opset with attention, which onnxruntime 1.10 loads."""
+    if isinstance(module, Path):
+        shutil.copyfile(module, folder / "plain.onnx")
+    else:
+        torch.onnx.export(module, (x,), folder / "plain.onnx", opset_version=14, dynamo=False)
     return folder / "plain.onnx"
 
 
@@ -22,10 +30,13 @@ def onnx2tf(module, x, folder, tools):
 
 
 def pnnx(module, x, folder, tools):
-    torch.jit.trace(module, x).save(folder / "traced.pt")
+    if isinstance(module, Path):
+        source = shutil.copyfile(module, folder / "traced.onnx")
+    else:
+        torch.jit.trace(module, x).save(source := folder / "traced.pt")
     (program,) = tools.glob("lib/*/site-packages/pnnx/pnnx")
     shape = ",".join(map(str, x.shape))
-    _run(folder, tools, program, "traced.pt", f"inputshape=[{shape}]", "fp16=0")
+    _run(folder, tools, program, source.name, f"inputshape=[{shape}]", "fp16=0")
     return folder / "traced.ncnn.param"
 
 
@@ -35,6 +46,14 @@ def mnn(module, x, folder, tools):
     files = "--modelFile", plain(module, x, folder, tools), "--MNNModel", "theirs.mnn"
     _run(folder, tools, "python", "-c", convert, "-f", "ONNX", *files)
     return folder / "theirs.mnn"
+
+
+def converted(convert, module, x, folder, tools):
+    """The path of a converter's file, which is written unless `folder` has a record of it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (record := folder / "converted.txt").exists():
+        record.write_text(convert(module, x, folder, tools.resolve()).name)
+    return folder / record.read_text()
 
 
 def _run(folder, tools, *command):

@@ -92,6 +92,7 @@ class Backend:
     profiler: Profiler | None = None
     wheels: Wheels | None = None
     doctor: Doctor | None = None
+    starts_lazily: bool = True  # whether its first inference packs weights or plans memory
     # For a runtime that no board ships: whether `run` writes files for it without being asked.
     is_worthwhile: Callable[[DeviceFacts], bool] | None = None
 

@@ -123,11 +123,15 @@ class DeviceRun:
     def _load(self, session: Session) -> None:
         for index, part in enumerate(self._parts):
             session.progress.step(f"Loading models on {self.spec.name}", index, len(self._parts))
-            if session.guarded(part, part.loaded_in) and (part.parity or 0) > part.parity_limit:
-                session.progress.warn(
-                    f"On {self.spec.name}, {part.runnable.label} is off from the original by "
-                    f"{part.parity:.2g} of its range, and the limit is {part.parity_limit:.2g}."
-                )
+            session.guarded(part, part.loaded_in)
+            self._warn_if_wrong(part, session.progress)
+
+    def _warn_if_wrong(self, part: Measurement, progress: Progress) -> None:
+        if (part.parity or 0) > part.parity_limit:
+            progress.warn(
+                f"On {self.spec.name}, {part.runnable.label} is off from the original by "
+                f"{part.parity:.2g} of its range, and the limit is {part.parity_limit:.2g}."
+            )
 
     def _time(self, session: Session) -> None:
         timed = [*self._parts, *self._empty.values()]

@@ -27,7 +27,7 @@ class Publisher:
         for spec in specs:
             login_names = spec.transport.login_names()
             is_alias = spec.name not in login_names and not re.search("[@:]", spec.name)
-            is_address = spec.name == spec.address and not is_alias
+            is_address = spec.name == spec.address and not (is_alias or spec.emulated)
             self.names[spec.name] = anonymous(spec.address) if is_address else spec.name
             self._private |= login_names
 
@@ -85,6 +85,8 @@ def blank_result(row: Row, publisher: Publisher, command: str = "") -> Result:
 def time_key(subject: str, row: Row, options: BenchOptions) -> str:
     """What times depend on besides their subject: the blocks, and how they are taken."""
     parts = [(part.name, part.module) for part in row.bundle.manifest.parts]
+    if board := row.device.spec.emulated:
+        return fingerprint(subject, parts, _contents(row.files), repr(board), version("edgemeter"))
     budget = options.timing.time_budget
     return fingerprint(
         subject, parts, _contents(row.files), options.lock_clocks, budget and float(budget)

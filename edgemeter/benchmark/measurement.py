@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from edgemeter.backends.base import Backend, Processor
 from edgemeter.backends.runnable import Runnable
 from edgemeter.devices import loading
@@ -18,7 +20,20 @@ from edgemeter.runtimes.base import WITHOUT_COPIES
 from edgemeter.runtimes.tensors import from_file, to_file
 from edgemeter.schemas.bundle import WHOLE_MODEL, Part
 from edgemeter.schemas.enums import Method, Precision
-from edgemeter.schemas.results import Conditions, Timing
+from edgemeter.schemas.results import Conditions, Timing, Work
+
+# Past this many instructions, what a process does only once is under 0.02% of an inference.
+_LONG_INFERENCE = 50_000_000
+
+
+def count_warm(
+    agent: Agent, backend: Backend, model: Loaded, inputs: Sequence[np.ndarray]
+) -> tuple[list[np.ndarray], Work]:
+    """The outputs and the work of a warm inference. Emulation is slow, so the first may serve."""
+    outputs, work = agent.count(model, inputs)
+    if backend.starts_lazily or work.instructions < _LONG_INFERENCE:
+        return agent.count(model, inputs)
+    return outputs, work
 
 
 @dataclass(eq=False)
@@ -34,6 +49,7 @@ class Measurement:
     processes: list[int] = field(default_factory=list)  # which one ran each round
     run: str = ""  # shared by those that took turns
     conditions: Conditions = field(default_factory=Conditions)
+    work: Work | None = None  # in place of samples, on an emulated board
     failure: str | None = None
     warm: bool = False  # in the agent that has it now
     _loaded: tuple[Agent, Loaded] | None = None
@@ -72,13 +88,24 @@ class Measurement:
         model = loading.load(agent, self.backend, runnable)
         outputs, ms = agent.infer(model, to_file(runnable.sample.inputs, runnable.inputs))
         if self._loaded is None:
-            if expected := runnable.sample.outputs:
-                self.parity = parity_error(from_file(outputs, runnable.outputs), expected)
+            self._check(outputs)
             self.first_ms = ms if self.backend.processor == Processor.ACCELERATOR else None
             self.conditions.load_ms = self.conditions.load_ms or agent.footprint(model).load_ms
         self._loaded = (agent, model)
         self.warm = False
         return model
+
+    def count(self, agent: Agent) -> None:
+        """Count an inference on an emulated board, and check its outputs."""
+        runnable = self.runnable
+        model = loading.load(agent, self.backend, runnable)
+        inputs = to_file(runnable.sample.inputs, runnable.inputs)
+        outputs, self.work = count_warm(agent, self.backend, model, inputs)
+        self._check(outputs)
+
+    def _check(self, outputs: Sequence[np.ndarray]) -> None:
+        if expected := self.runnable.sample.outputs:
+            self.parity = parity_error(from_file(outputs, self.runnable.outputs), expected)
 
     @property
     def parity_limit(self) -> float:

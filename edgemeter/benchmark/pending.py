@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from edgemeter.backends.runnable import Runnable
+from edgemeter.benchmark.estimates import basis_of, count_of
 from edgemeter.benchmark.identity import Publisher, blank_result, now, score_key, time_key
 from edgemeter.benchmark.measurement import Measurement, timings_of
 from edgemeter.benchmark.store import ResultsFolder
@@ -56,7 +57,7 @@ class PendingResult:
         self.times = times = self._times_so_far()
         self._earlier = {timing.part: timing for timing in times.timings}
         unfinished = {timing.part for timing in times.timings if timing.unfinished}
-        done = self._earlier.keys() - unfinished - times.failures.keys()
+        done = {run.part for run in times.parts} - unfinished - times.failures.keys()
         self.to_time = {
             part: measurement for part, measurement in self.parts.items() if part not in done
         }
@@ -81,14 +82,15 @@ class PendingResult:
         return bool(self.to_time) or EMPTY_CALL in self.times.failures
 
     def _new_record(self, key: str) -> Result:
-        return self._blank.model_copy(update={"fingerprint": key, "timings": [], "failures": {}})
+        empty: dict[str, Any] = {"timings": [], "counts": [], "failures": {}}
+        return self._blank.model_copy(update={"fingerprint": key, **empty})
 
     def _times_so_far(self) -> Result:
         options = self._benchmark.options
         key = time_key(self._blank.subject, self.row, options)
         stored = None if options.fresh else next(self._benchmark.results.matching(key), None)
         times = stored or self._new_record(key)
-        times.clocks_locked = options.lock_clocks
+        times.clocks_locked = options.lock_clocks and not self.row.device.spec.emulated
         return times
 
     def _scores_so_far(self) -> tuple[Result | None, bool]:
@@ -136,6 +138,22 @@ class PendingResult:
                 times.empty_call_ms = float(np.median(np.concatenate(empty.rounds_ms)))
         if times.timings or times.failures or times.id:
             self._benchmark.results.save(times, "times")
+
+    def keep_counts(self) -> None:
+        """Store the counts so far, and the causes for the parts that failed."""
+        times = self.times
+        counts = {count.part: count for count in times.counts}
+        parts = self.row.bundle.manifest.parts
+        for part in (part for part in parts if part.name in self.to_time):
+            measurement = self.to_time[part.name]
+            self._set_failure(times, part.name, measurement.failure)
+            if measurement.work:
+                counts[part.name] = count_of(self.row, part, measurement)
+        times.counts = [counts[part.name] for part in parts if part.name in counts]
+        times.estimate_basis = basis_of(self.row)
+        times.command = self._blank.command
+        times.measured_at = now()
+        self._benchmark.results.save(times, "counts")
 
     def keep_accuracy(self, accuracy: Accuracy | None) -> None:
         """Store the model's accuracy, or the cause of its failure."""

@@ -103,7 +103,8 @@ class Session:
             try:
                 agent = self._stack.enter_context(start_agent(self.spec))
                 agent.stop = self._stop
-                self._claim(agent)  # first, as an accelerator may serve only one process
+                if not self.spec.emulated:  # a count does not depend on what else runs
+                    self._claim(agent)  # first, as an accelerator may serve only one process
                 # Imported now, the runtimes add to no model's load time.
                 read_facts(agent, self._runtimes, only=True)
             except DeviceLost:  # another user has the board, and the wait is over

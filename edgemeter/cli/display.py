@@ -25,7 +25,8 @@ UNITS = {
     "Rendering": "rooms",
     "Writing": "parts",
     "Fine-tuning|Training": "steps",
-    "Sending|Loading|Compiling|Measuring|Power|Profiling": "files",
+    "Setting up": "steps",
+    "Counting|Sending|Loading|Compiling|Measuring|Power|Profiling": "files",
 }
 
 

@@ -50,6 +50,7 @@ def doctor(
     for spec in specs:
         try:
             with shown_progress(accept_host_key) as progress:
+                spec.transport.set_up(progress)
                 progress.step(f"Examining {spec.name}")
                 diagnosis = diagnose(spec)
         except UsageError:

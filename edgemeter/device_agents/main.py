@@ -35,8 +35,9 @@ def main() -> None:
     os.dup2(2, 1)
 
     from .cores import pin
+    from .counters import is_emulated
 
-    cores = pin(threads)
+    cores = [] if is_emulated() else pin(threads)  # emulators may run side by side
 
     from ..runtimes.base import Runner
     from .cache import FileCache

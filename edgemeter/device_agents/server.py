@@ -1,5 +1,6 @@
 """Answers the host's requests, one at a time. The host decides what to measure, and when."""
 
+import math
 import os
 import sys
 from importlib import import_module
@@ -14,6 +15,7 @@ from . import wheels
 from .board import PowerSampler, read_state
 from .cache import FileCache
 from .cores import wait_for_idle_threads
+from .counters import count
 from .heap import hold_heap_steady, release_freed_memory
 from .linux import peak_mb, queued_seconds, restart_peak_mb, system_facts
 from .lock import claim_board
@@ -145,6 +147,13 @@ class Server:
         runner.run()
         return Message({"ms": (perf_counter() - start) * 1000}, runner.get_outputs())
 
+    def do_count(self, handle: int, arrays: Arrays) -> Message:
+        """Run once on an emulated board. The reply has the outputs, and the work that was done."""
+        hold_heap_steady()
+        runner = self._runners[handle]
+        runner.set_inputs(arrays)
+        return Message(count(runner.run), runner.get_outputs())
+
     def do_time(self, handle: int, min_runs: int, max_runs: int, seconds: float) -> Message:
         """Time inferences. Also gives the board's state and the share of time spent queued."""
         hold_heap_steady()
@@ -177,7 +186,7 @@ class Server:
     def do_steps(self, handle: int) -> Message:
         """A profiler's median time in ms for each step. Its first inferences were its warm-up."""
         steps = self._runners[handle].steps()  # type: ignore[attr-defined]
-        warm = {step: seconds[len(seconds) // 10 :] for step, seconds in steps.items()}
+        warm = {step: runs[math.ceil((len(runs) - 1) / 10) :] for step, runs in steps.items()}
         return _reply(ms={step: 1000 * float(np.median(seconds)) for step, seconds in warm.items()})
 
     def do_hold_frames(self, arrays: Arrays) -> Message:

@@ -19,7 +19,7 @@ from edgemeter.devices.zipapp import agent_zipapp, bootstrap_source
 from edgemeter.errors import EdgemeterError
 from edgemeter.files import sha256_of
 from edgemeter.options.sampling import Burst
-from edgemeter.schemas.results import BoardState, Conditions, DeviceFacts
+from edgemeter.schemas.results import BoardState, Conditions, DeviceFacts, Emulation, Work
 
 CHUNK_BYTES = 4 << 20
 
@@ -50,7 +50,15 @@ class Agent(Channel):
         purpose = f"load {', '.join(runners)}" if runners else "describe itself"
         reply = self.request("probe", purpose, runners=runners).fields
         labels = {name: version["label"] for name, version in reply["versions"].items()}
-        return DeviceFacts(name=self.device, runtimes=labels, **reply.pop("system"), **reply)
+        system = reply.pop("system")
+        if board := self.emulated:  # the kernel and the cores that it sees are this machine's
+            emulation = Emulation(known_by=board.known_by, ghz=board.ghz)
+            system |= {
+                "cpu": board.core.label,
+                "system": "Linux under qemu",
+                "emulation": emulation,
+            }
+        return DeviceFacts(name=self.device, runtimes=labels, **system, **reply)
 
     def state(self) -> BoardState:
         """The board's clocks, temperature and power now."""
@@ -63,6 +71,8 @@ class Agent(Channel):
 
     def upload(self, path: Path) -> str:
         """Put a file in the device's cache unless it is there. Returns its path on the device."""
+        if self.emulated:  # it reads this machine's files
+            return str(path.absolute())
         digest = sha256_of(path)
         purpose = f"store {path}"
         if cached := self.request("find_file", purpose, sha256=digest).fields["path"]:
@@ -114,6 +124,11 @@ class Agent(Channel):
         """
         reply = self.request("infer", f"run {model.label}", inputs, handle=model.handle)
         return reply.arrays, reply.fields["ms"]
+
+    def count(self, model: Loaded, inputs: Sequence[np.ndarray]) -> tuple[list[np.ndarray], Work]:
+        """Run one inference on an emulated board, and return its outputs and its work."""
+        reply = self.request("count", f"run {model.label}", inputs, handle=model.handle)
+        return reply.arrays, Work(**reply.fields)
 
     def footprint(self, model: Loaded) -> Conditions:
         """The load time and peak memory of the model that was loaded last."""

@@ -10,14 +10,12 @@ from packaging.requirements import Requirement
 
 from edgemeter.backends.base import Backend
 from edgemeter.backends.registry import BACKENDS, backends_named
+from edgemeter.devices.platform_tags import platform_tags
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.files import draft_folder, locked, writing
 from edgemeter.fingerprints import fingerprint
 from edgemeter.progress import Progress
-from edgemeter.runtimes.base import version_number
 from edgemeter.schemas.results import DeviceFacts
-
-_OLD_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}  # by glibc's minor version
 
 
 def runtimes_to_bring(names: Sequence[str] | None) -> list[Backend]:
@@ -37,15 +35,21 @@ def advice_on_bringing(facts: DeviceFacts, brought: Sequence[Backend] = ()) -> l
     ]
 
 
-def download_wheels(backend: Backend, facts: DeviceFacts, progress: Progress) -> list[Path]:
-    """The newest wheels that give a device this runtime: from the host's cache, or else by pip."""
+def download_wheels(
+    backend: Backend, facts: DeviceFacts, progress: Progress, requirement: str | None = None
+) -> list[Path]:
+    """The wheels that give a device this runtime: from the host's cache, or else by pip.
+
+    They are the newest, unless a `requirement` fixes the runtime's own.
+    """
     if not facts.glibc:
         raise EdgemeterError(
             f"--bring is for Linux with glibc, but {facts.name} has {facts.system} without it. "
             f"Install {backend.name} there."
         )
     assert backend.wheels
-    packages = backend.wheels.packages(facts)
+    usual, *others = backend.wheels.packages(facts)
+    packages = [requirement or usual, *others]
     key = fingerprint(packages, facts.python, facts.machine, facts.glibc)[:12]
     folder = platformdirs.user_cache_path("edgemeter") / "downloads" / f"{backend.name}-{key}"
     if not folder.is_dir():
@@ -56,16 +60,6 @@ def download_wheels(backend: Backend, facts: DeviceFacts, progress: Progress) ->
                 if not folder.is_dir():  # or another run came first
                     (draft / "wheels").rename(folder)
     return sorted(folder.glob("*.whl"))
-
-
-def platform_tags(machine: str, glibc: str) -> list[str]:
-    """The platform tags of the wheels that a machine with this glibc loads, the newest first."""
-    names = [
-        name
-        for minor in range(version_number(glibc)[1], min(_OLD_TAGS) - 1, -1)
-        for name in (f"manylinux_2_{minor}", _OLD_TAGS.get(minor))
-    ]
-    return [f"{name}_{machine}" for name in names if name]
 
 
 def _run_pip(packages: Sequence[str], facts: DeviceFacts, folder: Path) -> None:

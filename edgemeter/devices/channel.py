@@ -25,6 +25,7 @@ class Channel:
 
     def __init__(self, spec: DeviceSpec, process: Process) -> None:
         self.device = spec.name
+        self.emulated = spec.emulated
         self._timeouts = spec.timeouts
         self.pid: int | None = None  # on the device
         self.lost = False

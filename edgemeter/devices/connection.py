@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from edgemeter.backends.base import Backend
+from edgemeter.backends.base import Backend, Processor
 from edgemeter.backends.registry import backends_named
 from edgemeter.backends.torch.backend import EAGER_TORCH
 from edgemeter.devices.agent import Agent, start_agent
@@ -42,12 +42,14 @@ def connect(
     boards = boards_or_all(specs)
     devices = []
     for spec in specs:
+        to_bring = _for_emulation(spec, named, brought) if spec.emulated else brought
+        spec.transport.set_up(progress)
         progress.step(f"Connecting to {spec.name}")
         required = named
         if spec in boards and len(boards) < len(specs):  # this machine has PyTorch; a board may not
             required = [backend for backend in named if backend.format] or named
-        if spec in boards and (own_wheels or brought):
-            shared, apart = _supply(spec, required, own_wheels, brought, progress)
+        if spec in boards and (own_wheels or to_bring):
+            shared, apart = _supply(spec, required, own_wheels, to_bring, progress)
         else:
             shared, apart = _ask(spec, required), []
         if shared and not (shared.facts.runtimes or apart):
@@ -56,8 +58,24 @@ def connect(
         if shared and shared.facts.runtimes:
             own = [_with_torch(shared) if wants_torch else shared, *apart]
         own[0].facts.advice = advice_on_bringing((shared or own[0]).facts, brought)
+        own[0].facts.advice += spec.emulated.differences if spec.emulated else []
         devices += own
     return devices
+
+
+def _for_emulation(
+    spec: DeviceSpec, named: Sequence[Backend], brought: Sequence[Backend]
+) -> list[Backend]:
+    """Those of the `brought` runtimes that an emulated board lacks. Refuses an accelerator's."""
+    board = spec.emulated
+    assert board
+    if beyond := [backend.name for backend in named if backend.processor != Processor.CPU]:
+        raise UsageError(
+            f"{spec.name} is a CPU alone, so {beyond[0]} gets no estimate. Measure on the board, "
+            f"or choose --runtime from {', '.join(board.runtimes)}."
+        )
+    present = board.runtimes.keys() - board.to_bring.keys()
+    return [backend for backend in brought if backend.name not in present]
 
 
 def _ask(spec: DeviceSpec, named: Sequence[Backend], brought: Sequence[Backend] = ()) -> Device:
@@ -96,7 +114,11 @@ def _supply(
     python = spec.python and str(spec.python)
     with start_agent(spec) as agent:
         bare = agent.probe(brought)
-        wheels = {backend: download_wheels(backend, bare, progress) for backend in brought}
+        versions = spec.emulated.to_bring if spec.emulated else {}
+        wheels = {
+            backend: download_wheels(backend, bare, progress, versions.get(backend.name))
+            for backend in brought
+        }
         apart = {
             backend: python_with_wheels(agent, python, wheels[backend], progress)
             for backend in brought

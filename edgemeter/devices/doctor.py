@@ -6,6 +6,7 @@ from edgemeter.boards.base import Board
 from edgemeter.boards.registry import BOARDS
 from edgemeter.devices.agent import start_agent
 from edgemeter.devices.bringing import advice_on_bringing
+from edgemeter.devices.emulation.installing import home
 from edgemeter.devices.inventory import DeviceSpec
 from edgemeter.devices.shell import MARK, next_marked_line, shell_process
 from edgemeter.errors import DeviceFault, EdgemeterError
@@ -52,6 +53,8 @@ echo {MARK}end
 
 def diagnose(spec: DeviceSpec) -> Diagnosis:
     """Examine a device: with a plain shell first, and with the agent if its Python allows."""
+    if spec.emulated:
+        return _diagnose_emulation(spec)
     shell = _shell_facts(spec)
     diagnosis = Diagnosis(shell, _shell_lines(shell, spec.interpreter))
     if obstacle := _python_remedy(shell, spec.interpreter):
@@ -67,6 +70,22 @@ def diagnose(spec: DeviceSpec) -> Diagnosis:
         if shell.get(key, "").isdecimal() and int(shell[key]) < LITTLE_MB << 10:
             diagnosis.remedies.append(f"Little {what} is free. Free at least {LITTLE_MB} MB.")
     return diagnosis
+
+
+def _diagnose_emulation(spec: DeviceSpec) -> Diagnosis:
+    board = spec.emulated
+    assert board
+    with start_agent(spec) as agent:
+        facts = agent.probe([BACKENDS[name] for name in board.runtimes])
+    lines = {
+        "Board": f"{facts.board}, emulated",
+        "System": f"{facts.system}, {facts.machine}, glibc {facts.glibc}",
+        "Python": facts.python,
+        "CPU": f"{facts.cpu}, with times estimated for {board.ghz:g} GHz",
+        "Set up in": str(home()),
+    }
+    remedies = [*advice_on_bringing(facts), *board.differences]
+    return Diagnosis({"python": facts.python}, lines, facts.runtimes, facts.missing, remedies)
 
 
 def _shell_facts(spec: DeviceSpec) -> dict[str, str]:

@@ -7,7 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from edgemeter.boards.emulated import PREFIX, EmulatedBoard, emulated_board
+from edgemeter.devices.emulation.installing import require_able_host
 from edgemeter.devices.transports.base import Transport
+from edgemeter.devices.transports.emulated import EmulatedTransport
 from edgemeter.devices.transports.local import LocalTransport
 from edgemeter.devices.transports.ssh.transport import SshTransport
 from edgemeter.errors import UsageError
@@ -27,14 +30,21 @@ class DeviceSpec:
     """How to reach one device: its address, Python, SSH config and timeouts."""
 
     name: str  # as reports show it
-    address: str  # "local", or what ssh takes
+    address: str  # "local", "emulated:NAME", or what ssh takes
     python: str | None = None
     ssh_config: Path | None = None
     timeouts: Timeouts = Timeouts()
     threads: int = 1  # of the agent that is started
 
     @property
+    def emulated(self) -> EmulatedBoard | None:
+        """The board that it stands for, if it is an emulated one."""
+        return emulated_board(self.address)
+
+    @property
     def transport(self) -> Transport:
+        if board := self.emulated:
+            return EmulatedTransport(board)
         if self.address == LOCAL:
             return LocalTransport()
         return SshTransport(self.address, self.ssh_config)
@@ -60,29 +70,37 @@ def resolve_devices(
         if name.casefold() in listed:
             specs = [listed[name.casefold()]]
         elif name.casefold() != EVERY_DEVICE:
-            name = _local_or(name)
+            name = _usual_spelling(name)
             specs = [DeviceSpec(name, name)]
         elif not (specs := list(listed.values())):
             raise UsageError(f"--device all needs devices in {path}, but found none. {EXAMPLE}")
         chosen |= {spec.name: spec for spec in specs}
-    with_python = boards_or_all(list(chosen.values()))
+    real = [spec for spec in chosen.values() if not spec.emulated]
+    emulated = [spec for spec in chosen.values() if spec.emulated]
+    if any(spec.python for spec in emulated) or (emulated and access.python and not real):
+        raise UsageError(f"{emulated[0].name} has a Python of its own. Name none for it.")
+    if emulated:
+        require_able_host()
+    with_python = boards_or_all(real)
     return [
         replace(
             spec,
             python=spec.python or (access.python if spec in with_python else None),
             ssh_config=spec.ssh_config or access.ssh_config,
-            timeouts=access.timeouts,
+            timeouts=access.timeouts.under_emulation() if spec.emulated else access.timeouts,
         )
         for spec in chosen.values()
     ]
 
 
 def boards_or_all(specs: Sequence[DeviceSpec]) -> Sequence[DeviceSpec]:
-    """The devices that options for boards apply to: the remote ones, or else this machine."""
-    return [spec for spec in specs if spec.transport.is_remote] or specs
+    """The devices that options for boards apply to: the boards, or else this machine."""
+    return [spec for spec in specs if spec.address != LOCAL] or specs
 
 
-def _local_or(address: str) -> str:
+def _usual_spelling(address: str) -> str:
+    if board := emulated_board(address):
+        return PREFIX + board.name
     return LOCAL if address.casefold() == LOCAL else address
 
 
@@ -120,7 +138,7 @@ def _spec(name: str, table: Any, path: Path) -> DeviceSpec:
     config = settings.get("ssh_config")
     return DeviceSpec(
         name,
-        _local_or(settings.get("address") or name),
+        _usual_spelling(settings.get("address") or name),
         settings.get("python") or None,
         path.parent / Path(config).expanduser() if config else None,
     )

@@ -71,7 +71,7 @@ class MeasureOptions(Options):
     devices: Sequence[str] = option(
         (LOCAL,),
         "DEVICE",
-        "local (default), user@host:port or an SSH alias. Repeatable.",
+        "local (default), user@host:port, an SSH alias or emulated:NAME. Repeatable.",
         flag="--device",
     )
     runtimes: Sequence[str] | None = option(
@@ -130,7 +130,7 @@ class ProfileOptions(Options):
 
     PANEL = "Measure"
 
-    device: str = option(LOCAL, "DEVICE", "local, user@host:port or an SSH alias.")
+    device: str = option(LOCAL, "DEVICE", "local, user@host:port, an SSH alias or emulated:NAME.")
     runtimes: Sequence[str] | None = option(
         None, "NAME,...", "Default: all that it has.", flag="--runtime", parse=names
     )

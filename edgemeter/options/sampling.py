@@ -7,6 +7,7 @@ from edgemeter.statistics import MIN_FOR_INTERVAL
 
 _TYPICAL_WARM_UPS = 1.5  # bursts, until a model's times have settled
 _MAX_ROUNDS_IN_A_BUDGET = 1000
+_EMULATED_SLOWDOWN = 100  # for one request; qemu computes float16 at 1/1000 of a Pi 5's speed
 
 
 @dataclass(frozen=True)
@@ -68,3 +69,7 @@ class Timeouts:
     lock_wait: float = 900.0  # for another user's measurement to end
     clocks_heartbeat: float = 10.0
     clocks_silence: float = 60.0  # after which a board restores its clocks by itself
+
+    def under_emulation(self) -> Self:
+        """These timeouts for an emulated board, which is slow and has no link to wait for."""
+        return replace(self, request=self.request * _EMULATED_SLOWDOWN, reconnect_pauses=(0,))

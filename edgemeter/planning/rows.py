@@ -104,7 +104,7 @@ def _at_thread_counts(
     rows: Sequence[Row], device: Device, counts: Sequence[int], plan: Plan
 ) -> list[Row]:
     """A CPU's rows at each count that the device has cores for, and the other rows once."""
-    cores = len(device.facts.cores)
+    cores = 1 if device.spec.emulated else len(device.facts.cores)
     possible = [count for count in counts if not cores or count <= cores]
     on_cpu = [row for row in rows if row.backend.processor == Processor.CPU]
     if on_cpu and (too_many := [str(count) for count in counts if count not in possible]):
@@ -112,6 +112,8 @@ def _at_thread_counts(
             f"{device.spec.name} has too few cores for {' or '.join(too_many)} threads: "
             f"{cores} of one kind"
         )
+        if device.spec.emulated:
+            reason = f"On {device.spec.name}, more than one thread gets no estimate"
         if not possible:
             raise EdgemeterError(f"{reason}. Give --threads a count up to {cores}.")
         plan.warnings.append(f"{reason}. Those rows are left out.")

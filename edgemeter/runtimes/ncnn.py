@@ -61,7 +61,10 @@ class NcnnRunner(Runner):
         for name, (status, _) in zip(self._results, self._outputs):
             if status:
                 raise RuntimeError(f"ncnn could not compute {name} (error {status})")
-        return [np.array(mat) for _, mat in self._outputs]
+        # A detector's last layer may find nothing, and converting an empty Mat aborts.
+        return [
+            np.zeros(0, np.float32) if mat.empty() else np.array(mat) for _, mat in self._outputs
+        ]
 
     def close(self) -> None:
         self._outputs = []

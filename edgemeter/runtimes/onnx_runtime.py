@@ -14,6 +14,8 @@ import numpy as np
 
 from .base import Runner, Steps, Version, version_number
 
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or new versions report each session
+
 FREE = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")  # operators that compute nothing
 # On Arm with cores offline, onnxruntime before 1.27 indexes past its table of cores (its issue
 # 24092). The wheels of these versions check their indices, and so abort the process.

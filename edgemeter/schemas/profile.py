@@ -17,6 +17,7 @@ class Profile:
     macs: Mapping[str, float]
     error_shares: Mapping[str, float]  # of a quantized file's loss
     operators: Mapping[str, list[str]] = field(default_factory=dict)  # as the model was captured
+    instructions: int = 0  # of the whole model on an emulated board, where times are estimates
 
     @property
     def slowest_first(self) -> list[str]:

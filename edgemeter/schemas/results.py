@@ -33,6 +33,13 @@ class RuntimeVersion(Record):
     library: int | None = None  # the version of an accelerator's own library
 
 
+class Emulation(Record):
+    """Which board an emulated device stands for."""
+
+    known_by: str  # a pattern that such a board's name for itself matches, in lower case
+    ghz: float  # the clock that times are estimated for
+
+
 class DeviceFacts(Record):
     """What a device is and which runtimes it has, as its agent reports them."""
 
@@ -52,6 +59,7 @@ class DeviceFacts(Record):
     steady_heap: bool = False  # whether freed memory stays in the process during timing
     replays_torch: bool = True  # whether PyTorch runs the module's recorded calls, not the module
     advice: list[str] = Field(default_factory=list)  # on runtimes that are worth bringing
+    emulation: Emulation | None = None  # None for a real machine
 
     @property
     def is_arm(self) -> bool:
@@ -91,18 +99,42 @@ class Conditions(Record):
     millijoules: float | None = None  # for one of those
 
 
-class Timing(Record):
-    """The raw latency samples of the whole model or one block, and how they were taken."""
+class PartRun(Record):
+    """The whole model or one block as it ran on a device, with the error of its outputs there."""
 
     part: str  # "total", "T1", "T2", ...
     module: str = ""
     method: Method
     file: str  # in the bundle; "" for eager torch
+    parity: float | None = None  # against PyTorch, from outputs computed on the device
+    parity_limit: float | None = None  # past which the file counts as wrong there
+
+
+class Work(Record):
+    """What an emulator counted in one inference."""
+
+    instructions: int
+    multiply_adds: int  # those of the instructions that multiply and add vectors
+    misses: int  # lines of 64 bytes that were in none of the simulated caches
+    write_misses: int  # those of the misses that were writes
+    stalls: int  # instructions' worth of waiting, where lines were missed faster than memory gives
+
+
+class Count(PartRun):
+    """A part's work on an emulated board, and the time that is estimated from it."""
+
+    work: Work
+    estimate_ms: float
+    low_ms: float  # of the range that a real board's time is likely to lie in
+    high_ms: float
+
+
+class Timing(PartRun):
+    """The raw latency samples of the whole model or one block, and how they were taken."""
+
     rounds_ms: list[list[float]]  # every timed inference, grouped by round
     processes: list[int] = Field(default_factory=list)  # which one ran each round
     run: str = ""  # timings that share it took turns in the same rounds
-    parity: float | None = None  # against PyTorch, from outputs computed on the device
-    parity_limit: float | None = None  # past which the file counts as wrong there
     first_ms: float | None = None  # where the first inference uploads weights
     edge_tpu: EdgeTpuMapping | None = None
     without_copies_ms: list[list[float]] | None = None  # a GPU's share of each of `rounds_ms`
@@ -128,7 +160,8 @@ class Accuracy(Record):
 class Result(RecordWithTask):
     """One model in one runtime and precision on one device.
 
-    A file of a results folder holds its times, its scores or its profile. Reports join those.
+    A file of a results folder holds its times or counts, its scores or its profile.
+    Reports join those.
     """
 
     KIND: ClassVar[str] = "result file"
@@ -146,6 +179,8 @@ class Result(RecordWithTask):
     command: str
     measured_at: str  # ISO 8601, UTC
     timings: list[Timing]
+    counts: list[Count] = Field(default_factory=list)  # in their place, on an emulated board
+    estimate_basis: str = ""  # what the estimates and their ranges rest on, in sentences
     size_bytes: int | None = None  # of the whole model's file
     empty_call_ms: float | None = None  # the runtime's cost for a model that does nothing
     accuracy: Accuracy | None = None
@@ -189,6 +224,11 @@ class Result(RecordWithTask):
     def runtime_label(self) -> str:
         """The runtime as reports name it, which tells a brought copy from the device's own."""
         return self.runtime + (_BROUGHT if self.is_second_copy else "")
+
+    @property
+    def parts(self) -> list[Timing | Count]:
+        """The parts that were timed or counted."""
+        return [*self.timings, *self.counts]
 
     @property
     def recency(self) -> str:

@@ -16,11 +16,11 @@ from edgemeter.options.bench import LOCAL, BenchOptions
 from edgemeter.options.training import LatencyOptions
 from edgemeter.planning.exports import first_export
 from edgemeter.progress import Progress
+from edgemeter.reports.analysis.choices import total_ms, total_range
 from edgemeter.schemas.enums import Precision
 from edgemeter.schemas.search import Latency
 from edgemeter.search.spaces import Genome
 from edgemeter.search.supernet import Supernet
-from edgemeter.statistics import time_of
 from edgemeter.workflows.bench import measure
 from edgemeter.workflows.export import export_model
 
@@ -39,6 +39,7 @@ class Setting:
     version: str  # of the runtime
     cpu: str
     options: LatencyOptions
+    is_emulated: bool = False  # then times are estimates, and intervals their ranges
 
     def __str__(self) -> str:
         return f"{self.precision} in {self.runtime} {self.version} on {self.device} ({self.cpu})"
@@ -55,7 +56,9 @@ def find_setting(options: LatencyOptions) -> Setting:
     (device,) = connect(specs, [runtime] if runtime else None)
     backend, target, precision = first_export(device, options.precision)
     version = device.facts.runtimes[backend.name]
-    return Setting(name, backend.name, precision, target.name, version, device.facts.cpu, options)
+    is_emulated = bool(device.spec.emulated)
+    cpu = device.facts.cpu
+    return Setting(name, backend.name, precision, target.name, version, cpu, options, is_emulated)
 
 
 @dataclass(frozen=True)
@@ -105,9 +108,8 @@ class CandidateTimer:
         times = {}
         for result in measure(bundles, folder, where, self.progress):
             if result.precision == setting.precision:
-                time = time_of(result.timings[0])
-                low, high = time.interval_ms or (0, np.inf)
-                latency = Latency(median_ms=time.median_ms, low_ms=low, high_ms=high)
+                low, high = total_range(result) or (0, np.inf)
+                latency = Latency(median_ms=total_ms(result), low_ms=low, high_ms=high)
                 times[result.model.name] = latency
         if len(times) < len(bundles):
             raise EdgemeterError(

@@ -46,6 +46,16 @@ class Findings:
     # Of a search that measures.
     predictor_errors: list[float] = field(default_factory=list)
     timed: list[Timed] = field(default_factory=list)
+    is_estimated: bool = False  # whether the times are an emulated board's
+
+    @property
+    def origin(self) -> str:
+        """The word for where the times come from."""
+        return "estimated" if self.is_estimated else "measured"
+
+    @property
+    def latency_heading(self) -> str:
+        return "Estimated latency [ms]" if self.is_estimated else "Latency [ms]"
 
 
 def write_report(folder: Path, findings: Findings) -> None:
@@ -54,7 +64,7 @@ def write_report(folder: Path, findings: Findings) -> None:
         pictures["accuracy"] = "The best accuracy by generation", _accuracy(findings.generations)
         pictures["genes"] = "Gene values among each generation's new candidates", _genes(findings)
     if findings.timed:
-        pictures["front"] = "Accuracy against measured latency", _front(findings)
+        pictures["front"] = f"Accuracy against {findings.origin} latency", _front(findings)
     paragraphs = ["# Search", summary(findings)]
     for name, (title, figure) in pictures.items():
         OwnFiles(folder).write(f"{name}.png", picture_of(figure))
@@ -75,11 +85,12 @@ def summary(findings: Findings) -> str:
     if findings.timed:
         limit_ms = findings.limit_ms
         limit = f", and the limit is {limit_ms:g} ms" if limit_ms < math.inf else ""
+        bounds = "their ranges" if findings.is_estimated else "95% intervals"
         paragraphs.append(
-            f"Times are measured, with 95% intervals, as {escape(findings.setting)}{limit}. "
+            f"Times are {findings.origin}, with {bounds}, as {escape(findings.setting)}{limit}. "
             f"{describe_errors(findings.predictor_errors)}"
         )
-        rows = [[*rows[0], "Latency [ms]"], [*rows[1], "--:"]]
+        rows = [[*rows[0], findings.latency_heading], [*rows[1], "--:"]]
     for entry in filter(None, [findings.winner, *findings.others]):
         rows.append([entry.file, f"{entry.accuracy:.3f}", f"{entry.parameters:,}"])
         if time := entry.timed and entry.timed.time:
@@ -125,11 +136,11 @@ def _front(findings: Findings) -> Figure:
     figure = Figure(figsize=(7, 3.5), layout="constrained")
     axes = figure.subplots()
     points = [(timed.time.median_ms, timed.accuracy) for timed in findings.timed]
-    axes.plot(*np.transpose(points), ".", color="0.7", label="measured")
+    axes.plot(*np.transpose(points), ".", color="0.7", label=findings.origin)
     front = pareto_front(points, lambda point: (point[0], -point[1]))
     axes.step(*np.transpose(front), "o-", where="post", label="front")
     if findings.limit_ms < math.inf:
         axes.axvline(findings.limit_ms, color="C3", linestyle="--", label="limit")
-    axes.set(xlabel="Latency [ms]", ylabel="Validation top-1")
+    axes.set(xlabel=findings.latency_heading, ylabel="Validation top-1")
     axes.legend(loc="lower right")
     return figure

@@ -74,6 +74,7 @@ class Searcher:
         """Search for the most accurate candidate within any latency limit. Returns the summary."""
         limit_ms = setting.options.max_latency or math.inf
         findings = Findings(self._space, strategy, len(self.frames), str(setting), limit_ms)
+        findings.is_estimated = setting.is_emulated
         measure = partial(self._measure, setting)
         sample = draw_sample(self._space, setting.options.samples, self._size_allowed)
         times = measure(sample)
@@ -92,9 +93,10 @@ class Searcher:
         others = [timed.genome for timed in front]
         text = self._finish(findings, winner.genome if winner else None, others)
         if winner is None:
+            took = "is estimated at" if setting.is_emulated else "took"
             raise EdgemeterError(
-                f"No candidate met {limit_ms:g} ms as {setting}: the fastest of those measured "
-                f"took {front[0].time.median_ms:.3g} ms. Run again with a higher "
+                f"No candidate met {limit_ms:g} ms as {setting}: the fastest of those tried "
+                f"{took} {front[0].time.median_ms:.3g} ms. Run again with a higher "
                 f"--max-latency; {self.folder} keeps the supernet, the scores and the times."
             )
         return text

@@ -1,9 +1,10 @@
 """`bench`: measures bundles on devices, and stores the results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby, zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Event
 from typing import Any
 
 from edgemeter.backends.registry import backends_named
@@ -13,6 +14,7 @@ from edgemeter.benchmark.code import allow_head
 from edgemeter.benchmark.concurrency import run_concurrently
 from edgemeter.benchmark.datasets import open_datasets
 from edgemeter.benchmark.device_run import DeviceRun
+from edgemeter.benchmark.emulated_run import EmulatedRun, free_cores
 from edgemeter.benchmark.identity import Publisher
 from edgemeter.benchmark.pending import Benchmark
 from edgemeter.benchmark.store import ResultsFolder
@@ -98,7 +100,10 @@ def measure(
         plan = plan_rows(models, devices, options.timing.threads, modules)
         plan.tell(progress)
         by_process = groupby(plan.rows, lambda row: (row.device, row.threads))
-        runs = [DeviceRun(list(rows), benchmark) for _, rows in by_process]
+        runs = [
+            (EmulatedRun if device.spec.emulated else DeviceRun)(list(rows), benchmark)
+            for (device, _), rows in by_process
+        ]
         require_writable(results)
         for run in runs:
             run.try_clocks(progress)
@@ -110,8 +115,8 @@ def measure(
                     f"Results call {name} {public}. Name it in devices.toml, or by --label."
                 )
         folder.bring_forward(record for run in runs for record in run.records)
-        for group in _in_turns(runs):
-            run_concurrently([run.measure for run in group], progress)
+        for jobs in _in_turns(runs):
+            run_concurrently(jobs, progress)
         folder.bring_forward(record for run in runs for record in run.records)
         unsaved: list[str] = []
         for run in runs:
@@ -129,13 +134,19 @@ def measure(
     return measured
 
 
-def _in_turns(runs: Sequence[DeviceRun]) -> list[list[DeviceRun]]:
-    """The runs in groups that may go at once: one run of each board.
+def _in_turns(runs: Sequence[DeviceRun]) -> list[list[Callable[[Event, Progress], None]]]:
+    """The runs' jobs in groups that may go at once: one run of each board, or all the counting.
 
-    Feeding the boards keeps this machine busy, so it is measured after them.
+    Those keep this machine busy, so it is measured after them.
     """
     boards: dict[str, list[DeviceRun]] = {}
     for run in (run for run in runs if run.spec.transport.is_remote):
         boards.setdefault(run.spec.name, []).append(run)
-    turns = [list(filter(None, turn)) for turn in zip_longest(*boards.values())]
-    return turns + [[run] for run in runs if not run.spec.transport.is_remote]
+    turns: list[list[Callable[[Event, Progress], None]]] = [
+        [run.measure for run in turn if run] for turn in zip_longest(*boards.values())
+    ]
+    if emulated := [run for run in runs if isinstance(run, EmulatedRun)]:
+        cores = free_cores()
+        turns.append([job for run in emulated for job in run.countings(cores)])
+    turns += [[run.measure] for run in runs if not run.spec.transport.is_remote]
+    return list(filter(None, turns))

@@ -74,7 +74,8 @@ def _of_bundles(
         results = measure([old, new], Path(folder), measuring, progress, code=code)
         for seconds in FURTHER_SECONDS:
             outcomes = {verdict.outcome for verdict in _judged(results, limits)}
-            if options.timing.time_budget or Outcome.INCONCLUSIVE not in outcomes:
+            is_timed = any(result.timings for result in results)  # a count would only repeat
+            if not is_timed or options.timing.time_budget or Outcome.INCONCLUSIVE not in outcomes:
                 break
             progress.note(
                 f"The time is inconclusive, so it is taken again for up to {seconds:g} s."

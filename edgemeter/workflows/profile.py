@@ -71,7 +71,8 @@ def measure_profiles(
         for done, row in enumerate(rows):
             progress.step(f"Profiling on {row.device.spec.name}", done, len(rows))
             record = blank_result(row, publisher)
-            record.fingerprint = fingerprint(record.subject, "profile")
+            emulation = [repr(board)] if (board := row.device.spec.emulated) else []
+            record.fingerprint = fingerprint(record.subject, "profile", *emulation)
             if not options.fresh:
                 record = next(folder.matching(record.fingerprint), record)
             if record.profile is None:

@@ -23,10 +23,10 @@ from edgemeter.planning.exports import plan_exports
 from edgemeter.privacy import scrubbed
 from edgemeter.progress import Progress
 from edgemeter.reports.analysis.loading import arrange, variant_of
-from edgemeter.reports.analysis.values import is_wrong, timing_of
+from edgemeter.reports.analysis.values import is_wrong, run_of, wrong_parts
 from edgemeter.schemas.bundle import WHOLE_MODEL, Part
 from edgemeter.schemas.enums import Precision
-from edgemeter.schemas.results import Result
+from edgemeter.schemas.results import Result, Timing
 from edgemeter.workflows.bench import measure
 from edgemeter.workflows.export import Exporter, load
 from edgemeter.workflows.failures import MeasurementsFailed
@@ -69,7 +69,7 @@ def self_test(
         f"{name} got no file, and so was not tested. For the Edge TPU, install its compiler."
         for name in diagnosis.runtimes.keys() - {result.runtime for result in results}
     ]
-    has_wrong = any(is_wrong(timing) for result in results for timing in result.timings)
+    has_wrong = any(map(wrong_parts, results))
     passed = not (problems or has_wrong)
     python = diagnosis.shell.get("python", "not found")
     facts = diagnosis.facts | {"Python": python} | diagnosis.runtimes
@@ -139,10 +139,10 @@ def _table(parts: Sequence[Part], results: Sequence[Result]) -> Iterator[str]:
 def _cell(result: Result, part: str) -> str:
     if part in result.failures:
         return "FAILED"
-    if (timing := timing_of(result, part)) is None or timing.parity is None:
+    if (run := run_of(result, part)) is None or run.parity is None:
         return "-"
-    text = f"{timing.parity:.1g}{' WRONG' if is_wrong(timing) else ''}"
-    mapping = timing.edge_tpu if timing.first_ms is not None else None
+    text = f"{run.parity:.1g}{' WRONG' if is_wrong(run) else ''}"
+    mapping = run.edge_tpu if isinstance(run, Timing) and run.first_ms is not None else None
     return f"{text} ({mapping.mapped} of {mapping.operators})" if mapping else text
 
 

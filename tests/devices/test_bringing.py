@@ -9,11 +9,12 @@ import torch
 import edgemeter
 from edgemeter.backends.onnxruntime.backend import ONNXRUNTIME
 from edgemeter.devices import bringing
-from edgemeter.devices.bringing import download_wheels, platform_tags
+from edgemeter.devices.bringing import download_wheels
+from edgemeter.devices.platform_tags import platform_tags
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.progress import SILENT
 from tests.cli.calls import call
-from tests.devices.bundles import make_bundle, script
+from tests.devices.bundles import make_bundle
 from tests.quick import bench, run
 from tests.reports.made_up import device_with
 from tests.standins.programs import STANDINS, standin_program
@@ -42,10 +43,9 @@ def through(sshd, python):
 @pytest.mark.parametrize(
     ("core", "precisions"), [("cortex-a53", ["fp32"]), ("cortex-a76", ["fp16", "fp32"])]
 )
-def test_an_arm_board_with_only_numpy_gets_ncnn(core, precisions, sshd, tmp_path):
-    emulated = standin_program("aarch64", "python")
-    python = script(tmp_path / "python", f'CPU={core} exec {emulated} "$@"')
-    board = through(sshd, python) | {"blocks": ["2"]}
+def test_an_arm_board_with_only_numpy_gets_ncnn(core, precisions, bare_arm_pythons, sshd, tmp_path):
+    emulated = bare_arm_pythons[core]
+    board = through(sshd, emulated) | {"blocks": ["2"]}
     results = run_small_model(tmp_path / "out", bring=["ncnn"], **board)
 
     assert sorted(result.precision for result in results) == precisions
@@ -81,8 +81,8 @@ def test_a_brought_tflite_is_a_row_beside_the_boards_own(coral_python, sshd, tmp
 
 
 @pytest.mark.slow
-def test_an_arm_board_with_only_numpy_gets_pytorch(sshd, tmp_path):
-    board = through(sshd, standin_program("aarch64", "python"))
+def test_an_arm_board_with_only_numpy_gets_pytorch(bare_arm_pythons, sshd, tmp_path):
+    board = through(sshd, bare_arm_pythons["cortex-a53"])
     (result,) = run_small_model(tmp_path / "out", bring=["torch"], blocks=["2"], **board)
     assert (result.device.machine, result.runtime) == ("aarch64", "torch")
     assert [timing.part for timing in result.timings] == ["total", "T1"]
@@ -99,8 +99,8 @@ def test_a_runtime_with_no_wheel_for_the_board_is_named(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_doctor_says_when_bringing_pays(capsys):
-    outcome = call(capsys, "doctor", "local", "--python", standin_program("aarch64", "python"))
+def test_the_doctor_says_when_bringing_pays(bare_arm_pythons, capsys):
+    outcome = call(capsys, "doctor", "local", "--python", bare_arm_pythons["cortex-a53"])
     assert "--bring ncnn is likely to pay" in " ".join(outcome.out.split())
 
 

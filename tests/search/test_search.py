@@ -120,6 +120,16 @@ def test_a_search_on_a_board(data, searched, tmp_path, capsys, sshd, tx1_python)
     assert ledger(tmp_path)["times"][setting] == times
 
 
+@pytest.mark.exhaustive
+def test_a_search_on_an_emulated_board(data, searched, tmp_path, capsys, emulation):
+    board = ["--device", "emulated:coral", "--runtime", "ncnn", "--max-latency", 1000]
+    words = [*again(data, searched), *SHORT, *board, "--samples", 6, "-o", tmp_path]
+    outcome = call(capsys, *words, finalists=1, front_points=1)
+    assert outcome.status == 0, outcome.err
+    assert "Times are estimated" in outcome.out
+    assert "measured" not in outcome.out
+
+
 @pytest.mark.parametrize(
     ("words", "said"),
     [

@@ -6,10 +6,10 @@
 #   coral  Python 3.7 with TFLite 2.5, as on a Coral Dev Board
 #   ncnn   the tx1 Python with ncnn 1.0.20250503
 #   torch  Python 3.7 with PyTorch 1.10, the last that NVIDIA built for a TX1
-#   aarch64  Python 3.9 for Arm with numpy alone, and a Coral's glibc, under qemu
-#   index  wheels for tx1-stock, coral and aarch64, where pip looks in the tests of --bring
+#   index  wheels for tx1-stock, coral and an emulated board, where pip looks in the tests of --bring
 #   pillow the old Pillows of JetPack 4 and Mendel, for infer.py
 #   sshd   OpenSSH
+# The emulated boards set themselves up, in .standins/emulation.
 set -euf
 
 standins="$(cd "$(dirname "$0")/../.." && pwd)/.standins"
@@ -42,10 +42,6 @@ standin tx1-stock python=3.6 numpy==1.13.3
 standin coral python=3.7 tensorflow-cpu==2.5.3 'protobuf<3.20'
 standin torch 'python=3.7 pytorch=1.10.2=cpu_py37*'
 standin sshd 'openssh>=9.8'
-if [ "$(uname -sm)" = "Linux x86_64" ]; then
-    standin qemu qemu-execve-aarch64
-    standin aarch64-root '--platform linux-aarch64 python=3.9 libstdcxx-ng sysroot_linux-aarch64=2.28'
-fi
 
 # launcher NAME COMMAND: makes the stand-in's bin/python, which runs the command.
 launcher() {
@@ -81,19 +77,6 @@ if [ -x "$standins/coral/bin/python" ] && [ ! -d "$standins/pillow/3.7" ]; then
         "$standins/coral/bin/python" -m pip install --quiet --no-deps --only-binary :all: --upgrade \
             --python-version "${pair%:*}" --target "$standins/pillow/${pair%:*}" "pillow==${pair#*:}"
     done
-fi
-
-# Python believes that it is the launcher, so the programs that it starts are emulated too.
-# $CPU picks the core, and $QEMU another emulator.
-root="$standins/aarch64-root"
-system="$root/aarch64-conda-linux-gnu/sysroot"
-if [ -d "$root/conda-meta" ] && [ ! -x "$standins/aarch64/bin/python" ]; then
-    wheels install 3.9 aarch64 --upgrade --no-compile --target "$root/lib/python3.9/site-packages" numpy==1.23.5
-    launcher aarch64 "env OPENBLAS_CORETYPE=ARMV8 OPENBLAS_NUM_THREADS=1 \
-\"\${QEMU:-$standins/qemu/bin/qemu-execve-aarch64}\" -cpu \"\${CPU:-cortex-a53}\" -L '$system' \
--E PYTHONHOME='$root' -E LD_LIBRARY_PATH='$root/lib:$system/lib64' -0 \"\$0\" '$root/bin/python3.9'"
-    # Emulated, compiling these at each start would take seconds.
-    env -u PYTHONDONTWRITEBYTECODE "$standins/aarch64/bin/python" -c 'import numpy, zipfile'
 fi
 
 if [ -x "$standins/tx1/bin/python" ] && [ ! -d "$standins/wheels" ]; then

@@ -87,5 +87,6 @@ NCNN = Backend(
     profiler=plan_profile,
     # Importing it needs none of what its wheel asks for, such as OpenCV.
     wheels=Wheels(lambda facts: [NAME], why_bring, own_process=False),
+    starts_lazily=False,
     is_worthwhile=lambda facts: facts.is_arm,  # on x86 the other runtimes are faster
 )

@@ -8,6 +8,7 @@ from threading import Thread
 from typing import IO
 
 from edgemeter.device_agents.watchdog import HEARTBEAT
+from edgemeter.progress import Progress
 
 STDERR_KEPT_BYTES = 4096
 EXIT_WAIT_SECONDS = 2.0
@@ -58,7 +59,14 @@ class Transport(ABC):
     """A way to start programs on one device."""
 
     is_remote: bool  # else the device computes on this machine's cores
-    default_python: str
+
+    @property
+    @abstractmethod
+    def default_python(self) -> str:
+        """The Python that runs the agent unless the user names one."""
+
+    def set_up(self, progress: Progress) -> None:  # noqa: B027
+        """Fetch what this machine needs before it can start programs on the device."""
 
     @abstractmethod
     def start(self, command: Sequence[str]) -> AbstractContextManager[Process]:

@@ -11,7 +11,10 @@ from edgemeter.errors import EdgemeterError
 
 class LocalTransport(Transport):
     is_remote = False
-    default_python = sys.executable
+
+    @property
+    def default_python(self) -> str:
+        return sys.executable
 
     def login_names(self) -> set[str]:
         return set()

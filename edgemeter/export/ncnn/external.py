@@ -16,7 +16,7 @@ class NcnnFile(ExternalFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         try:
-            self._layers = read_layers(path.read_text("utf-8-sig"))
+            self._layers = read_layers(path.read_text("utf-8-sig", "replace"))
         except ValueError as error:
             raise self._damaged("it does not start as one, or lacks some layers") from error
         self.weights = path.with_suffix(".bin")

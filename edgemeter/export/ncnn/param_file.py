@@ -1,5 +1,7 @@
 """ncnn's .param file: a line for each layer. The .bin file has their weights, in that order."""
 
+import re
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -50,16 +52,30 @@ def write_layers(layers: Sequence[Layer]) -> str:
 
 
 def read_layers(text: str) -> list[Layer]:
-    """The layers of a .param file, with their integer settings. Raises ValueError if damaged."""
-    magic, counts, *lines = (line.split() for line in text.splitlines() if line.strip())
-    if magic != [MAGIC] or int(counts[0]) != len(lines):
-        raise ValueError("it does not start as one, or lacks some of its layers")
+    """The layers of a .param file, with their integer settings. Raises ValueError if damaged.
+
+    As ncnn does, it reads words and not lines, and no more layers than the file declares.
+    """
+    words = deque(re.findall(r'-?\d+="[^"]*"|\S+', text))
+
+    def take(count: int) -> list[str]:
+        if not 0 <= count <= len(words):
+            raise ValueError("it lacks some of its layers")
+        return [words.popleft() for _ in range(count)]
+
+    magic, declared, _ = take(3)
+    if magic != MAGIC:
+        raise ValueError("it does not start as an ncnn file")
     layers = []
-    for kind, name, reads, writes, *rest in lines:
-        middle, end = int(reads), int(reads) + int(writes)
-        pairs = (word.partition("=")[::2] for word in rest[end:])
-        settings = {int(key): int(value) for key, value in pairs if value.isdecimal()}
-        layers.append(Layer(kind, name, rest[:middle], rest[middle:end], settings))
+    for _ in range(int(declared)):
+        kind, name, reads, writes = take(4)
+        inputs, outputs = take(int(reads)), take(int(writes))
+        settings = {}
+        while words and re.match(r"-?\d+=", words[0]):
+            key, _, value = words.popleft().partition("=")
+            if value.isdecimal():
+                settings[int(key)] = int(value)
+        layers.append(Layer(kind, name, inputs, outputs, settings))
     return layers
 
 

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 from edgemeter.reports.analysis.loading import variant_of
 from edgemeter.reports.analysis.values import (
+    count_of,
     grouped,
     is_at_chance,
     is_lossy,
     median_ms,
     metrics_of,
     scored_on,
+    timing_of,
     with_total_time,
     wrong_parts,
 )
@@ -19,6 +21,7 @@ from edgemeter.reports.tables.table import per_device
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.enums import TORCH
 from edgemeter.schemas.results import SCORING, Result
+from edgemeter.statistics import Interval, time_of
 from edgemeter.tasks.registry import METRICS, TASKS
 
 DECIDING_METRICS = [task.metrics[0].name for task in TASKS.values()]
@@ -50,8 +53,17 @@ def badness(result: Result) -> float:
 
 
 def total_ms(result: Result) -> float:
-    """The whole model's median time, or infinity if it was not timed."""
-    return median_ms(result, WHOLE_MODEL) or math.inf
+    """The whole model's median time, or on an emulated board its estimate; else infinity."""
+    count = count_of(result, WHOLE_MODEL)
+    return count.estimate_ms if count else median_ms(result, WHOLE_MODEL) or math.inf
+
+
+def total_range(result: Result) -> Interval | None:
+    """The 95% interval of `total_ms`, or the range of the estimate."""
+    if count := count_of(result, WHOLE_MODEL):
+        return count.low_ms, count.high_ms
+    timing = timing_of(result, WHOLE_MODEL)
+    return time_of(timing).interval_ms if timing else None
 
 
 def choices(results: Sequence[Result]) -> list[Choice]:
@@ -59,7 +71,7 @@ def choices(results: Sequence[Result]) -> list[Choice]:
     answers = []
     bests = {data: _best(rivals) for data, rivals in grouped(results, scored_on).items() if data}
     for device, on_device in per_device(results).items():
-        timed = with_total_time(on_device)
+        timed = [result for result in on_device if math.isfinite(total_ms(result))]
         files = [result for result in timed if result.runtime != TORCH] or timed
         scored = [result for result in files if deciding_metric(result)]
         for data, unsorted in grouped(scored or files, scored_on).items():

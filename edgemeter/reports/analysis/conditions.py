@@ -43,7 +43,7 @@ def _blocks(results: Sequence[Result]) -> list[str]:
     """Lines that say which module each block is. A model with many names them in its own table."""
     models = defaultdict(list)
     for result in results:
-        blocks = [f"{timing.part} is {timing.module}" for timing in result.timings if timing.module]
+        blocks = [f"{run.part} is {run.module}" for run in result.parts if run.module]
         if blocks and not has_many_blocks([result]):
             models["; ".join(blocks)].append(result.model.name)
     if len(models) == 1 and not has_many_blocks(results):
@@ -71,6 +71,8 @@ def _device(results: Sequence[Result]) -> str:
 
 def _pinning(result: Result) -> str:
     device = result.device
+    if device.emulation:
+        return f"emulated, with times estimated for {device.emulation.ghz:g} GHz"
     if device.pinned_core is None:
         return "not pinned"
     if result.threads == 1:

@@ -73,7 +73,7 @@ def _row(record: Result) -> Hashable:
 
 def _results_of(records: Sequence[Result]) -> Iterator[Result]:
     """Results that between them show all records of one subject, the newest of each kind first."""
-    times = [record for record in records if record.timings or record.failures.keys() - {SCORING}]
+    times = [record for record in records if record.parts or record.failures.keys() - {SCORING}]
     # A repeat that failed or was cut short gives way to whole times taken in the same way.
     whole = next(filter(_is_whole, _like_first(times, lambda record: record.fingerprint)), None)
     if whole and whole is not times[0]:

@@ -8,10 +8,10 @@ from edgemeter.errors import EdgemeterError
 from edgemeter.options.report import CompareOptions
 from edgemeter.reports.analysis.choices import deciding_metric
 from edgemeter.reports.analysis.loading import variant_of
-from edgemeter.reports.analysis.values import is_lossy, timing_of, wrong_parts
+from edgemeter.reports.analysis.values import count_of, is_lossy, run_of, timing_of, wrong_parts
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.enums import TORCH
-from edgemeter.schemas.results import SCORING, Result
+from edgemeter.schemas.results import SCORING, Count, Result, Timing
 from edgemeter.statistics import ratio, time_of
 from edgemeter.tasks.registry import METRICS
 
@@ -74,13 +74,13 @@ def judge(old: Sequence[Result], new: Sequence[Result], limits: CompareOptions) 
 
 
 def _judge_pair(old: Result, new: Result | None, limits: CompareOptions) -> Iterator[Verdict]:
-    before = timing_of(old, WHOLE_MODEL)
-    after = timing_of(new, WHOLE_MODEL) if new else None
+    before = run_of(old, WHOLE_MODEL)
+    after = run_of(new, WHOLE_MODEL) if new else None
     if new is None or before is None or after is None:
         outcome, side = (Outcome.REGRESSION, "NEW") if before else (Outcome.UNDECIDED, "OLD")
         yield Verdict(outcome, f"no time in {side}. Measure it with `edgemeter bench`")
         return
-    if after.unfinished:
+    if isinstance(after, Timing) and after.unfinished:
         yield Verdict(Outcome.REGRESSION, "NEW is unfinished. Run its command again")
         return
     if _setting(old) != _setting(new) and not limits.allow_unlike:
@@ -89,9 +89,30 @@ def _judge_pair(old: Result, new: Result | None, limits: CompareOptions) -> Iter
             "Measure both on one device, or add --allow-unlike."
         )
     require_same_shapes(old.input_shapes, new.input_shapes)
+    limit = 1 + limits.max_slowdown
+    if isinstance(before, Timing) and isinstance(after, Timing):
+        yield _judge_times(before, after, limit)
+    elif isinstance(before, Count) and isinstance(after, Count):
+        yield _judge_counts(before, after, limit)
+    else:
+        raise EdgemeterError(
+            "One of OLD and NEW was timed, and the other only estimated. Measure both on one "
+            "device. `edgemeter report OLD NEW` shows the estimate's error."
+        )
+    yield from _judge_accuracy(old, new, limits)
+
+
+def _judge_counts(before: Count, after: Count, limit: float) -> Verdict:
+    """The verdict on two counts, which have no noise to allow for."""
+    old, new = before.work.instructions, after.work.instructions
+    outcome = Outcome.REGRESSION if new / old > limit else Outcome.OK
+    figures = {"check": "instructions", "value": new / old, "old": old, "limit": limit}
+    return Verdict(outcome, f"instructions ×{new / old:.4f}, from {old:,} to {new:,}", figures)
+
+
+def _judge_times(before: Timing, after: Timing, limit: float) -> Verdict:
     slowdown = ratio(after, before)
     value, interval = slowdown.value, slowdown.interval
-    limit = 1 + limits.max_slowdown
     ends = "{:.3f}–{:.3f}".format(*interval) if interval else "no interval"
     change = "no difference" if slowdown.no_difference else "slower" if value > 1 else "faster"
     outcome = Outcome.OK
@@ -101,8 +122,7 @@ def _judge_pair(old: Result, new: Result | None, limits: CompareOptions) -> Iter
         outcome = Outcome.INCONCLUSIVE
         change = f"which could hide ×{limit:g}. {_TO_DECIDE}"
     figures = {"check": "time", "value": value, "interval": interval, "limit": limit}
-    yield Verdict(outcome, f"time ×{value:.3f} ({ends}), {change}", figures)
-    yield from _judge_accuracy(old, new, limits)
+    return Verdict(outcome, f"time ×{value:.3f} ({ends}), {change}", figures)
 
 
 def require_same_shapes(old: Sequence[tuple[int, ...]], new: Sequence[tuple[int, ...]]) -> None:
@@ -159,7 +179,13 @@ def _judge_alone(result: Result, limits: CompareOptions) -> Iterator[Verdict]:
         step = next(iter(result.failures))
         yield Verdict(Outcome.UNDECIDED, f"measuring {step} failed in NEW. Run its command again")
     timing = timing_of(result, WHOLE_MODEL)
-    if limits.max_ms is not None:
+    if limits.max_ms is not None and (count := count_of(result, WHOLE_MODEL)):
+        verdict = _within("estimate_ms", count.estimate_ms, limits.max_ms)
+        if count.low_ms <= limits.max_ms < count.high_ms:
+            text = f"{verdict.text}, which lies within its range. Measure on the board"
+            verdict = replace(verdict, outcome=Outcome.INCONCLUSIVE, text=text)
+        yield verdict
+    elif limits.max_ms is not None:
         time = time_of(timing) if timing else None
         verdict = _within("time_ms", time.median_ms if time else None, limits.max_ms)
         low, high = (time and time.interval_ms) or (0, limits.max_ms + 1)

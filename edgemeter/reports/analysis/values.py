@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from edgemeter.schemas.bundle import WHOLE_MODEL, ModelInfo
-from edgemeter.schemas.results import Accuracy, Result, Timing
+from edgemeter.schemas.results import Accuracy, Count, PartRun, Result, Timing
 from edgemeter.statistics import score_margin, time_of
 from edgemeter.tasks.registry import METRICS
 
@@ -82,8 +82,9 @@ def block_timings(result: Result) -> list[Timing]:
 
 
 def blocks_in(results: Sequence[Result]) -> list[str]:
-    """The names of the blocks that any of the results has timed."""
-    return distinct(timing.part for result in results for timing in block_timings(result))
+    """The names of the blocks that any of the results has timed or counted."""
+    parts = distinct(run.part for result in results for run in result.parts)
+    return [part for part in parts if part != WHOLE_MODEL]
 
 
 def has_many_blocks(results: Sequence[Result]) -> bool:
@@ -101,14 +102,32 @@ def timing_of(result: Result, part: str) -> Timing | None:
     return next((timing for timing in result.timings if timing.part == part), None)
 
 
-def is_wrong(timing: Timing) -> bool:
+def count_of(result: Result, part: str) -> Count | None:
+    return next((count for count in result.counts if count.part == part), None)
+
+
+def run_of(result: Result, part: str) -> PartRun | None:
+    return timing_of(result, part) or count_of(result, part)
+
+
+def measured(results: Iterable[Result]) -> list[Result]:
+    """The results of real machines."""
+    return [result for result in results if not result.device.emulation]
+
+
+def estimated(results: Iterable[Result]) -> list[Result]:
+    """The results of emulated boards."""
+    return [result for result in results if result.device.emulation]
+
+
+def is_wrong(run: PartRun) -> bool:
     """Whether a file's outputs on the device were too far from the original's."""
-    return not (timing.parity or 0) <= (timing.parity_limit or math.inf)
+    return not (run.parity or 0) <= (run.parity_limit or math.inf)
 
 
-def wrong_parts(result: Result) -> list[Timing]:
-    """The timings of the whole model and the blocks whose outputs were wrong on the device."""
-    return [timing for timing in result.timings if is_wrong(timing)]
+def wrong_parts(result: Result) -> list[PartRun]:
+    """The whole model and the blocks, as far as their outputs were wrong on the device."""
+    return [run for run in result.parts if is_wrong(run)]
 
 
 def rounds_of(result: Result, part: str) -> list[list[float]]:

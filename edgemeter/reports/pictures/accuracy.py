@@ -11,7 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from edgemeter.reports.analysis.choices import badness, choices, deciding_metric, total_ms
+from edgemeter.reports.analysis.choices import (
+    badness,
+    choices,
+    deciding_metric,
+    total_ms,
+    total_range,
+)
 from edgemeter.reports.analysis.loading import variant_of
 from edgemeter.reports.analysis.values import (
     distinct,
@@ -19,13 +25,11 @@ from edgemeter.reports.analysis.values import (
     margin_of,
     metrics_of,
     scored_on,
-    timing_of,
 )
 from edgemeter.reports.pictures.panels import label, panels
 from edgemeter.reports.tables.table import by_device
-from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import Result
-from edgemeter.statistics import pareto_front, time_of
+from edgemeter.statistics import pareto_front
 from edgemeter.tasks.registry import METRICS
 
 CAPTION = (
@@ -61,11 +65,10 @@ def draw(results: Sequence[Result]) -> Figure | None:
         front = pareto_front(here, lambda result: (total_ms(result), badness(result)))
         axes.step(list(map(total_ms, front)), list(map(_score, front)), ":k", where="post", lw=1)
         for result in here:
-            timing = timing_of(result, WHOLE_MODEL)
             ms, score = total_ms(result), _score(result)
             colour, marker = colours[result.model.name], markers[variant_of(result)]
             axes.plot(ms, score, marker=marker, color=colour, ms=6, mec="w", mew=0.4)
-            if timing and (interval := time_of(timing).interval_ms):
+            if interval := total_range(result):
                 axes.plot(interval, [score, score], color=colour, lw=1)
             if margin := margin_of(result, deciding_metric(result) or ""):
                 ends = [score - margin, score + margin]
@@ -115,7 +118,8 @@ def _score(result: Result) -> float:
 def _name_axes(axes: Axes, results: Sequence[Result], title: str) -> None:
     metric = METRICS[deciding_metric(results[0]) or ""]
     better = "higher" if metric.higher_is_better else "lower"
-    axes.set(title=title, xlabel="Latency [ms]", ylabel=f"{metric.heading}, {better} is better")
+    latency = "Estimated latency, with its range" if results[0].device.emulation else "Latency"
+    axes.set(title=title, xlabel=f"{latency} [ms]", ylabel=f"{metric.heading}, {better} is better")
     axes.margins(0.08)
     axes.grid()
     times = list(map(total_ms, results))

@@ -19,5 +19,6 @@ def draw(profile: Profile) -> Figure:
     axes.bar_label(bars, [f"{ms / profile.whole_ms:.1%}" for ms in times], padding=3)
     axes.invert_yaxis()
     axes.margins(x=0.12, y=0.02)
-    axes.set_xlabel(f"Time [ms], of {profile.whole_ms:.3g} in all")
+    quantity = "Estimated time" if profile.instructions else "Time"
+    axes.set_xlabel(f"{quantity} [ms], of {profile.whole_ms:.3g} in all")
     return figure

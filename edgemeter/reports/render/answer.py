@@ -2,7 +2,13 @@
 
 from collections.abc import Sequence
 
-from edgemeter.reports.analysis.choices import SCORE_TOLERANCE, Choice, choices, deciding_metric
+from edgemeter.reports.analysis.choices import (
+    SCORE_TOLERANCE,
+    Choice,
+    choices,
+    deciding_metric,
+    total_ms,
+)
 from edgemeter.reports.analysis.comparison import speed_up
 from edgemeter.reports.analysis.loading import variant_of
 from edgemeter.reports.analysis.values import (
@@ -91,6 +97,12 @@ def _rivals(choice: Choice) -> str:
     if chosen is None:
         return ""
     line = ""
+    if chosen.device.emulation:
+        line += f" The next is {_figures(runner_up)}." if runner_up else ""
+        is_beaten = total_ms(fastest) < total_ms(chosen)
+        return line + (
+            f" Fastest of all, but less accurate: {_figures(fastest)}." if is_beaten else ""
+        )
     if runner_up and (speed := speed_up(chosen, runner_up)):
         line += f" Its speed over that of the next, {_name(runner_up)}, is {speed_cell(speed)}."
     if (speed := speed_up(fastest, chosen)) and not speed.no_difference:
@@ -110,4 +122,5 @@ def _score(result: Result) -> str:
 
 
 def _figures(result: Result) -> str:
-    return f"{_name(result)}, {part_cell(result, WHOLE_MODEL, ' ms')}, {_score(result)}"
+    label = "estimated at " if result.device.emulation else ""
+    return f"{_name(result)}, {label}{part_cell(result, WHOLE_MODEL, ' ms')}, {_score(result)}"

@@ -32,4 +32,5 @@ def _answer(choice: Choice) -> dict[str, str | int | None]:
         "runtime": chosen.runtime_label if chosen else None,
         "threads": chosen.threads if chosen else None,
         "precision": chosen.precision if chosen else None,
+        "estimated": bool(choice.fastest.device.emulation),
     }

@@ -14,7 +14,7 @@ from edgemeter.reports.analysis.values import (
 from edgemeter.reports.tables.board import board_columns
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.profile import Profile
-from edgemeter.schemas.results import SCORING, Result, Timing
+from edgemeter.schemas.results import SCORING, Count, Result, Timing
 from edgemeter.statistics import estimate, outliers, percentile, time_of
 
 FIRST_COLUMNS = [
@@ -42,6 +42,7 @@ def to_csv(results: Sequence[Result]) -> str:
         columns.append("threads")
     rows = measurements(results)
     extra = ["input_shape", *(f"{name}_margin" for name in metrics_in(results)), "measured_at"]
+    extra += ["estimate_ms", "estimate_low_ms", "estimate_high_ms", "instructions"]
     columns += [name for name in extra if any(row.get(name) is not None for row in rows)]
     writer = csv.DictWriter(text, columns)
     writer.writeheader()
@@ -54,12 +55,15 @@ def profile_csv(profile: Profile) -> str:
     """A row for each module, slowest first. `share` is of the whole model's time."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(["module", "operators", "median_ms", "share", "macs"])
+    estimates = ["estimate_ms", "instructions"] if profile.instructions else []
+    writer.writerow(["module", "operators", "median_ms", "share", "macs", *estimates])
     for module in profile.slowest_first:
         ms = float(profile.ms[module])
         operators = " ".join(profile.operators.get(module, ()))
         macs = round(profile.macs.get(module, 0))
-        cells: list[Cell] = [module, operators, ms, ms / profile.whole_ms, macs]
+        share = ms / profile.whole_ms
+        cells: list[Cell] = [module, operators, None if estimates else ms, share, macs]
+        cells += [ms, round(share * profile.instructions)] if estimates else []
         writer.writerow(map(_written, cells))
     return text.getvalue()
 
@@ -68,7 +72,7 @@ def measurements(results: Sequence[Result]) -> list[dict[str, Cell]]:
     """A row for each timed or failed part of each result, keyed by column name."""
     all_rows: list[dict[str, Cell]] = []
     for result in results:
-        rows = {timing.part: _row(result, timing) for timing in result.timings}
+        rows = {run.part: _row(result, run) for run in result.parts}
         for step, cause in result.failures.items():
             part = WHOLE_MODEL if step == SCORING else step
             rows.setdefault(part, _names(result, part))["failure"] = cause
@@ -93,33 +97,49 @@ def _names(result: Result, part: str) -> dict[str, Cell]:
     }
 
 
-def _row(result: Result, timing: Timing) -> dict[str, Cell]:
+def _times(timing: Timing) -> dict[str, Cell]:
     time = time_of(timing)
     low_ms, high_ms = time.interval_ms or (None, None)
-    row: dict[str, Cell] = {
-        **_names(result, timing.part),
+    cells: dict[str, Cell] = {
         **board_columns(timing),
         "median_ms": time.median_ms,
         "ci_low_ms": low_ms,
         "ci_high_ms": high_ms,
         "samples": time.samples,
-        "method": timing.method,
-        "file": timing.file,
-        "parity": timing.parity,
-        "empty_call_ms": result.empty_call_ms,
         "first_ms": timing.first_ms,
         "p90_ms": percentile(timing, 90),
         "p99_ms": percentile(timing, 99),
         "outliers": outliers(timing),
     }
-    if timing.part == WHOLE_MODEL:
+    if timing.without_copies_ms:
+        cells["without_copies_ms"] = estimate(timing.without_copies_ms).median_ms
+    return cells
+
+
+def _estimates(count: Count) -> dict[str, Cell]:
+    return {
+        "estimate_ms": count.estimate_ms,
+        "estimate_low_ms": count.low_ms,
+        "estimate_high_ms": count.high_ms,
+        "instructions": count.work.instructions,
+    }
+
+
+def _row(result: Result, run: Timing | Count) -> dict[str, Cell]:
+    row: dict[str, Cell] = {
+        **_names(result, run.part),
+        **(_times(run) if isinstance(run, Timing) else _estimates(run)),
+        "method": run.method,
+        "file": run.file,
+        "parity": run.parity,
+        "empty_call_ms": result.empty_call_ms,
+    }
+    if run.part == WHOLE_MODEL:
         model = result.model
         row.update(parameters=model.parameters, macs=model.macs, size_bytes=result.size_bytes)
-    if timing.without_copies_ms:
-        row["without_copies_ms"] = estimate(timing.without_copies_ms).median_ms
-    if timing.part == WHOLE_MODEL and result.quantization:
+    if run.part == WHOLE_MODEL and result.quantization:
         row["quantization_loss"] = result.quantization.loss
-    if timing.part == WHOLE_MODEL and result.accuracy and (metrics := metrics_of(result)):
+    if run.part == WHOLE_MODEL and result.accuracy and (metrics := metrics_of(result)):
         row.update(metrics, data=result.accuracy.data, frames=result.accuracy.frames)
         row.update({f"{name}_margin": margin_of(result, name) for name in metrics})
     return row

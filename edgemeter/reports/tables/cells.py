@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 
 from edgemeter.reports.analysis.values import (
+    count_of,
     is_lossy,
     is_wrong,
     margin_of,
     marks_of,
     metrics_of,
+    run_of,
     timing_of,
 )
 from edgemeter.schemas.bundle import WHOLE_MODEL
@@ -54,14 +56,17 @@ def _marked(cell: str, marks: Sequence[str]) -> str:
 
 
 def part_cell(result: Result, part: str, unit: str = "") -> str:
-    """The time of the whole model or one block, or "failed"."""
-    timing = timing_of(result, part)
-    if timing is None:
+    """The time or the estimate of the whole model or one block, or "failed"."""
+    if (run := run_of(result, part)) is None:
         return FAILED if part in result.failures else ABSENT
-    marks = [WRONG] if is_wrong(timing) else []
+    marks = [WRONG] if is_wrong(run) else []
     if part == WHOLE_MODEL and is_lossy(result):
         marks.append(LOSSY)
-    return time_cell(timing, unit, marks)
+    if count := count_of(result, part):
+        decimals = _decimals(count.estimate_ms)
+        ends = f"{count.low_ms:.{decimals}f}–{count.high_ms:.{decimals}f}"
+        return _marked(f"{count.estimate_ms:.{decimals}f}{unit} ({ends})", marks)
+    return time_cell(timing_of(result, part), unit, marks)
 
 
 def narrow_cell(result: Result, part: str) -> str:

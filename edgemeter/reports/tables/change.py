@@ -42,6 +42,7 @@ def _time_changes(results: Sequence[Result], comparison: Comparison) -> Table:
         [_subject(name, pairs, comparison), variant, device]
         + [change_cell(mean_time_ratio(pairs, part)) for part in columns.values()]
         for (name, variant, device), pairs in comparison.groups.items()
+        if not pairs[0][0].device.emulation
     ]
     devices = list(per_device(results))
     return Table(

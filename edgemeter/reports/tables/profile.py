@@ -18,7 +18,9 @@ def profile_table(profile: Profile, most: int | None = None) -> Table:
         if macs and ms:
             work = [duration_cell(macs / 1e6), duration_cell(macs / ms / 1e6)]
         errors = [f"{error:.1%}" if error else ABSENT] if profile.error_shares else []
-        return [name, f"{ms:z.3f}", f"{ms / profile.whole_ms:z.1%}", *work, *errors]
+        share = ms / profile.whole_ms
+        counts = [f"{share * profile.instructions / 1e6:z.2f}"] if profile.instructions else []
+        return [name, *counts, f"{ms:z.3f}", f"{share:z.1%}", *work, *errors]
 
     rows = [row(module, profile.ms[module], [module]) for module in modules[:most]]
     if rest := modules[len(rows) :]:
@@ -32,6 +34,14 @@ def profile_table(profile: Profile, most: int | None = None) -> Table:
         "Unexplained is the difference; below zero, measuring by steps has cost time. A layer's "
         "time includes what was fused into it."
     )
+    if profile.instructions:
+        headings[1:2] = ["Instructions [M]", "Estimate [ms]"]
+        headings[-1] = "Estimated rate [GMAC/s]"
+        note = (
+            f"Counted in an emulator, {profile.method}. The whole model's estimate is shared out "
+            "by instructions, and a layer's include what was fused into it. Unexplained is what "
+            "the whole model took beyond its steps."
+        )
     if profile.error_shares:
         headings.append("Error")
         note += " Error: the module's share of the loss from int8; --keep-float takes these names."

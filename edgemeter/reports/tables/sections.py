@@ -9,11 +9,19 @@ from dataclasses import replace
 from edgemeter.reports.analysis.choices import one_variant_a_device
 from edgemeter.reports.analysis.comparison import speed_up
 from edgemeter.reports.analysis.loading import variant_of
-from edgemeter.reports.analysis.values import block_columns, distinct, grouped, per_model
+from edgemeter.reports.analysis.values import (
+    block_columns,
+    distinct,
+    estimated,
+    grouped,
+    measured,
+    per_model,
+)
 from edgemeter.reports.tables.block import block_tables
 from edgemeter.reports.tables.board import board_table, copies_table, failures_table
 from edgemeter.reports.tables.cells import ABSENT, speed_cell
 from edgemeter.reports.tables.change import change_tables
+from edgemeter.reports.tables.estimates import block_estimates_table, checks_table, estimates_table
 from edgemeter.reports.tables.profile import profile_table
 from edgemeter.reports.tables.quantized import quantized_tables
 from edgemeter.reports.tables.size import size_table, tails_table
@@ -28,13 +36,19 @@ PROFILE_ROWS = 15
 
 def main_tables(results: Sequence[Result]) -> list[Table]:
     """The tables that open a report: total times and scores, blocks' times, and failures."""
+    real, emulated = measured(results), estimated(results)
+    estimates = estimates_table(emulated, number=3 if real else 1)
+    return [*_measured_tables(real), estimates, checks_table(results), failures_table(results)]
+
+
+def _measured_tables(results: Sequence[Result]) -> list[Table]:
     shown = _compared(results)
     is_alike = len(shown) == len(results) or len(distinct(map(variant_of, shown))) == 1
     if len(with_baselines := _with_float32(shown, results)) > len(shown):
         totals = totals_table(with_baselines, by_model=True)
     else:
         totals = totals_table(shown, by_model=not is_alike)
-    return [totals, *block_tables(shown, by_model=not is_alike), failures_table(results)]
+    return [totals, *block_tables(shown, by_model=not is_alike)]
 
 
 def _with_float32(shown: Sequence[Result], results: Sequence[Result]) -> list[Result]:
@@ -62,10 +76,12 @@ def paper_tables(results: Sequence[Result], baseline: str | None) -> list[Table]
 def detail_tables(results: Sequence[Result]) -> list[Table]:
     """The remaining tables, such as tail latency, errors, quantization and board state."""
     from_onnx = [result for result in results if result.model.from_onnx]
-    is_cut = len(_compared(results)) < len(results)
-    in_full = [totals_table(results), *block_tables(results)] if is_cut else []
+    real = measured(results)
+    is_cut = len(_compared(real)) < len(real)
+    in_full = [totals_table(real), *block_tables(real)] if is_cut else []
     return [
         *(replace(table, title=table.under("Every runtime"), number=None) for table in in_full),
+        block_estimates_table(estimated(results)),
         tails_table(results),
         _against_source([result for result in results if not result.model.from_onnx], "PyTorch"),
         _against_source(from_onnx, "the source ONNX file"),
@@ -86,15 +102,13 @@ def _against_source(results: Sequence[Result], source: str) -> Table:
     eager = {_setting(result): result for result in results if result.runtime == TORCH}
     rows = []
     for result in by_device(results):
-        errors = {
-            timing.part: timing.parity for timing in result.timings if timing.parity is not None
-        }
+        errors = {run.part: run.parity for run in result.parts if run.parity is not None}
         if result.runtime == TORCH or not errors:
             continue
         row = row_names(result)
         for parts in columns.values():
-            measured = [errors[part] for part in parts if part in errors]
-            row.append(f"{max(measured):.1e}" if measured else ABSENT)
+            known = [errors[part] for part in parts if part in errors]
+            row.append(f"{max(known):.1e}" if known else ABSENT)
         if eager:
             theirs = eager.get(_setting(result))
             row.append(speed_cell(speed_up(result, theirs) if theirs else None))

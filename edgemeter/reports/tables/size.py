@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
-from edgemeter.reports.analysis.values import timing_of, with_total_time
+from edgemeter.reports.analysis.values import measured, timing_of, with_total_time
 from edgemeter.reports.tables.cells import ABSENT, duration_cell
 from edgemeter.reports.tables.table import Table, devices_across
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import Result
 from edgemeter.statistics import outliers, percentile
+
+_MEMORY = " Memory: what loading the model and its first inference added to the process."
 
 
 def size_table(results: Sequence[Result]) -> Table:
@@ -18,13 +20,13 @@ def size_table(results: Sequence[Result]) -> Table:
         peak_mb = timing.conditions.peak_mb if timing and timing.conditions else None
         return [ABSENT if peak_mb is None else f"{peak_mb:.1f}"]
 
+    is_measured = bool(measured(results))
     return devices_across(
         "Size and memory",
         results,
-        ["Memory [MB]"],
-        memory,
-        "MACs: multiply-accumulates in one inference. Memory: what loading the model and its first "
-        "inference added to the process.",
+        ["Memory [MB]"] if is_measured else [],
+        memory if is_measured else lambda result: [],
+        "MACs: multiply-accumulates in one inference." + (_MEMORY if is_measured else ""),
         shared={
             "Parameters [M]": lambda result: _millions(result.model.parameters),
             "MACs [M]": lambda result: _millions(result.model.macs),

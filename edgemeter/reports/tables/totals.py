@@ -29,19 +29,20 @@ def totals_table(results: Sequence[Result], by_model: bool = False) -> Table:
     With `by_model`, a row for each model, with the deciding scores and the time of each variant.
     """
     metrics = metrics_in(results)
-    shared = _data_column(results)
+    shared = data_column(results)
     columns: Columns = {"T [ms]": partial(part_cell, part=WHOLE_MODEL)}
     if by_model:
         deciding = [name for name in metrics if name in DECIDING_METRICS]
-        columns = _score_columns(results, deciding) | columns
+        columns = score_columns(results, deciding) | columns
     else:
-        shared |= _score_columns(results, metrics)
+        shared |= score_columns(results, metrics)
 
     def cells(result: Result) -> list[str]:
         return [cell(result) for cell in columns.values()]
 
     title = "Error, accuracy and total time" if metrics else "Total time"
-    note = _note(results)
+    note = "T: one inference at batch 1, as the median (95% interval)."
+    note += scores_note(results, "on the device")
     table = devices_across(title, results, list(columns), cells, note, shared, 1, by_model)
     if not by_model:  # a device has one column, so its name goes into that heading
         times = [f"T {name} [ms]" for name in per_device(results)]
@@ -57,12 +58,14 @@ def _ranked(table: Table) -> Table:
     return replace(table, higher_is_better=times | ({} if "Data" in table.headings else scores))
 
 
-def _data_column(results: Sequence[Result]) -> Columns:
+def data_column(results: Sequence[Result]) -> Columns:
+    """The column that names each row's data, if there are several sets."""
     has_several = len(distinct(filter(None, map(scored_on, results)))) > 1
     return {"Data": lambda result: scored_on(result) or ABSENT} if has_several else {}
 
 
-def _score_columns(results: Sequence[Result], metrics: Sequence[str]) -> Columns:
+def score_columns(results: Sequence[Result], metrics: Sequence[str]) -> Columns:
+    """A column for each of the metrics, and for a deciding one's margin."""
     columns: Columns = {}
     for name in metrics:
         columns[METRICS[name].heading] = partial(metric_cell, name=name)
@@ -72,14 +75,15 @@ def _score_columns(results: Sequence[Result], metrics: Sequence[str]) -> Columns
     return columns
 
 
-def _note(results: Sequence[Result]) -> str:
+def scores_note(results: Sequence[Result], scored_where: str) -> str:
+    """The sentences on these results' inputs, scores and marks, each after a space."""
     data = distinct(filter(None, map(scored_on, results)))
-    note = "T: one inference at batch 1, as the median (95% interval)." + marks_note(results)
+    note = marks_note(results)
     if inputs := distinct(result.input_label for result in results if result.input_label):
         note += f" Input: {'; '.join(inputs)}."
     if len(data) == 1:
-        note += f" Scored on {data[0]}, with predictions made on the device."
-    if any(key.startswith("±") for key in _score_columns(results, metrics_in(results))):
+        note += f" Scored on {data[0]}, with predictions made {scored_where}."
+    if any(key.startswith("±") for key in score_columns(results, metrics_in(results))):
         note += " ± covers a score's 95% interval."
     if any(result.precision == Precision.MIXED for result in results):
         note += " mixed: int8, with float32 where that is faster or much more accurate."
