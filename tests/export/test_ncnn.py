@@ -110,3 +110,8 @@ def test_tied_weights_are_stored_once_in_every_format(rows, old_runtimes):
         actual = old_runtimes.run(name, content, case.inputs)
         assert parity_error(list(map(np.ravel, actual)), list(map(np.ravel, case.expected))) < 2e-5
         assert len(content) < 1.2 * (kernel.nbytes + matrix.nbytes), name
+
+
+def test_a_falling_hard_sigmoid_is_right_in_the_scalar_loop(old_runtimes):
+    case = Case()
+    assert layers_of(case, old_runtimes, case.op("HardSigmoid", case.input(1, 3, 1, 7), alpha=-0.3))

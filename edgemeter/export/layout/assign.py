@@ -6,7 +6,7 @@ from edgemeter.export.graph.builder import new_value
 from edgemeter.export.graph.editing import output_names, set_outputs
 from edgemeter.export.graph.nodes import origin_of
 from edgemeter.export.graph.values import dtype_of, rank_of, shape_of
-from edgemeter.export.layout import operators, products
+from edgemeter.export.layout import channels_first, operators, products
 from edgemeter.export.layout.orders import whole_axes
 from edgemeter.export.layout.placer import Placer, Rules
 from edgemeter.export.rewrites.arithmetic import REDUCTIONS
@@ -43,6 +43,7 @@ def assign_layouts(graph: ir.Graph, rules: Rules) -> ir.Graph:
     Rank-4 inputs and outputs follow `rules.channels_last`; all others stay as they are.
     """
     placer = Placer(rules)
+    placements = _PLACEMENTS | (channels_first.PLACEMENTS if rules.tokens_as_pixels else {})
 
     def axes_outside(value: ir.Value) -> tuple[int, ...]:
         return placer.map_axes if rank_of(value) == 4 else tuple(range(rank_of(value)))
@@ -56,7 +57,7 @@ def assign_layouts(graph: ir.Graph, rules: Rules) -> ir.Graph:
         placer.put(value, tensor, whole_axes(shape, axes))
     for node in graph:
         placer.build.origin = origin_of(node)
-        _PLACEMENTS.get(node.op_type, operators.as_in_pytorch)(node, placer)
+        placements.get(node.op_type, operators.as_in_pytorch)(node, placer)
     outputs = [placer.get_axes(value, axes_outside(value)) for value in graph.outputs]
     set_outputs(placer.graph, outputs, output_names(graph))
     return placer.graph

@@ -21,6 +21,7 @@ class Rules:
     channels_last: bool  # the order that convolutions, pooling and resizing work in
     max_rank: int  # 3 or 4, not counting leading axes of length 1
     swaps_only: bool = False  # whether a Transpose may only exchange two neighbouring axes
+    tokens_as_pixels: bool = False  # whether linear layers and norms keep their channels first
     reduced_channels: int = 1  # the last axis may be reduced only at multiples of this length
 
 

@@ -26,7 +26,7 @@ def linear(node: ir.Node, placer: Placer) -> None:
     # If the data has to move anyway, let it arrive in the order that a residual sum will want.
     choices = [
         (orders.without(copy.order, [axis]), shape_of(copy.tensor))
-        for value in (*_summed_with(result(node)), x)
+        for value in (*summed_with(result(node)), x)
         for copy in placer.copies(value)
     ]
     channels = Digit(axis, 1, width)
@@ -53,7 +53,8 @@ def _as_map(pixels: int) -> tuple[int, int, int]:
     return 1, height, pixels // height
 
 
-def _summed_with(value: ir.Value) -> list[ir.Value]:
+def summed_with(value: ir.Value) -> list[ir.Value]:
+    """The computed terms of the sum that alone reads the value, itself among them."""
     reader = only_consumer(value)
     if reader is None or reader.op_type != "Add":
         return []

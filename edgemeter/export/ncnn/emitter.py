@@ -76,6 +76,23 @@ class Emitter:
         self._weights += [array.astype("<f4").tobytes() for array in weights]
         return Blob(name, inputs[0].shape if shape is None else tuple(shape))
 
+    def split(self, x: Blob, axis: int, count: int) -> list[Blob]:
+        """`x` in `count` equal parts along an axis."""
+        if count == 1:
+            return [x]
+        length = x.shape[axis] // count
+        shape = (*x.shape[:axis], length, *x.shape[axis + 1 :])
+        first = self.layer("Slice", [x], shape, {0: [length] * count, 1: axis})
+        names = self._layers[-1].outputs
+        names += [self._unique(first.name) for _ in range(1, count)]
+        return [Blob(name, shape) for name in names]
+
+    def joined(self, parts: Sequence[Blob], axis: int) -> Blob:
+        """The parts side by side along an axis."""
+        shape = list(parts[0].shape)
+        shape[axis] = sum(part.shape[axis] for part in parts)
+        return self.layer("Concat", parts, shape, {0: axis}) if parts[1:] else parts[0]
+
     def blob(self, value: ir.Value, shape: Sequence[int] | None = None) -> Blob:
         """The value in this shape; without one, in whichever it has."""
         if not is_constant(value):
@@ -113,10 +130,10 @@ class Emitter:
         for layer in self._layers:
             inputs = [copies[name].pop() if name in copies else name for name in layer.inputs]
             layers.append(replace(layer, inputs=inputs))
-            if reads[layer.name] > 1:
-                copies[layer.name] = [self._unique(layer.name) for _ in range(reads[layer.name])]
-                name = self._unique(f"{layer.name}/Split")
-                layers.append(Layer("Split", name, [layer.name], copies[layer.name][::-1]))
+            for shared in (name for name in layer.outputs if reads[name] > 1):
+                copies[shared] = [self._unique(shared) for _ in range(reads[shared])]
+                name = self._unique(f"{shared}/Split")
+                layers.append(Layer("Split", name, [shared], copies[shared][::-1]))
         return layers
 
     def _unique(self, name: str) -> str:

@@ -196,9 +196,15 @@ def interpolate_between_two(node: ir.Node, build: Builder) -> Replacement:
     return build.again(node, build.concat([x, x], shape_of(x).index(1, 2)))
 
 
+def _rises(hard_sigmoid: ir.Node) -> bool:
+    return bool(attribute(hard_sigmoid, "alpha", 0.2) > 0)
+
+
 RULES = [
     swish_from_its_formula,
     functions.activation_by_its_formula.only(*_FORMULAS),
+    # ncnn's layer takes the slope to be positive.
+    functions.activation_by_its_formula.only("HardSigmoid").unless(_rises),
     computed_clip_as_min_and_max,
     reciprocal_as_quotient,
     whole_power_as_product,

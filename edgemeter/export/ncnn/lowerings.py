@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.export.graph.layers import Weights, is_layer
+from edgemeter.export.graph.layers import Weights, is_layer, is_pointwise
 from edgemeter.export.graph.nodes import (
     attribute,
     only_consumer,
@@ -88,7 +88,8 @@ def _fused_activation(node: ir.Node, out: Emitter) -> dict[int, Setting]:
     return settings
 
 
-def _map(node: ir.Node, out: Emitter) -> Blob:
+def feature_map(node: ir.Node, out: Emitter) -> Blob:
+    """The node's input, as (channels, height, width)."""
     if rank_of(operand(node)) != 4 or len(node.outputs) > 1:
         raise unsupported(node, "it has three sides and computed weights, or returns positions")
     return _whole(operand(node), out)
@@ -99,6 +100,9 @@ def _convolution(node: ir.Node, out: Emitter) -> Blob:
     if not is_layer(node):
         raise unsupported(node, "its weights are computed from the input")
     weights = Weights.of(node)
+    is_dense = is_pointwise(node) and weights.groups == 1 and node not in out.tied
+    if is_dense and size_of(result(node)) == len(weights.bias):
+        return _inner_product(node, out)
     top, left, bottom, right = attribute(node, "pads")
     kind = "Convolution"
     settings = {0: len(weights.bias), 4: left, 14: top, 15: right, 16: bottom}
@@ -111,7 +115,7 @@ def _convolution(node: ir.Node, out: Emitter) -> Blob:
         kind += "DepthWise"
         settings[7] = weights.groups
     settings |= {5: 1, 6: weights.kernel.size, **_fused_activation(node, out)}
-    inputs = [_map(node, out)]
+    inputs = [feature_map(node, out)]
     # Winograd's transform of a 3x3 kernel would cost too much at each call.
     if node in out.tied and kind == "Convolution" and weights.kernel.shape[2:] != (3, 3):
         inputs += [out.constant(weights.kernel), out.constant(weights.bias)]
@@ -120,24 +124,33 @@ def _convolution(node: ir.Node, out: Emitter) -> Blob:
     return out.layer(kind, inputs, usual_shape(result(node)), settings, stored)
 
 
+def _inner_product(node: ir.Node, out: Emitter) -> Blob:
+    """A layer on a single row or pixel. In float16 it takes half of what a convolution does."""
+    weights = Weights.of(node)
+    outputs, width = weights.kernel.shape[:2]
+    settings = {0: outputs, 1: 1, 2: weights.kernel.size, **_fused_activation(node, out)}
+    stored = [FLOAT32_TAG, weights.kernel, weights.bias]
+    x = out.blob(operand(node), (width,))
+    return out.layer("InnerProduct", [x], (outputs,), settings, stored)
+
+
 @lowers("Linear")
 def _linear(node: ir.Node, out: Emitter) -> Blob:
+    """Write a Linear as a Gemm, which reads and writes rows, or maps of (channels, 1, rows)."""
     weights = Weights.of(node)
-    rows, width = shape_of(operand(node))
-    outputs = len(weights.bias)
-    if node in out.tied:  # x times a transposed input, plus a constant row
-        inputs = [_whole(operand(node), out), out.constant(weights.kernel[:, :, 0, 0])]
-        settings: dict[int, Setting] = {3: 1, 6: 1, 8: outputs, 9: width, 10: 4}
-        return out.layer("Gemm", inputs, (rows, outputs), settings, [FLOAT32_TAG, weights.bias])
-    if rows == 1:
-        settings = {0: outputs, 1: 1, 2: weights.kernel.size, **_fused_activation(node, out)}
-        stored = [FLOAT32_TAG, weights.kernel, weights.bias]
-        x = out.blob(operand(node), (width,))
-        return out.layer("InnerProduct", [x], (outputs,), settings, stored)
-    # x times a constant, transposed matrix, plus a constant row.
-    settings = {3: 1, 5: 1, 6: 1, 8: outputs, 9: width, 10: 4}
-    stored = [FLOAT32_TAG, weights.kernel, FLOAT32_TAG, weights.bias]
-    return out.layer("Gemm", [_whole(operand(node), out)], (rows, outputs), settings, stored)
+    outputs, width = weights.kernel.shape[:2]
+    if size_of(operand(node)) == width and node not in out.tied:
+        return _inner_product(node, out)
+    from_map, to_map = (rank_of(x) == 4 for x in (operand(node), result(node)))
+    x, shape = _whole(operand(node), out), usual_shape(result(node))
+    kernel = [out.constant(weights.kernel[:, :, 0, 0])] if node in out.tied else []
+    stored = [*([] if kernel else [FLOAT32_TAG, weights.kernel]), FLOAT32_TAG, weights.bias]
+    if to_map:  # the kernel times x, plus a constant column
+        settings = {3: not from_map, 4: not kernel, 6: 1, 7: outputs, 9: width, 10: 1, 11: 1}
+        return out.layer("Gemm", [*kernel, x], shape, settings, stored)
+    # x times the transposed kernel, plus a constant row.
+    settings = {2: from_map, 3: 1, 5: not kernel, 6: 1, 8: outputs, 9: width, 10: 4}
+    return out.layer("Gemm", [x, *kernel], shape, settings, stored)
 
 
 @lowers("MatMul")
@@ -149,7 +162,7 @@ def _matmul(node: ir.Node, out: Emitter) -> Blob:
 
 @lowers("MaxPool", "AveragePool")
 def _pool(node: ir.Node, out: Emitter) -> Blob:
-    x = _map(node, out)
+    x = feature_map(node, out)
     settings = {0: node.op_type == "AveragePool", 5: 1, 6: attribute(node, "count_include_pad", 0)}
     settings[11], settings[1] = attribute(node, "kernel_shape")
     settings[12], settings[2] = attribute(node, "strides")
@@ -165,7 +178,7 @@ def _resize(node: ir.Node, out: Emitter) -> Blob:
     shape = usual_shape(result(node))
     corners = attribute(node, "coordinate_transformation_mode") == "align_corners"
     settings = {0: 1 + (attribute(node, "mode") != "nearest"), 3: shape[1], 4: shape[2], 6: corners}
-    return out.layer("Interp", [_map(node, out)], shape, settings)
+    return out.layer("Interp", [feature_map(node, out)], shape, settings)
 
 
 @lowers("GridSample")
@@ -175,35 +188,11 @@ def _grid_sample(node: ir.Node, out: Emitter) -> Blob:
         1: 1 + ("zeros", "border", "reflection").index(attribute(node, "padding_mode", "zeros")),
         2: attribute(node, "align_corners", 0),
     }
-    inputs = [_map(node, out), _whole(operand(node, 1), out)]
+    inputs = [feature_map(node, out), _whole(operand(node, 1), out)]
     return out.layer("GridSample", inputs, usual_shape(result(node)), settings)
 
 
-# Norms and reductions
-
-
-@lowers("Normalize")
-def _layer_norm(node: ir.Node, out: Emitter) -> Blob:
-    row = shape_of(result(node))[-1]
-    # As one channel, so that rows are not interleaved: on x86 that kernel only estimates its root.
-    x = out.blob(operand(node), (1, size_of(result(node)) // row, row))
-    return out.layer("LayerNorm", [x], None, {0: row, 1: attribute(node, "epsilon"), 2: 0})
-
-
-@lowers("GroupNormalization")
-def _group_norm(node: ir.Node, out: Emitter) -> Blob:
-    x = _map(node, out)
-    epsilon = attribute(node, "epsilon")
-    settings = {0: attribute(node, "num_groups"), 1: x.shape[0], 2: epsilon, 3: 0}
-    return out.layer("GroupNorm", [x], None, settings)
-
-
-@lowers("Softmax")
-def _softmax(node: ir.Node, out: Emitter) -> Blob:
-    x = out.blob(operand(node))
-    if x.shape[-1] != (row := shape_of(result(node))[-1]):
-        x = out.reshaped(x, (size_of(result(node)) // row, row))
-    return out.layer("Softmax", [x], None, {0: len(x.shape) - 1, 1: 1})
+# Reductions
 
 
 _REDUCERS = {"ReduceSum": 0, "ReduceMean": 3, "ReduceMax": 4, "ReduceMin": 5, "ReduceProd": 6}
@@ -244,6 +233,12 @@ def _transpose(node: ir.Node, out: Emitter) -> Blob | None:
     orders = _ORDERS[len(order)].split()
     number = orders.index("".join(orders[0][::-1][axis] for axis in reversed(order)))
     return out.layer("Permute", [x], [shape[axis] for axis in order], {0: number})
+
+
+@lowers("SpaceToDepth")
+def _space_to_depth(node: ir.Node, out: Emitter) -> Blob:
+    settings = {0: attribute(node, "blocksize"), 1: 1}  # in ONNX's order of channels
+    return out.layer("Reorg", [feature_map(node, out)], usual_shape(result(node)), settings)
 
 
 @lowers("Reshape")
