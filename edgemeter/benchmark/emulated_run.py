@@ -1,7 +1,7 @@
 """An emulated board's share of a benchmark: count each file there, and score it on this machine."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from threading import BoundedSemaphore, Event
@@ -26,11 +26,11 @@ class EmulatedRun(DeviceRun):
     """Runs the rows of an emulated board. Its `countings` come first, and then `measure`."""
 
     def countings(self, cores: BoundedSemaphore) -> list[Callable[[Event, Progress], None]]:
-        """A job for each runtime and precision with files left to count. All may go at once."""
-        groups: dict[object, list[PendingResult]] = {}
-        for pending in self._untimed:
-            groups.setdefault((pending.row.backend, pending.row.precision), []).append(pending)
-        return [partial(self._count, group, cores) for group in groups.values()]
+        """A job for each row with files left to count. All may go at once.
+
+        Each has a process of its own, as the allocator's work depends on what ran before.
+        """
+        return [partial(self._count, pending, cores) for pending in self._untimed]
 
     def try_clocks(self, progress: Progress) -> None:
         """Do nothing: a count needs no clock."""
@@ -43,20 +43,20 @@ class EmulatedRun(DeviceRun):
 
     def _count(
         self,
-        group: Sequence[PendingResult],
+        pending: PendingResult,
         cores: BoundedSemaphore,
         stop: Event,
         progress: Progress,
     ) -> None:
-        row = group[0].row
+        row = pending.row
         label = f"Counting {row.backend.name} {row.precision} on {self.spec.name}"
-        parts = [(pending, part) for pending in group for part in pending.to_time.values()]
+        parts = list(pending.to_time.values())
         while not cores.acquire(timeout=POLL_SECONDS):
             if stop.is_set():
                 raise Stopped
         try:
             with closing(Session(self.spec, [row.backend], stop, progress)) as session:
-                for done, (pending, part) in enumerate(parts):
+                for done, part in enumerate(parts):
                     progress.step(label, done, len(parts))
                     if part.failure:
                         progress.warn(part.failure)

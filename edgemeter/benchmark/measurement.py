@@ -11,9 +11,9 @@ from edgemeter.backends.runnable import Runnable
 from edgemeter.devices import loading
 from edgemeter.devices.agent import Agent, Loaded
 from edgemeter.export.parity import (
-    FLOAT16_TOLERANCE,
     FLOAT32_TOLERANCE,
     INT8_ALLOWANCE,
+    float16_limit,
     parity_error,
 )
 from edgemeter.runtimes.base import WITHOUT_COPIES
@@ -24,6 +24,8 @@ from edgemeter.schemas.results import Conditions, Timing, Work
 
 # Past this many instructions, what a process does only once is under 0.02% of an inference.
 _LONG_INFERENCE = 50_000_000
+# Below this many, the allocator's varying few hundred would show, so the least of several counts.
+_SHORT_INFERENCE, _SHORT_REPEATS = 1_000_000, 12
 
 
 def count_warm(
@@ -31,9 +33,11 @@ def count_warm(
 ) -> tuple[list[np.ndarray], Work]:
     """The outputs and the work of a warm inference. Emulation is slow, so the first may serve."""
     outputs, work = agent.count(model, inputs)
-    if backend.starts_lazily or work.instructions < _LONG_INFERENCE:
-        return agent.count(model, inputs)
-    return outputs, work
+    if not backend.starts_lazily and work.instructions >= _LONG_INFERENCE:
+        return outputs, work
+    repeats = _SHORT_REPEATS if work.instructions < _SHORT_INFERENCE else 1
+    counts = (agent.count(model, inputs) for _ in range(repeats))
+    return min(counts, key=lambda count: count[1].instructions)
 
 
 @dataclass(eq=False)
@@ -113,7 +117,7 @@ class Measurement:
         if (file := self.runnable.file) is None or math.isnan(file.parity):
             return FLOAT32_TOLERANCE
         if file.precision == Precision.FP16:
-            return FLOAT16_TOLERANCE
+            return float16_limit(self.runnable.sample.outputs)
         # Kernels round differently, so the error may double from what it was at export.
         usual = max(file.parity, file.quantization.loss if file.quantization else 0)
         return 2 * usual + (INT8_ALLOWANCE if file.precision.is_quantized else FLOAT32_TOLERANCE)

@@ -54,7 +54,7 @@ class EmulatedBoard:
         """Sentences on what a real board has beyond its emulation, and on what it lacks."""
         lacking = ",".join(name for name in self.runtimes if name not in self.shipped)
         return [
-            f"A real {self.name} comes without some of these runtimes. Add --bring {lacking}.",
+            f"On a real {self.name}, bring what it comes without: --bring {lacking}.",
             *(
                 [f"A {self.name}'s {self.accelerator} gets no estimate."]
                 if self.accelerator

@@ -39,10 +39,11 @@ def connect(
     if not specs:
         raise UsageError("There is no device to measure on. Name one, such as local.")
     wants_torch = EAGER_TORCH in named or (with_torch and not named)
+    refuse_emulated_accelerators(specs, named)
     boards = boards_or_all(specs)
     devices = []
     for spec in specs:
-        to_bring = _for_emulation(spec, named, brought) if spec.emulated else brought
+        to_bring = _for_emulation(spec, brought) if spec.emulated else brought
         spec.transport.set_up(progress)
         progress.step(f"Connecting to {spec.name}")
         required = named
@@ -63,18 +64,21 @@ def connect(
     return devices
 
 
-def _for_emulation(
-    spec: DeviceSpec, named: Sequence[Backend], brought: Sequence[Backend]
-) -> list[Backend]:
-    """Those of the `brought` runtimes that an emulated board lacks. Refuses an accelerator's."""
-    board = spec.emulated
-    assert board
-    if beyond := [backend.name for backend in named if backend.processor != Processor.CPU]:
-        raise UsageError(
-            f"{spec.name} is a CPU alone, so {beyond[0]} gets no estimate. Measure on the board, "
-            f"or choose --runtime from {', '.join(board.runtimes)}."
-        )
-    present = board.runtimes.keys() - board.to_bring.keys()
+def refuse_emulated_accelerators(specs: Sequence[DeviceSpec], named: Sequence[Backend]) -> None:
+    """Raise if a runtime for an accelerator is asked of an emulated board."""
+    beyond = [backend.name for backend in named if backend.processor != Processor.CPU]
+    for spec in specs:
+        if beyond and spec.emulated:
+            raise UsageError(
+                f"{spec.name} is a CPU alone, so {beyond[0]} gets no estimate. Measure on the "
+                f"board, or choose --runtime from {', '.join(spec.emulated.runtimes)}."
+            )
+
+
+def _for_emulation(spec: DeviceSpec, brought: Sequence[Backend]) -> list[Backend]:
+    """Those of the `brought` runtimes that an emulated board lacks, or has in another version."""
+    assert spec.emulated
+    present = spec.emulated.runtimes.keys() - spec.emulated.to_bring.keys()
     return [backend for backend in brought if backend.name not in present]
 
 

@@ -20,6 +20,8 @@ def read_facts(agent: Agent, required: Sequence[Backend] = (), only: bool = Fals
     facts = agent.probe([*FILE_BACKENDS.values(), *required] if tries_others else required)
     if lacking := next((own for own in required if own.name not in facts.runtimes), None):
         bring = f", or add --bring {lacking.name}" if lacking.wheels else ""
+        if facts.emulation:
+            raise EdgemeterError(f"{facts.name} has no {lacking.name}. Add --bring {lacking.name}.")
         raise EdgemeterError(
             f"{facts.name} has no {lacking.name} in its Python {facts.python} "
             f"({facts.missing[lacking.name]}). Install it there, or name a Python that has it "

@@ -9,6 +9,7 @@ FLOAT16_TOLERANCE = 2e-2
 # An output that barely moves counts as spanning this much, or this share of its size. So an error
 # of 1e-6, which is float32's own rounding, always passes.
 _MIN_RANGE = 0.01
+_MAX_SIZE_IN_RANGES = 5  # so that an error of a tenth of the range never passes
 _HUGE = 3e38
 _NEAR_TIES = 1e-4
 INT8_ALLOWANCE = 2e-2  # a few steps of a grid
@@ -19,6 +20,16 @@ def parity_error(actual: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -
     if len(actual) != len(expected):
         return float("inf")
     return max(map(output_error, actual, expected))
+
+
+def float16_limit(expected: Sequence[np.ndarray]) -> float:
+    """The `parity_error` that float16 may cause on a device.
+
+    It rounds in proportion to a value's size, and a depth map's may be many times its range.
+    """
+    finite = [y for y in (y[np.isfinite(y)] for y in expected) if y.size and y.dtype.kind == "f"]
+    sizes = [np.abs(y).max() / np.ptp(y) if np.ptp(y) else 1 for y in finite]
+    return FLOAT16_TOLERANCE * float(np.clip(min(sizes, default=1), 1, _MAX_SIZE_IN_RANGES))
 
 
 def output_error(

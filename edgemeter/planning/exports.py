@@ -110,7 +110,7 @@ def options_for(
     if precisions and lacking:
         precisions = [name for name in precisions if name not in lacking] or target.usual_precisions
         reason = target.missing_precisions.get(lacking[0], "")
-        note = f"{target.name} has no {lacking[0]}, so it gets {', '.join(precisions)} only."
+        note = f"{target.name} gets no {lacking[0]} files, but only {', '.join(precisions)}."
         note = f"{note} {reason}".strip()
     calibrates = any(name in _CALIBRATED for name in precisions or target.usual_precisions)
     loses_int8 = Precision.INT8 in lacking

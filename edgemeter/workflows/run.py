@@ -10,7 +10,7 @@ from pathlib import Path
 from edgemeter.backends.base import Backend
 from edgemeter.backends.registry import backends_named, compiler_commands
 from edgemeter.devices.bringing import runtimes_to_bring
-from edgemeter.devices.connection import connect
+from edgemeter.devices.connection import connect, refuse_emulated_accelerators
 from edgemeter.devices.inventory import resolve_devices
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.files import require_writable
@@ -83,6 +83,7 @@ def run_models(
             model.architecture.check_input([(1, 3, height, width)])
     _check_data(loaded, exporting, measuring)
     specs = resolve_devices(measuring.devices, measuring.access)
+    refuse_emulated_accelerators(specs, backends_named(measuring.runtimes))
     for backend in (*backends_named(measuring.runtimes), *runtimes_to_bring(measuring.bring)):
         _require_input_for(backend, loaded, exporting)
     modules = {model.info.name: model.module for model in loaded if model.module is not None}

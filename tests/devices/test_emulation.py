@@ -121,12 +121,24 @@ def test_a_report_with_the_real_board_shows_the_error(counted, tmp_path):
 
 
 @pytest.mark.slow
+def test_estimates_are_set_against_the_baseline(counted, tmp_path):
+    base = counted[2][CORAL, "fp32"]
+    half = base.model_copy(deep=True, update={"subject": "half", "id": "half"})
+    half.model.name = "half"
+    half.counts[0].estimate_ms /= 2
+    edgemeter.report([made_up.save(tmp_path, base, half)], tmp_path / "r.md", baseline="Sequential")
+    text = re.sub(r".*\]\(.*", "", (tmp_path / "r-details.md").read_text())
+    (row,) = made_up.read_tables(text)["Estimated change against Sequential"]
+    assert (row["Model"], row["Estimate"].replace("−", "-")[:3]) == ("half", "-50")
+
+
+@pytest.mark.slow
 def test_compare_tells_two_percent_from_none(emulation, tmp_path, capsys):
     old, new = export(tmp_path / "old"), export(tmp_path / "new", width=204)
     gate = ["--device", CORAL, "--max-slowdown", "1%"]
     same = call(capsys, "compare", old, shutil.copytree(old, tmp_path / "copy"), *gate)
     assert same.status == 0
-    assert any(f"instructions ×{start}" in same.out for start in ("1.000", "0.999"))
+    assert "instructions ×1.0000" in same.out
     assert call(capsys, "compare", old, new, *gate).status == 1
 
 

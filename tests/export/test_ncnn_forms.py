@@ -84,6 +84,16 @@ def test_a_transformer_on_a_map_moves_nothing(count, batch, heads, padded, old_r
     assert any(3 in settings for settings in settings_of(case, "Padding")) == padded
 
 
+def test_padded_keys_lose_to_any_score(old_runtimes):
+    case = Case()
+    q = case.add(case.mul(case.input(1, 8, 4), 1e-9), 1.0)
+    k = case.add(case.op("Round", case.input(1, 4, 55)), -1e4)
+    weights = case.op("Softmax", case.op("MatMul", q, k), axis=-1)
+    assert layers_of(case, old_runtimes, case.op("MatMul", weights, case.input(1, 55, 4)))[
+        "Padding"
+    ]
+
+
 def test_a_block_of_rows_stays_in_rows(old_runtimes):
     case = Case()
     layers = layers_of(case, old_runtimes, block(case, case.input(1, 40, 16), 2))

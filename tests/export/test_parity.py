@@ -1,8 +1,9 @@
 import math
 
 import numpy as np
+import pytest
 
-from edgemeter.export.parity import parity_error
+from edgemeter.export.parity import float16_limit, parity_error
 
 
 def test_the_error_is_a_share_of_the_range():
@@ -20,3 +21,11 @@ def test_nan_and_wrong_shapes_never_pass():
 def test_an_infinity_that_the_original_has_too_is_no_error():
     masked = [np.array([1.0, 2.0, -np.inf])]
     assert parity_error(masked, masked) == 0
+
+
+@pytest.mark.parametrize(
+    ("outputs", "limit"),
+    [([[-3, 5]], 0.02), ([[200, 300]], 0.06), ([[99, 100]], 0.1), ([[200, 300], [0, 1]], 0.02)],
+)
+def test_float16_is_judged_by_an_outputs_size_where_that_exceeds_its_range(outputs, limit):
+    assert float16_limit([np.float32(y) for y in outputs]) == pytest.approx(limit)

@@ -81,7 +81,7 @@ def test_a_target_without_int8_gets_its_other_precisions(tmp_path, tx1_python):
     markdown = quick.run(
         model, tmp_path / "out", python=jetson(tmp_path, tx1_python), progress=progress, **int8
     )
-    assert any("has no int8, so it gets fp32, fp16 only. A TX1" in note for note in notes)
+    assert any("gets no int8 files, but only fp32, fp16. A TX1" in note for note in notes)
     assert [row["Runtime"] for row in read_tables(markdown)["Table 1: total time"]] == [
         "onnxruntime fp32",
         "tensorrt fp16",

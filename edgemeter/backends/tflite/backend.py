@@ -46,7 +46,7 @@ def plan_profile(runnable: Runnable, module_of: ModuleOf, scratch: Path) -> Prof
         "tflite:TfliteProfiler",
         {"pieces": pieces, "inputs": model.subgraphs[0].inputs.tolist()},
         modules.get,
-        f"in {len(pieces)} consecutive pieces, since TFLite has no clock of its own in Python",
+        "piece after piece, since TFLite has no clock of its own in Python",
     )
 
 

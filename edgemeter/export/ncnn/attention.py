@@ -28,7 +28,7 @@ _MAX_HEADS = 32  # times the batch; each takes three layers
 _MIN_KEYS = 32
 _LANES = 8  # of float16; float32 has four
 _MAX_PADDING = 0.04  # as a share of the keys; full vectors save about a tenth
-_MASKED = -3e4  # a padded key's score, within float16's range
+_MASKED = -1e30  # a padded key's score
 
 
 @rule("MatMul")

@@ -8,7 +8,7 @@ from edgemeter.export.ncnn.elementwise import product, with_number, without_dept
 from edgemeter.export.ncnn.emitter import Blob, Emitter
 from edgemeter.export.ncnn.lowerings import lowers
 
-# The normal distribution is sigmoid(x P), where P is a quadratic in z = _NUMERATOR / (x^2 + _SHIFT).
+# The normal distribution is sigmoid(x P), with P a quadratic in z = _NUMERATOR / (x^2 + _SHIFT).
 # This minimax fit is within 2.1e-6 of it, and z stays small where x^2 overflows float16.
 _SHIFT, _NUMERATOR = 26.6590043, -149.330787
 _CURVATURE, _CONSTANT = 0.0583380661, 5.36677295

@@ -193,7 +193,9 @@ def _judge_alone(result: Result, limits: CompareOptions) -> Iterator[Verdict]:
             text = f"{verdict.text}, which lies within its interval. {_TO_DECIDE}"
             verdict = replace(verdict, outcome=Outcome.INCONCLUSIVE, text=text)
         yield verdict
-    if limits.max_mb is not None:
+    if limits.max_mb is not None and result.device.emulation:
+        yield Verdict(Outcome.UNDECIDED, "memory is not estimated. Measure it on the board")
+    elif limits.max_mb is not None:
         peak_mb = timing.conditions.peak_mb if timing and timing.conditions else None
         yield _within("peak_mb", peak_mb, limits.max_mb)
     if limits.min_score is not None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from statistics import fmean
 
 from edgemeter.reports.analysis.comparison import (
     Comparison,
@@ -15,6 +16,7 @@ from edgemeter.reports.analysis.comparison import (
 )
 from edgemeter.reports.analysis.values import (
     blocks_in,
+    count_of,
     has_many_blocks,
     metrics_in,
     scored_on,
@@ -29,7 +31,11 @@ from edgemeter.tasks.registry import METRICS
 
 def change_tables(results: Sequence[Result], baseline: str | None) -> list[Table]:
     comparison = compare(results, baseline)
-    return [_time_changes(results, comparison), _accuracy_changes(results, comparison)]
+    return [
+        _time_changes(results, comparison),
+        _estimate_changes(comparison),
+        _accuracy_changes(results, comparison),
+    ]
 
 
 def _time_changes(results: Sequence[Result], comparison: Comparison) -> Table:
@@ -53,6 +59,29 @@ def _time_changes(results: Sequence[Result], comparison: Comparison) -> Table:
         f"{_change_note(comparison)}Below zero is faster. Beside each change is its 95% interval; "
         "where that holds zero, there is no difference.",
         band_column=2,
+    )
+
+
+def _estimate_changes(comparison: Comparison) -> Table:
+    rows = []
+    for (name, variant, device), pairs in comparison.groups.items():
+        counts = [
+            (count_of(ours, WHOLE_MODEL), count_of(base, WHOLE_MODEL)) for ours, base in pairs
+        ]
+        ratios = [
+            (ours.work.instructions / base.work.instructions, ours.estimate_ms / base.estimate_ms)
+            for ours, base in counts
+            if ours and base
+        ]
+        if ratios:
+            changes = (percent(fmean(column) - 1) for column in zip(*ratios, strict=True))
+            rows.append([_subject(name, pairs, comparison), variant, device, *changes])
+    return Table(
+        f"Estimated change against {comparison.baseline}",
+        ["Model", "Runtime", "Device", "Instructions", "Estimate"],
+        rows,
+        3,
+        f"{_change_note(comparison)}For the whole model on an emulated board. Below zero is less.",
     )
 
 

@@ -37,8 +37,10 @@ PROFILE_ROWS = 15
 def main_tables(results: Sequence[Result]) -> list[Table]:
     """The tables that open a report: total times and scores, blocks' times, and failures."""
     real, emulated = measured(results), estimated(results)
-    estimates = estimates_table(emulated, number=3 if real else 1)
-    return [*_measured_tables(real), estimates, checks_table(results), failures_table(results)]
+    timed = _measured_tables(real)
+    last = max((table.number or 0 for table in timed if table.rows), default=0)
+    estimates = estimates_table(emulated, number=last + 1)
+    return [*timed, estimates, checks_table(results), failures_table(results)]
 
 
 def _measured_tables(results: Sequence[Result]) -> list[Table]:
