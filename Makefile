@@ -18,7 +18,7 @@ panoptic: $(VENV)/installed
 
 test: $(VENV)/installed-dev
 	tests/standins/setup.sh
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -m "$(SELECT)"
+	env -u PYTHONDONTWRITEBYTECODE OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -m "$(SELECT)"
 
 # A real TensorRT judges the Jetsons' files. It is no dependency of edgemeter.
 .standins/tensorrt: | $(BIN)/pip
@@ -45,6 +45,7 @@ $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) -e .
 	@touch $@
 
+# Most of what is installed is never imported, so the tests compile what they use.
 $(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) -e '.[dev]'
+	$(INSTALL) --no-compile -e '.[dev]'
 	@touch $@ $(VENV)/installed

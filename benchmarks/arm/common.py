@@ -76,7 +76,7 @@ def main():
         ratios = []
         for _, name, ours, theirs, least in (row for row in rows if row[0] == board):
             ratios.append(min(x for x in theirs if not isinstance(x, str)) / ours)
-            counts = (x if isinstance(x, str) else f"{x:.1f}" for x in (ours, *theirs))
+            counts = (x if isinstance(x, str) else f"{x:.2f}" for x in (ours, *theirs))
             print_row(name, *counts, ratios[-1], ours / least)
         print_row("geometric mean", *[""] * (len(rivals) + 1), geometric_mean(ratios), "")
 

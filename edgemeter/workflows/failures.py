@@ -50,8 +50,9 @@ def reasons_to_fail(results: Sequence[Result], stored: Sequence[Result]) -> list
     ]
     wrong = [
         f"{timing.file or 'The module'} of {result.model.name} gives wrong outputs in "
-        f"{result.runtime_label} on {result.device.name}: they are off by {timing.parity:.2g} of "
-        "their range. The report marks each such file as WRONG. Do not use it there; if it is in "
+        f"{result.runtime_label} {result.precision} on {result.device.name}: they are off by "
+        f"{timing.parity:.2g} of their range. "
+        "The report marks each such file as WRONG. Do not use it there; if it is in "
         "fp16 or int8, export it with --calibration on real inputs."
         for result in results
         for timing in wrong_parts(result)

@@ -41,7 +41,11 @@ def through(sshd, python):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("core", "precisions"), [("cortex-a53", ["fp32"]), ("cortex-a76", ["fp16", "fp32"])]
+    ("core", "precisions"),
+    [
+        pytest.param("cortex-a53", ["fp32"], marks=pytest.mark.exhaustive),
+        ("cortex-a76", ["fp16", "fp32"]),
+    ],
 )
 def test_an_arm_board_with_only_numpy_gets_ncnn(core, precisions, bare_arm_pythons, sshd, tmp_path):
     emulated = bare_arm_pythons[core]
@@ -81,6 +85,7 @@ def test_a_brought_tflite_is_a_row_beside_the_boards_own(coral_python, sshd, tmp
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_an_arm_board_with_only_numpy_gets_pytorch(bare_arm_pythons, sshd, tmp_path):
     board = through(sshd, bare_arm_pythons["cortex-a53"])
     (result,) = run_small_model(tmp_path / "out", bring=["torch"], blocks=["2"], **board)

@@ -112,6 +112,7 @@ def test_a_report_with_the_real_board_shows_the_error(counted, tmp_path):
     folder, _, results = counted
     emulated = results[CORAL, "fp32"]
     real = made_up.result("Sequential", 2 * emulated.counts[0].estimate_ms, runtime="ncnn")
+    real.model = emulated.model
     real.device.board = "Freescale i.MX8MQ Phanbell"
     edgemeter.report([folder, made_up.save(tmp_path, real)], tmp_path / "report.md")
     tables = made_up.read_tables(re.sub(r".*\]\(.*", "", (tmp_path / "report.md").read_text()))

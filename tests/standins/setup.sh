@@ -31,7 +31,7 @@ standin() {
         "$conda" create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge \
             $package ${1:+pip} || { echo "$conda cannot install $package"; exit 1; }
         if [ $# -gt 0 ]; then
-            "$prefix/bin/python" -m pip install --quiet "$@"
+            "$prefix/bin/python" -m pip install --quiet --no-compile "$@"
         fi
         rm "$prefix.unfinished"
     fi

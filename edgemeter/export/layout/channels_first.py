@@ -4,16 +4,26 @@ For a runtime whose quickest product is a 1x1 convolution. Such a map is (1, cha
 """
 
 import itertools
+from collections.abc import Sequence
 
 import onnx_ir as ir
 
 from edgemeter.export.graph.layers import Weights, channel_axis, is_layer
-from edgemeter.export.graph.nodes import attribute, only_consumer, operand, operands, result
+from edgemeter.export.graph.nodes import (
+    attribute,
+    only_consumer,
+    operand,
+    operands,
+    reachable,
+    result,
+)
 from edgemeter.export.graph.values import rank_of, shape_of, size_of
 from edgemeter.export.layout import operators, orders, products
 from edgemeter.export.layout.operators import Placement, emit, parameters
 from edgemeter.export.layout.orders import Digit, Order, size, whole_axes
 from edgemeter.export.layout.placer import Placer
+
+_PROJECTING = ("Linear", "Mul", "Reshape", "Slice", "Transpose")  # between a norm and attention
 
 
 def linear(node: ir.Node, placer: Placer) -> None:
@@ -61,13 +71,23 @@ def over_channels(node: ir.Node, placer: Placer) -> None:
     maps = [order for order in present if order[:1] == (channels,)]
     if others or not maps or any(order[-1] == channels for order in present):
         return operators.over_rows(node, placer)
-    changes: dict[str, object] = {"axis": 1}
+    changes: dict[str, object] = {"axes": [1]} if "axes" in node.attributes else {"axis": 1}
     order, shape = maps[0], (1, width, 1, size_of(x) // width)
-    if node.op_type == "Normalize":
-        # Attention will need the tokens in order. Moved here, they move once for a whole stream.
+    if _feeds_attention(node):
+        # It needs the tokens in order. Moved here, they move once for the whole stream.
         order = (channels, *orders.without(whole_axes(shape_of(x)), [axis]))
-        changes = {"axes": [1]}
     return emit(node, placer, [placer.get(x, order, shape)], shape, order, **changes)
+
+
+def _feeds_attention(norm: ir.Node) -> bool:
+    """Whether only linear layers read the norm, and they give a product its operands."""
+
+    def onwards(node: ir.Node) -> Sequence[ir.Node]:
+        return node.successors() if node is norm or node.op_type in _PROJECTING else ()
+
+    is_projected = all(reader.op_type == "Linear" for reader in norm.successors())
+    reached = (node.op_type for node in reachable([norm], onwards))
+    return is_projected and not {"Attention", "MatMul"}.isdisjoint(reached)
 
 
 def attention(node: ir.Node, placer: Placer) -> None:

@@ -139,7 +139,7 @@ def results_in(folder: Path) -> list[Path]:
         if re.fullmatch(r".+\.[0-9a-f]{10}\.json", path.name):  # even if it is damaged
             return True
         text = path.read_bytes()
-        return b'"timings"' in text and b'"rounds_ms"' in text
+        return b'"timings"' in text and (b'"rounds_ms"' in text or b'"counts"' in text)
 
     paths = sorted(folder.glob("[!.]*.json"))
     return [path for path in paths if path.is_file() and is_result(path)]

@@ -93,20 +93,29 @@ def test_refusals(options, message, tmp_path):
 def quantized_errors(old_runtimes, bundle):
     """The whole model's errors in TFLite 2.5, where every file must do as it does here.
 
-    The model is judged on its first calibration frame, and its blocks on their samples.
+    The model is judged on its first calibration frame, and its blocks on their samples. The two
+    runtimes are compared over a few frames, since rounding makes one frame's error vary threefold.
     """
     files = {file.path: file for file in bundle.manifest.files}
     errors = old_runtimes.errors(bundle, ["int8", "mixed"])
     promised = {path: files[path].parity for path in errors}
-    frame = [np.load(bundle.folder.parent / "inputs.npy")[:1]]
-    expected = old_runtimes.open(bundle, files["model.fp32.tflite"])(frame)
-    wholes = ["model.int8.tflite", "model.mixed.tflite"]
+    frames = [[x[None]] for x in np.load(bundle.folder.parent / "inputs.npy")[:4]]
+    expected = list(map(old_runtimes.open(bundle, files["model.fp32.tflite"]), frames))
+
+    def by_frame(run):
+        return list(map(parity_error, map(run, frames), expected))
+
+    wholes, means = ["model.int8.tflite", "model.mixed.tflite"], {}
     for path in wholes:
         assert errors[path] < 2 * promised[path] + INT8_ALLOWANCE  # or `bench` would call it wrong
         here = open_file(files[path], Content.read(bundle.folder, files[path]))
-        promised[path] = parity_error(here(frame), expected)
-        errors[path] = parity_error(old_runtimes.open(bundle, files[path])(frame), expected)
-    assert errors == pytest.approx(promised, rel=0.4, abs=0.01)
+        there = by_frame(old_runtimes.open(bundle, files[path]))
+        promised[path], means[path], errors[path] = (
+            np.mean(by_frame(here)),
+            np.mean(there),
+            there[0],
+        )
+    assert errors | means == pytest.approx(promised, rel=0.4, abs=0.01)
     assert max(errors.values()) < 0.2  # blocks are calibrated on a few frames, only to be timed
     return [errors[path] for path in wholes]
 
