@@ -22,6 +22,7 @@ from edgemeter.export.layout import operators, orders, products
 from edgemeter.export.layout.operators import Placement, emit, parameters
 from edgemeter.export.layout.orders import Digit, Order, size, whole_axes
 from edgemeter.export.layout.placer import Placer
+from edgemeter.export.rewrites.windows import WINDOWS
 
 _PROJECTING = ("Linear", "Mul", "Reshape", "Slice", "Transpose")  # between a norm and attention
 
@@ -80,14 +81,13 @@ def over_channels(node: ir.Node, placer: Placer) -> None:
 
 
 def _feeds_attention(norm: ir.Node) -> bool:
-    """Whether only linear layers read the norm, and they give a product its operands."""
+    """Whether the norm's result goes into products of tokens, and is not read as a map too."""
 
     def onwards(node: ir.Node) -> Sequence[ir.Node]:
         return node.successors() if node is norm or node.op_type in _PROJECTING else ()
 
-    is_projected = all(reader.op_type == "Linear" for reader in norm.successors())
-    reached = (node.op_type for node in reachable([norm], onwards))
-    return is_projected and not {"Attention", "MatMul"}.isdisjoint(reached)
+    reached = {node.op_type for node in reachable([norm], onwards)}
+    return bool(reached & {"Attention", "MatMul"}) and reached.isdisjoint(WINDOWS)
 
 
 def attention(node: ir.Node, placer: Placer) -> None:
