@@ -13,8 +13,9 @@ from tests.weights import seeded_builtin
 INT8_METERS = ["meta-meter-xxs", "meta-meter-xs", "meta-meter-s", "meter-xxs", "pyra-meter-xxs"]
 # These differ from a tested model only in their widths.
 WIDER = ["meter-xs", "meter-s", "meta-meter-xs", "meta-meter-s", "pyra-meter-xs", "pyra-meter-s"]
-# These are built much as EfficientNet, MobileViTv2, SegFormer and LeViT, which the gate tests.
-KINDRED = ["MobileNetV2", "MobileViT", "PVTv2", "SwiftFormer"]
+# These are built much as EfficientNet, MobileViTv2, SegFormer, LeViT and Meta-METER,
+# which the gate tests.
+KINDRED = ["MobileNetV2", "MobileViT", "PVTv2", "SwiftFormer", "PoolFormer"]
 INT8_ZOO = ["ConvNeXt", "MobileViTv2", "PoolFormer", "SegFormer", "ViT"]
 
 

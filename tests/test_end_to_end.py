@@ -70,6 +70,7 @@ def test_a_checkpoint_goes_over_ssh_and_comes_back_as_tables(capsys, tmp_path, s
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_three_steps_run_apart(capsys, tmp_path):
     bundle, results = tmp_path / "bundle", tmp_path / "results"
     exported = call(capsys, "export", "meter-xxs", "--input-shape", "1x3x64x64", "-o", bundle)

@@ -160,6 +160,7 @@ def test_a_profile_shares_out_the_instructions(runtime, emulation, tmp_path, cap
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_another_tools_ncnn_file_gets_both_rows(emulation, tmp_path):
     """It declares fewer layers than it has, and finds no box, as ncnn's own benchmarks do."""
     (tmp_path / "net.param").write_text(DETECTOR)

@@ -68,6 +68,7 @@ def test_fixed_nms_keeps_what_the_usual_one_does_and_offsets_invert():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_it_trains_exports_for_both_boards_and_is_scored(tmp_path, old_runtimes):
     write_panoptic_rooms(tmp_path / "rooms", 5, 2)
     genome = json.loads((ROOT / "examples/rooms-panoptic.json").read_text())

@@ -117,6 +117,7 @@ def test_a_killed_command_resumes(ramps, tmp_path, capsys):
     torch.testing.assert_close(tiny.last_weights(tmp_path / "a"), tiny.last_weights(tmp_path / "b"))
 
 
+@pytest.mark.exhaustive
 def test_two_processes_equal_one(ramps, tmp_path, capsys):
     # A batch of 5 is shared as 3 and 2.
     words = ["train", tiny.DEPTH, "--data", str(ramps), *AS_WORDS[:4], "--batch-size", "5"]

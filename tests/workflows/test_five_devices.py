@@ -45,6 +45,7 @@ def boards(folder, tx1_python, coral_python):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_column_for_each(tmp_path, tx1_python, coral_python, all_cores, capsys, monkeypatch):
     together, time = Barrier(4, timeout=120), rounds.Rounds.time
 

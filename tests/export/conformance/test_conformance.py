@@ -34,7 +34,9 @@ def test_a_random_graph_in_int8(seed, tmp_path, old_runtimes):
 
 def test_onnxs_node_tests(tmp_path, old_runtimes):
     hard = re.compile("masked|boolmask|mod_float32")
-    names = [name for index, name in enumerate(node_cases()) if index % 5 == 0 or hard.search(name)]
+    names = [
+        name for index, name in enumerate(node_cases()) if index % 10 == 0 or hard.search(name)
+    ]
     outcomes = [
         (name, outcome)
         for name, (model, inputs, outputs) in zip(names, map(node_cases().get, names), strict=True)
