@@ -7,7 +7,7 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -103,6 +103,22 @@ def draft_folder(folder: Path) -> Iterator[Path]:
         with suppress(OSError):  # they stay once they hold anything
             for path in created:
                 path.rmdir()
+
+
+def made_once(folder: Path, make: Callable[[Path], None]) -> Path:
+    """A folder of a cache. Unless it exists, `make` creates it at the path that it is given.
+
+    It appears whole or not at all, and a second process waits for the first.
+    """
+    if folder.is_dir():
+        return folder
+    with writing(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with locked(folder.parent, wait=True), draft_folder(folder.parent) as draft:
+            if not folder.is_dir():
+                make(draft / folder.name)
+                (draft / folder.name).rename(folder)
+    return folder
 
 
 @contextmanager

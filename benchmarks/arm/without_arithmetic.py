@@ -11,8 +11,9 @@ import struct
 import numpy as np
 
 from edgemeter.device_agents.wheels import PACKAGES_VARIABLE
-from edgemeter.devices.emulation.installing import made_once, package_folder
+from edgemeter.devices.emulation.installing import home, package_folder
 from edgemeter.devices.emulation.launching import python_of
+from edgemeter.files import made_once
 
 # Masks and values of FMLA and FMLS: on vectors, on vectors of float16, and by element.
 FLOAT_FORMS = [(0xBF20FC00, 0x0E20CC00), (0xBF60FC00, 0x0E400C00), (0xBF00B400, 0x0F001000)]
@@ -25,13 +26,13 @@ def python_without_arithmetic(board):
     """A program that is the board's Python, with that copy of ncnn."""
 
     def copy(folder):
-        shutil.copytree(package_folder(board.system, board.runtimes["ncnn"]), folder)
+        shutil.copytree(original, folder)
         (library,) = folder.glob("ncnn/ncnn*.so")
         library.write_bytes(_patched(bytearray(library.read_bytes())))
 
     python = python_of(board, [])
-    package_folder(board.system, board.runtimes["ncnn"])  # now, as `copy` runs under the lock
-    site = made_once(f"ncnn-without-arithmetic-{board.system.python}", copy)
+    original = package_folder(board.system, board.runtimes["ncnn"])
+    site = made_once(home() / f"ncnn-without-arithmetic-{board.system.python}", copy)
     command = ["env", f"{PACKAGES_VARIABLE}={site}", str(python)]
     launcher = site / python.parent.name
     launcher.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')

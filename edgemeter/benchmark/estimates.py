@@ -1,6 +1,7 @@
 """Turns the work that was counted on an emulated board into an estimate of its time."""
 
 from edgemeter.benchmark.measurement import Measurement
+from edgemeter.boards.emulated import EmulatedBoard
 from edgemeter.boards.rates import RUNTIME
 from edgemeter.planning.rows import Row
 from edgemeter.schemas.bundle import WHOLE_MODEL, Part
@@ -10,18 +11,23 @@ from edgemeter.schemas.results import Count, Work
 UNFITTED_SPREAD = 1.5  # a judgement: there are no times to fit it to
 
 
+def _board_of(row: Row) -> EmulatedBoard:
+    assert row.device.spec.emulated
+    return row.device.spec.emulated
+
+
 def estimate_ms(row: Row, work: Work) -> float:
-    board = row.device.spec.emulated
-    assert board
+    """The time that the row's real board would take for this work."""
+    board = _board_of(row)
     return board.rates.cycles(work) / board.ghz / 1e6
 
 
-def count_of(row: Row, part: Part, measurement: Measurement) -> Count:
+def count_record(row: Row, part: Part, measurement: Measurement) -> Count:
     """The record of a part that has been counted."""
-    board, work, file = row.device.spec.emulated, measurement.work, measurement.runnable.file
-    assert board and work
+    work, file = measurement.work, measurement.runnable.file
+    assert work
     ms = estimate_ms(row, work)
-    spread = board.rates.spread if _is_as_published(row) else UNFITTED_SPREAD
+    spread = _board_of(row).rates.spread if _is_as_published(row) else UNFITTED_SPREAD
     return Count(
         part=part.name,
         module=part.module,
@@ -38,9 +44,7 @@ def count_of(row: Row, part: Part, measurement: Measurement) -> Count:
 
 def basis_of(row: Row) -> str:
     """What a row's estimates and their ranges rest on, for its report."""
-    board = row.device.spec.emulated
-    assert board
-    rates = board.rates
+    rates = _board_of(row).rates
     if not _is_as_published(row):
         return (
             f"The rates are those of {RUNTIME} {rates.precision}, as no other times are published. "
@@ -58,6 +62,4 @@ def basis_of(row: Row) -> str:
 
 
 def _is_as_published(row: Row) -> bool:
-    board = row.device.spec.emulated
-    assert board
-    return (row.backend.name, row.precision) == (RUNTIME, board.rates.precision)
+    return (row.backend.name, row.precision) == (RUNTIME, _board_of(row).rates.precision)

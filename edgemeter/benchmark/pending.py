@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from edgemeter.backends.runnable import Runnable
-from edgemeter.benchmark.estimates import basis_of, count_of
+from edgemeter.benchmark.estimates import basis_of, count_record
 from edgemeter.benchmark.identity import Publisher, blank_result, now, score_key, time_key
 from edgemeter.benchmark.measurement import Measurement, timings_of
 from edgemeter.benchmark.store import ResultsFolder
@@ -148,7 +148,7 @@ class PendingResult:
             measurement = self.to_time[part.name]
             self._set_failure(times, part.name, measurement.failure)
             if measurement.work:
-                counts[part.name] = count_of(self.row, part, measurement)
+                counts[part.name] = count_record(self.row, part, measurement)
         times.counts = [counts[part.name] for part in parts if part.name in counts]
         times.estimate_basis = basis_of(self.row)
         times.command = self._blank.command

@@ -1,7 +1,6 @@
 """Downloads the wheels of `--bring` on the host, for a board's Python, processor and glibc."""
 
 import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,9 +9,9 @@ from packaging.requirements import Requirement
 
 from edgemeter.backends.base import Backend
 from edgemeter.backends.registry import BACKENDS, backends_named
-from edgemeter.devices.platform_tags import platform_tags
+from edgemeter.devices.foreign_pip import pip_command
 from edgemeter.errors import EdgemeterError, UsageError
-from edgemeter.files import draft_folder, locked, writing
+from edgemeter.files import made_once
 from edgemeter.fingerprints import fingerprint
 from edgemeter.progress import Progress
 from edgemeter.schemas.results import DeviceFacts
@@ -52,22 +51,17 @@ def download_wheels(
     packages = [requirement or usual, *others]
     key = fingerprint(packages, facts.python, facts.machine, facts.glibc)[:12]
     folder = platformdirs.user_cache_path("edgemeter") / "downloads" / f"{backend.name}-{key}"
-    if not folder.is_dir():
+
+    def download(draft: Path) -> None:
         progress.step(f"Downloading {backend.name} for {facts.name}")
-        with writing(folder), draft_folder(folder.parent) as draft:
-            _run_pip(packages, facts, draft / "wheels")
-            with locked(folder.parent, wait=True):
-                if not folder.is_dir():  # or another run came first
-                    (draft / "wheels").rename(folder)
-    return sorted(folder.glob("*.whl"))
+        _run_pip(packages, facts, draft)
+
+    return sorted(made_once(folder, download).glob("*.whl"))
 
 
 def _run_pip(packages: Sequence[str], facts: DeviceFacts, folder: Path) -> None:
-    # No dependencies: pip would choose them for the host, and importing needs none but those named.
-    command = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
-    command += ["--no-input", "--disable-pip-version-check", "--dest", str(folder)]
-    command += ["--implementation", "cp", "--python-version", facts.python]
-    command += [f"--platform={tag}" for tag in platform_tags(facts.machine, facts.glibc)]
+    command = pip_command("download", facts.python, facts.machine, facts.glibc)
+    command += ["--dest", str(folder)]
     ended = subprocess.run([*command, *packages], capture_output=True, text=True, errors="replace")
     if ended.returncode:
         cause = (ended.stderr.strip().splitlines() or ["pip failed"])[-1].removeprefix("ERROR: ")

@@ -10,7 +10,7 @@ import edgemeter
 from edgemeter.backends.onnxruntime.backend import ONNXRUNTIME
 from edgemeter.devices import bringing
 from edgemeter.devices.bringing import download_wheels
-from edgemeter.devices.platform_tags import platform_tags
+from edgemeter.devices.foreign_pip import platform_tags
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.progress import SILENT
 from tests.cli.calls import call

@@ -4,17 +4,16 @@ import os
 import platform
 import shutil
 import subprocess
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
 import platformdirs
 
 from edgemeter.boards.emulated import NEW, System
-from edgemeter.devices.platform_tags import platform_tags
+from edgemeter.devices.foreign_pip import pip_command
 from edgemeter.errors import EdgemeterError
-from edgemeter.files import draft_folder, locked, writing
+from edgemeter.files import made_once
 from edgemeter.fingerprints import fingerprint
 from edgemeter.runtimes.base import version_number
 
@@ -64,7 +63,7 @@ def counter() -> Path:
         flags: list[str | Path] = ["-O2", "-shared", "-fPIC", "-o", folder / "counter.so"]
         _run([compiler, *flags, folder / "counter.c"], "compile the counter", "Check the compiler.")
 
-    return made_once(f"counter-{fingerprint(source)[:12]}", compile_into) / "counter.so"
+    return made_once(home() / f"counter-{fingerprint(source)[:12]}", compile_into) / "counter.so"
 
 
 def emulator() -> Path:
@@ -84,31 +83,17 @@ def package_folder(system: System, requirement: str) -> Path:
     """The folder with one of pip's packages for an emulated Python, without its dependencies."""
 
     def install_into(folder: Path) -> None:
-        command = [sys.executable, "-m", "pip", "install", "--no-deps", "--only-binary=:all:"]
-        command += ["--no-input", "--disable-pip-version-check", "--no-compile"]
-        command += ["--implementation", "cp", "--python-version", system.python]
-        command += [f"--platform={tag}" for tag in platform_tags("aarch64", system.glibc)]
+        command = pip_command("install", system.python, "aarch64", system.glibc)
         advice = "Check that pip reaches its index."
-        _run([*command, "--target", folder, requirement], f"download {requirement}", advice)
+        _run(
+            [*command, "--no-compile", "--target", folder, requirement],
+            f"download {requirement}",
+            advice,
+        )
 
-    return made_once(f"{requirement.replace('==', '-')}-python-{system.python}", install_into)
-
-
-def made_once(name: str, make: Callable[[Path], None]) -> Path:
-    """A folder of the cache, which `make` creates at the path that it is given unless it exists.
-
-    It appears whole or not at all, and a second process waits for the first.
-    """
-    folder = home() / name
-    if folder.is_dir():
-        return folder
-    with writing(folder):
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with locked(folder.parent, wait=True), draft_folder(folder.parent) as draft:
-            if not folder.is_dir():
-                make(draft / name)
-                (draft / name).rename(folder)
-    return folder
+    return made_once(
+        home() / f"{requirement.replace('==', '-')}-python-{system.python}", install_into
+    )
 
 
 def _environment(name: str, subdir: str, packages: Sequence[str]) -> Path:
@@ -125,7 +110,7 @@ def _environment(name: str, subdir: str, packages: Sequence[str]) -> Path:
         command += ["--platform", subdir, "--override-channels", "--channel", "conda-forge"]
         _run([*command, *packages], f"download {packages[0]}", "Check that conda-forge is reached.")
 
-    return made_once(name, create)
+    return made_once(home() / name, create)
 
 
 def _run(command: Sequence[str | Path], purpose: str, advice: str) -> None:

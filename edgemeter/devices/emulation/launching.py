@@ -9,6 +9,7 @@ from pathlib import Path
 from edgemeter.boards.emulated import EmulatedBoard
 from edgemeter.device_agents.counters import EMULATED_VARIABLE
 from edgemeter.devices.emulation import installing
+from edgemeter.files import made_once
 from edgemeter.fingerprints import fingerprint
 from edgemeter.progress import SILENT, Progress
 
@@ -81,7 +82,7 @@ def python_of(
         (root / "python").chmod(0o755)
 
     key = fingerprint(script, texts, sorted(links))[:12]
-    return installing.made_once(f"{board.name}-{key}", write_root) / "python"
+    return made_once(installing.home() / f"{board.name}-{key}", write_root) / "python"
 
 
 def _system_files(board: EmulatedBoard) -> dict[str, str]:
@@ -92,7 +93,7 @@ def _system_files(board: EmulatedBoard) -> dict[str, str]:
         f"{_CPUS}/cpu0/cpufreq/cpuinfo_max_freq": f"{board.ghz * 1e6:.0f}",
     }
     caches = [(1, "Data", 32), (1, "Instruction", 32), (2, "Unified", core.second_level_kib)]
-    caches.append((3, "Unified", 0))
+    caches.append((3, "Unified", 0))  # or this machine's own would show through
     for index, (level, kind, kib) in enumerate(caches):
         fields = {"level": level, "type": kind, "size": f"{kib}K", "shared_cpu_map": 1}
         folder = f"{_CPUS}/cpu0/cache/index{index}"

@@ -52,14 +52,12 @@ def attention_from_its_formula(node: ir.Node, build: Builder) -> Replacement:
 
 @lowers("Attention")
 def _attention(node: ir.Node, out: Emitter) -> Blob:
-    """Each operand is a map of (heads times features, batch, tokens)."""
+    """Write attention head by head, on maps of (heads times features, batch, tokens)."""
     q, k, v = (out.blob(x, shape_of(x)[1:]) for x in operands(node))
     keys = k.shape[2]
     if 0 < (missing := -keys % _LANES) <= _MAX_PADDING * keys:
-        shapes = ((*x.shape[:2], keys + missing) for x in (k, v))
         k, v = (
-            out.layer("Padding", [x], shape, {3: missing})
-            for x, shape in zip((k, v), shapes, strict=True)
+            out.layer("Padding", [x], (*x.shape[:2], keys + missing), {3: missing}) for x in (k, v)
         )
     heads = []
     for head in zip(*(out.split(x, 0, attribute(node, "heads")) for x in (q, k, v)), strict=True):

@@ -13,7 +13,7 @@ from edgemeter.export.rewrites.arithmetic import clip_bounds
 _UNARY = {"Abs": 0, "Neg": 1, "Floor": 2, "Ceil": 3, "Sqrt": 5, "Exp": 7, "Log": 8, "Sin": 9}
 _UNARY |= {"Cos": 10, "Tan": 11, "Asin": 12, "Acos": 13, "Atan": 14, "Round": 18}
 _TRUNCATE = 19
-_BINARY = {"Add": 0, "Sub": 1, "Mul": 2, "Div": 3, "Max": 4, "Min": 5, "Pow": 6, "Or": 4, "And": 5}
+BINARY = {"Add": 0, "Sub": 1, "Mul": 2, "Div": 3, "Max": 4, "Min": 5, "Pow": 6, "Or": 4, "And": 5}
 _SWAPPED = {"Sub": 7, "Div": 8, "Pow": 9}  # with the number on the left
 _ELTWISE = {"Mul": 0, "Add": 1}  # that layer does not broadcast, and has a shorter loop
 _OWN_LAYERS = {"Erf": "Erf", "Sigmoid": "Sigmoid", "Swish": "Swish", "Tanh": "TanH", "Relu": "ReLU"}
@@ -45,7 +45,7 @@ def without_depth(x: Blob, out: Emitter) -> Blob:
     return out.reshaped(x, (x.shape[0], x.shape[1] * x.shape[2], x.shape[3])) if x.shape[3:] else x
 
 
-@lowers(*_BINARY)
+@lowers(*BINARY)
 def _binary(node: ir.Node, out: Emitter) -> Blob:
     y = _combined(node.op_type, node, out)
     if node.op_type != "Div" or dtype_of(result(node)).kind not in "iu":
@@ -68,16 +68,16 @@ def _combined(op_type: str, node: ir.Node, out: Emitter) -> Blob:
         inputs = [out.blob(x, first.shape) for x in (a, b)]
         if op_type in _ELTWISE and len(first.shape) < 4:
             return out.layer("Eltwise", inputs, None, {0: _ELTWISE[op_type]})
-        return out.layer("BinaryOp", inputs, None, {0: _BINARY[op_type]})
+        return out.layer("BinaryOp", inputs, None, {0: BINARY[op_type]})
     # ncnn broadcasts as numpy does only between equal ranks.
     shape = usual_shape(y)
     inputs = [out.blob(x, ((1,) * len(shape) + shape_of(x))[-len(shape) :]) for x in (a, b)]
-    return out.layer("BinaryOp", inputs, shape, {0: _BINARY[op_type]})
+    return out.layer("BinaryOp", inputs, shape, {0: BINARY[op_type]})
 
 
 def with_number(op_type: str, x: Blob, number: float, out: Emitter, swapped: bool = False) -> Blob:
     """`x` combined with a number, which is on the left if `swapped`."""
-    code = (_BINARY | _SWAPPED if swapped else _BINARY)[op_type]
+    code = (BINARY | _SWAPPED if swapped else BINARY)[op_type]
     return out.layer("BinaryOp", [x], None, {0: code, 1: 1, 2: float(number)})
 
 

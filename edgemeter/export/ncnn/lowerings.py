@@ -250,7 +250,7 @@ def _reshape(node: ir.Node, out: Emitter) -> Blob:
 def _concat(node: ir.Node, out: Emitter) -> Blob:
     shape = usual_shape(result(node))
     parts = [out.blob(x, shape_of(x)[-len(shape) :]) for x in operands(node)]
-    return out.layer("Concat", parts, shape, {0: _axis(result(node), attribute(node, "axis"))})
+    return out.joined(parts, _axis(result(node), attribute(node, "axis")))
 
 
 @lowers("Slice")

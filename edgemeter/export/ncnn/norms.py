@@ -7,12 +7,12 @@ import onnx_ir as ir
 
 from edgemeter.export.graph.nodes import attribute, operand, result
 from edgemeter.export.graph.values import rank_of, shape_of, size_of
+from edgemeter.export.ncnn.elementwise import BINARY
 from edgemeter.export.ncnn.emitter import FLOAT32_TAG, Blob, Emitter
 from edgemeter.export.ncnn.lowerings import feature_map, lowers
 from edgemeter.export.ncnn.param_file import Setting
 from edgemeter.export.rewrites.centring import CENTRED
 
-_SUB, _DIV = 1, 3  # of BinaryOp
 _L2 = 8  # of Reduction
 
 
@@ -33,7 +33,7 @@ def _norm_across_channels(node: ir.Node, out: Emitter) -> Blob:
     if not attribute(node, CENTRED):
         averaging = [FLOAT32_TAG, np.full(channels, 1 / channels)]
         mean = out.layer("Convolution", [x], (1, 1, pixels), {0: 1, 1: 1, 6: channels}, averaging)
-        x = out.layer("BinaryOp", [x, mean], None, {0: _SUB})
+        x = out.layer("BinaryOp", [x, mean], None, {0: BINARY["Sub"]})
 
     def length(x: Blob, axis: int, factor: float) -> Blob:
         # Reduction computes in float32 and returns no square, which might overflow float16.
@@ -43,7 +43,7 @@ def _norm_across_channels(node: ir.Node, out: Emitter) -> Blob:
     deviation = length(x, 0, 1 / math.sqrt(channels))
     below = {1: 1, 5: math.sqrt(attribute(node, "epsilon"))}
     with_epsilon = length(out.layer("Padding", [deviation], (1, 2, pixels), below), 1, 1.0)
-    return out.layer("BinaryOp", [x, with_epsilon], None, {0: _DIV})
+    return out.layer("BinaryOp", [x, with_epsilon], None, {0: BINARY["Div"]})
 
 
 @lowers("GroupNormalization")

@@ -7,7 +7,7 @@ from edgemeter.export.graph.editing import clone
 from edgemeter.export.graph.nodes import operand, result, unsupported
 from edgemeter.export.layout.assign import assign_layouts
 from edgemeter.export.layout.placer import Rules
-from edgemeter.export.ncnn import gelu, lowering_rules, norms, quick_forms  # noqa: F401
+from edgemeter.export.ncnn import elementwise, gelu, lowering_rules, norms, quick_forms  # noqa: F401
 from edgemeter.export.ncnn.emitter import Emitter
 from edgemeter.export.ncnn.limits import NcnnLimits
 from edgemeter.export.ncnn.lowerings import LOWERINGS

@@ -6,13 +6,13 @@ from enum import StrEnum
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.options.report import CompareOptions
-from edgemeter.reports.analysis.choices import deciding_metric
+from edgemeter.reports.analysis.choices import deciding_metric, total_ms, total_range
 from edgemeter.reports.analysis.loading import variant_of
 from edgemeter.reports.analysis.values import count_of, is_lossy, run_of, timing_of, wrong_parts
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.enums import TORCH
 from edgemeter.schemas.results import SCORING, Count, Result, Timing
-from edgemeter.statistics import ratio, time_of
+from edgemeter.statistics import ratio
 from edgemeter.tasks.registry import METRICS
 
 USUAL_ACCURACY_LOSS = 0.01
@@ -178,24 +178,12 @@ def _judge_alone(result: Result, limits: CompareOptions) -> Iterator[Verdict]:
     if result.failures:
         step = next(iter(result.failures))
         yield Verdict(Outcome.UNDECIDED, f"measuring {step} failed in NEW. Run its command again")
-    timing = timing_of(result, WHOLE_MODEL)
-    if limits.max_ms is not None and (count := count_of(result, WHOLE_MODEL)):
-        verdict = _within("estimate_ms", count.estimate_ms, limits.max_ms)
-        if count.low_ms <= limits.max_ms < count.high_ms:
-            text = f"{verdict.text}, which lies within its range. Measure on the board"
-            verdict = replace(verdict, outcome=Outcome.INCONCLUSIVE, text=text)
-        yield verdict
-    elif limits.max_ms is not None:
-        time = time_of(timing) if timing else None
-        verdict = _within("time_ms", time.median_ms if time else None, limits.max_ms)
-        low, high = (time and time.interval_ms) or (0, limits.max_ms + 1)
-        if time and low <= limits.max_ms < high:
-            text = f"{verdict.text}, which lies within its interval. {_TO_DECIDE}"
-            verdict = replace(verdict, outcome=Outcome.INCONCLUSIVE, text=text)
-        yield verdict
+    if limits.max_ms is not None:
+        yield _judge_time_budget(result, limits.max_ms)
     if limits.max_mb is not None and result.device.emulation:
         yield Verdict(Outcome.UNDECIDED, "memory is not estimated. Measure it on the board")
     elif limits.max_mb is not None:
+        timing = timing_of(result, WHOLE_MODEL)
         peak_mb = timing.conditions.peak_mb if timing and timing.conditions else None
         yield _within("peak_mb", peak_mb, limits.max_mb)
     if limits.min_score is not None:
@@ -203,6 +191,19 @@ def _judge_alone(result: Result, limits: CompareOptions) -> Iterator[Verdict]:
         score = result.accuracy.metrics[metric] if metric and result.accuracy else None
         sign = -METRICS[metric].merit(1) if metric else 1
         yield _within(metric or "score", score, limits.min_score, sign)
+
+
+def _judge_time_budget(result: Result, max_ms: float) -> Verdict:
+    """The verdict on whether the whole model's time, or its estimate, keeps the budget."""
+    name, doubt = "time_ms", f"interval. {_TO_DECIDE}"
+    if count_of(result, WHOLE_MODEL):
+        name, doubt = "estimate_ms", "range. Measure on the board"
+    verdict = _within(name, total_ms(result) if run_of(result, WHOLE_MODEL) else None, max_ms)
+    low, high = total_range(result) or (0, max_ms + 1)
+    if run_of(result, WHOLE_MODEL) and low <= max_ms < high:
+        text = f"{verdict.text}, which lies within its {doubt}"
+        return replace(verdict, outcome=Outcome.INCONCLUSIVE, text=text)
+    return verdict
 
 
 def _within(name: str, value: float | None, budget: float, sign: float = 1) -> Verdict:
