@@ -11,6 +11,7 @@ import numpy as np
 from interleaved import print_header, print_row
 
 from edgemeter.models.registry import network_of
+from edgemeter.options.bench import TimingOptions
 from edgemeter.options.training import LatencyOptions
 from edgemeter.progress import SILENT
 from edgemeter.search.limit import draw_sample
@@ -32,7 +33,7 @@ def main(name, runtime=None):
         space, SEEN + UNSEEN, lambda x: low <= supernet.count_parameters(x) <= high
     )
     setting, measured = find_setting(LatencyOptions(runtime=runtime)), {}
-    for group in CandidateTimer(supernet, setting, inputs, SILENT).measure(sample):
+    for group in CandidateTimer(supernet, setting, TimingOptions(), inputs, SILENT).measure(sample):
         measured |= group
     times = np.array([measured[space.key(genome)].median_ms for genome in sample])
 

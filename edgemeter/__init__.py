@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from edgemeter.workflows.export import export_model as export_model
     from edgemeter.workflows.report import report as report
     from edgemeter.workflows.run import run as run
+    from edgemeter.workflows.shrink import shrink as shrink
     from edgemeter.workflows.train import train as train
 
 # PyTorch's exporter may import onnxruntime before our runner has said the same.
@@ -26,6 +27,7 @@ _MODULES = {
     "report": "edgemeter.workflows.report",
     "run": "edgemeter.workflows.run",
     "search_models": "edgemeter.search.searching",
+    "shrink": "edgemeter.workflows.shrink",
     "train": "edgemeter.workflows.train",
 }
 __all__ = ["EdgemeterError", *_MODULES]

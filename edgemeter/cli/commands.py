@@ -17,6 +17,7 @@ from edgemeter.boards.registry import target_named
 from edgemeter.cli.display import file_line, is_first_process, shown_progress
 from edgemeter.cli.doctor import doctor
 from edgemeter.cli.flags import Command, Group, command_line, help_text, with_flags
+from edgemeter.device_agents.heap import hold_heap_steady
 from edgemeter.options.bench import (
     BenchOptions,
     CodeOptions,
@@ -28,6 +29,7 @@ from edgemeter.options.bench import (
 from edgemeter.options.export import CompileOptions, ExportOptions, LoadOptions
 from edgemeter.options.report import CompareOptions, FilterOptions, ReportOptions
 from edgemeter.options.run import RunOptions
+from edgemeter.options.shrinking import ShrinkOptions
 from edgemeter.options.training import SearchOptions, TrainOptions
 from edgemeter.schemas.bundle import Bundle
 
@@ -237,6 +239,21 @@ def compare(
         for verdict in verdicts:
             typer.echo(verdict)
     raise typer.Exit(int(failed))
+
+
+@_command
+def shrink(
+    model: Annotated[str, _argument("MODEL", MODEL_HELP)],
+    data: Annotated[Path, Option("--data", metavar="DATA", help="Photos. They need no labels.")],
+    output: Annotated[Path, _output("DIR", "For the models and the report.")],
+    options: ShrinkOptions,
+) -> None:
+    """Write the fastest model within an accuracy budget as DIR/best.onnx. Run again to resume."""
+    hold_heap_steady()  # else a quarter of the time goes to page faults
+    with shown_progress() as progress:
+        best = edgemeter.shrink(model, data, output, options=options, progress=progress)
+    if is_first_process():
+        typer.echo(best)
 
 
 @_command

@@ -25,6 +25,7 @@ UNITS = {
     "Rendering": "rooms",
     "Writing": "parts",
     "Fine-tuning|Training": "steps",
+    "Distilling": "seconds",
     "Setting up": "steps",
     "Counting|Sending|Loading|Compiling|Measuring|Power|Profiling": "files",
 }

@@ -25,7 +25,7 @@ from edgemeter.models.libraries.pipeline import LibraryModel
 from edgemeter.models.panoptic.network import PanopticFpn
 from edgemeter.models.pretrained import fetch_pretrained
 from edgemeter.models.registry import ARCHITECTURES, Architecture
-from edgemeter.models.trained import BEST, load_weights, read_metadata
+from edgemeter.models.trained import BEST, BEST_ONNX, METADATA_KEY, load_weights, read_metadata
 from edgemeter.models.unwrapping import is_anchored, network_in
 from edgemeter.models.white_frame import with_own_frame
 from edgemeter.options.export import LoadOptions, TaskOptions
@@ -46,7 +46,7 @@ class LoadedModel:
     module: nn.Module | None  # None for an ONNX file, which is at `info.source`
     architecture: Architecture | None = None
     examples: Examples | None = None  # the inputs that came with it
-    metadata: CheckpointMetadata | None = None  # of a checkpoint that `train` wrote
+    metadata: CheckpointMetadata | None = None  # of a checkpoint that `train` or `shrink` wrote
     named: LibraryModel | None = None  # what hf:NAME and its kin loaded
 
     @cached_property
@@ -150,7 +150,7 @@ def _from_file(path: Path, options: LoadOptions, progress: Progress) -> LoadedMo
             info.trained = False
             return LoadedModel(info, variant.build(), variant)
         case ".onnx":
-            return LoadedModel(info, None)
+            return _from_onnx(path, info)
         case ".pt2":
             return _from_program(path, info)
     if is_torchscript(path) and not arch:
@@ -181,6 +181,15 @@ def _from_file(path: Path, options: LoadOptions, progress: Progress) -> LoadedMo
         f"{path} fits no built-in architecture: its {len(weights)} tensors begin with "
         f"{next(iter(weights))}. Say what it is with --arch file.py:factory."
     )
+
+
+def _from_onnx(path: Path, info: ModelInfo) -> LoadedModel:
+    """An ONNX file. One that `shrink` wrote states its task."""
+    if not (text := read_metadata_of(path).get(METADATA_KEY)):
+        return LoadedModel(info, None)
+    if path.name == BEST_ONNX:
+        info.name = path.absolute().parent.name or info.name
+    return LoadedModel(info, None, metadata=CheckpointMetadata.parse(text, path))
 
 
 def _trained_here(

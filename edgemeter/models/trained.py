@@ -10,21 +10,22 @@ from edgemeter.models.layer_widths import take_tensors
 from edgemeter.schemas.checkpoint import CheckpointMetadata
 
 BEST = "best.safetensors"
-_KEY = "edgemeter"  # in the file's metadata
+BEST_ONNX = "best.onnx"  # that `shrink` writes
+METADATA_KEY = "edgemeter"
 
 
 def weights_file(network: nn.Module, metadata: CheckpointMetadata) -> bytes:
     """The bytes of a safetensors checkpoint with the network's tensors and `metadata`."""
     # Copies, as safetensors takes neither shared nor channels-last tensors.
     tensors = {key: x.cpu().contiguous().clone() for key, x in network.state_dict().items()}
-    return safetensors.torch.save(tensors, {_KEY: metadata.model_dump_json()})
+    return safetensors.torch.save(tensors, {METADATA_KEY: metadata.model_dump_json()})
 
 
 def read_metadata(path: Path) -> CheckpointMetadata | None:
     """The metadata that edgemeter stored in a checkpoint, or None for any other file."""
     try:
         with safetensors.safe_open(path, "pt") as file:
-            text = (file.metadata() or {}).get(_KEY)
+            text = (file.metadata() or {}).get(METADATA_KEY)
     except safetensors.SafetensorError:  # another kind of checkpoint, or a damaged one
         return None
     return CheckpointMetadata.parse(text, path) if text else None

@@ -125,8 +125,8 @@ def options_for(
     return own, note
 
 
-def first_export(device: Device, precision: str | None) -> tuple[Backend, Target, Precision]:
-    """A device's first runtime, its target, and the precision asked for or else its first one."""
+def first_export(device: Device, precision: str | None) -> tuple[Backend, Precision]:
+    """A device's first runtime, and the precision asked for or else its first one."""
     backend = device.backends[0]
     target = target_for(device.facts, backend)
     offered = [name for name in target.precisions if name in backend.precisions]
@@ -135,4 +135,4 @@ def first_export(device: Device, precision: str | None) -> tuple[Backend, Target
             f"{backend.name} on {device.spec.name} has no {precision}. "
             f"Choose from {', '.join(offered)}."
         )
-    return backend, target, Precision(precision or offered[0])
+    return backend, Precision(precision or offered[0])

@@ -16,6 +16,7 @@ class Latency(Record):
     median_ms: float
     low_ms: float  # of the 95% interval
     high_ms: float
+    instructions: int | None = None  # on an emulated board, where the times are estimates
 
 
 class Ledger(StoredRecord):

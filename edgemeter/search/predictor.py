@@ -3,28 +3,22 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import nnls
 
+from edgemeter.compression.cost import CostModel
 from edgemeter.search.spaces import Genome, Space
 
 CLOSE_ENOUGH = 0.1
 
 
 class Predictor:
-    """A linear model of latency. Calling it with a genome gives milliseconds."""
+    """The cost model, fitted to candidates. Calling it with a genome gives milliseconds."""
 
     def __init__(self, space: Space, genomes: Sequence[Genome], times_ms: Sequence[float]) -> None:
-        """Fit the costs to measured times, by least squares on relative errors.
-
-        No cost may be negative, which curbs overfitting.
-        """
         self._space = space
-        shares = np.array([space.work(genome) for genome in genomes]) / np.array(times_ms)[:, None]
-        scales = shares.max(axis=0).clip(min=1e-12)
-        self._costs = nnls(shares / scales, np.ones(len(shares)), maxiter=10_000)[0] / scales
+        self._model = CostModel(np.array([space.work(genome) for genome in genomes]), times_ms)
 
     def __call__(self, genome: Genome) -> float:
-        return float(self._costs @ self._space.work(genome))
+        return self._model(self._space.work(genome))
 
     def errors(self, genomes: Sequence[Genome], times_ms: Sequence[float]) -> list[float]:
         """The relative error of the prediction for each measured time."""

@@ -14,13 +14,14 @@ import torch
 from edgemeter.errors import EdgemeterError
 from edgemeter.files import require_writable
 from edgemeter.models.trained import weights_file
+from edgemeter.options.training import LatencyOptions
 from edgemeter.own_files import OwnFiles
 from edgemeter.progress import Progress
 from edgemeter.schemas.checkpoint import ArchitectureSpec, CheckpointMetadata
 from edgemeter.schemas.search import LEDGER, Latency, Ledger
 from edgemeter.search.evolution import Strategy, evolve, ranked
 from edgemeter.search.limit import Timed, best_within, draw_sample, fit_predictor, measure_finalists
-from edgemeter.search.measuring import CandidateTimer, Setting
+from edgemeter.search.measuring import CandidateTimer
 from edgemeter.search.predictor import describe_errors
 from edgemeter.search.report import Findings, SavedCandidate, summary, write_report
 from edgemeter.search.scoring import CandidateScorer
@@ -29,6 +30,7 @@ from edgemeter.search.supernet import Supernet
 from edgemeter.statistics import pareto_front
 from edgemeter.tasks.dataset import Reader
 from edgemeter.training.distributed import DistributedContext
+from edgemeter.workflows.candidates import Setting
 
 WINNER = "winner.safetensors"
 OTHERS = "finalists"
@@ -70,13 +72,13 @@ class Searcher:
             )
         return self._finish(findings, best[0][0], [genome for genome, _ in best[1:]])
 
-    def by_latency(self, strategy: Strategy, setting: Setting) -> str:
+    def by_latency(self, strategy: Strategy, setting: Setting, options: LatencyOptions) -> str:
         """Search for the most accurate candidate within any latency limit. Returns the summary."""
-        limit_ms = setting.options.max_latency or math.inf
+        limit_ms = options.max_latency or math.inf
         findings = Findings(self._space, strategy, len(self.frames), str(setting), limit_ms)
         findings.is_estimated = setting.is_emulated
-        measure = partial(self._measure, setting)
-        sample = draw_sample(self._space, setting.options.samples, self._size_allowed)
+        measure = partial(self._measure, setting, options)
+        sample = draw_sample(self._space, options.samples, self._size_allowed)
         times = measure(sample)
         predictor, findings.predictor_errors = fit_predictor(self._space, sample, times)
         self.progress.note(describe_errors(findings.predictor_errors))
@@ -84,7 +86,7 @@ class Searcher:
             findings, lambda genome: predictor(genome) <= limit_ms and self._size_allowed(genome)
         )
         ranking = ranked(findings.generations)
-        finalists = measure_finalists(ranking, predictor, setting.options, measure)
+        finalists = measure_finalists(ranking, predictor, options, measure)
         sampled = map(Timed, sample, self._score(sample), times)
         by_key = {self._space.key(timed.genome): timed for timed in [*sampled, *finalists]}
         findings.timed = list(by_key.values())
@@ -117,13 +119,17 @@ class Searcher:
         finally:
             self._save()
 
-    def _measure(self, setting: Setting, genomes: list[Genome]) -> list[Latency]:
+    def _measure(
+        self, setting: Setting, options: LatencyOptions, genomes: list[Genome]
+    ) -> list[Latency]:
         def measure() -> list[Latency]:
             key = self._space.key
             times = self.ledger.times.setdefault(str(setting), {})
             inputs = torch.cat([batch for batch, _ in self._scorer.batches[:CALIBRATION_FRAMES]])
             inputs = inputs[:CALIBRATION_FRAMES].cpu().contiguous()
-            timer = CandidateTimer(self.supernet, setting, inputs.numpy(), self.progress)
+            timer = CandidateTimer(
+                self.supernet, setting, options.timing, inputs.numpy(), self.progress
+            )
             for group in timer.measure([genome for genome in genomes if key(genome) not in times]):
                 times.update(group)
                 self._save()

@@ -77,7 +77,9 @@ def search_models(
         searcher = Searcher(
             weights, metadata, frames, parameters, ledger, folder, context, progress
         )
-        return searcher.by_latency(strategy, setting) if setting else searcher.by_accuracy(strategy)
+        if setting:
+            return searcher.by_latency(strategy, setting, latency)
+        return searcher.by_accuracy(strategy)
 
 
 def _parameter_limits(space: Space, fewest: int | None, most: int | None) -> tuple[int, int]:

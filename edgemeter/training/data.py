@@ -158,8 +158,8 @@ def plain_batches(
         yield torch.from_numpy(photos), batch
 
 
-def as_input(photos: Tensor, task: TaskSpec, network: nn.Module) -> Tensor:
-    """RGB photos in 0..1, after the task's last steps and in the network's memory format."""
+def as_input(photos: Tensor, task: TaskSpec, like: nn.Module | torch.memory_format) -> Tensor:
+    """RGB photos in 0..1, after the task's last steps, in a memory format or a network's."""
     steps = task.preprocessing
     if steps.white_frame:
         covered = photos.new_tensor(coverage((photos.shape[2], photos.shape[3]), steps.white_frame))
@@ -167,4 +167,5 @@ def as_input(photos: Tensor, task: TaskSpec, network: nn.Module) -> Tensor:
     mean, std = (photos.new_tensor(rgb)[:, None, None] for rgb in (steps.mean, steps.std))
     inputs = (photos * steps.pixel_range - mean) / std
     inputs = inputs.flip(1) if steps.colour_order == "bgr" else inputs
-    return inputs.contiguous(memory_format=fastest_layout(network))
+    layout = like if isinstance(like, torch.memory_format) else fastest_layout(like)
+    return inputs.contiguous(memory_format=layout)

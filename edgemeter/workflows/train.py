@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from edgemeter.boards.registry import target_named
-from edgemeter.compression.pruning.choosing import pruned_tensors
+from edgemeter.compression.pruning import pruned_tensors
 from edgemeter.models.loading import load_model
 from edgemeter.options.fields import with_keywords
 from edgemeter.options.training import TrainOptions

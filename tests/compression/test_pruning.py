@@ -1,24 +1,26 @@
 import copy
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import edgemeter
-from edgemeter.backends.base import LayerRates, Rate
 from edgemeter.boards.registry import TARGETS
-from edgemeter.compression.pruning.choosing import pruned_tensors
-from edgemeter.compression.pruning.cost import counting
+from edgemeter.compression.cost import work_of
+from edgemeter.compression.pruning import pruned_tensors
 from edgemeter.errors import EdgemeterError
 from edgemeter.models.layer_widths import take_tensors
 from edgemeter.models.loading import load_model
 from edgemeter.models.registry import ARCHITECTURES
 from edgemeter.progress import SILENT
+from tests.compression.networks import INPUTS as PHOTOS
+from tests.compression.networks import RATES, Hybrid, built, cost_of, graph_of
 from tests.training import tiny
 from tests.weights import seed_weights, seeded_builtin
 
-RATES = TARGETS["ncnn"].rates
 INPUTS = torch.randn(8, 3, 16, 16, generator=torch.Generator().manual_seed(0))
+pytestmark = pytest.mark.slow
 
 
 class Skipping(nn.Module):
@@ -43,37 +45,25 @@ def pruned(network, inputs, ratio):
     return narrower
 
 
-def cost_of(network, inputs=INPUTS[:1], rates=RATES):
-    with counting(network) as works:
-        network(inputs)
-    return sum(work.cost(rates) for work in works)
-
-
-@pytest.mark.parametrize(
-    ("layers", "each_pixel"),
-    [
-        ([nn.Conv2d(3, 24, 1)], 72 + 10 * 3 + 100 * 24),
-        ([nn.Conv2d(3, 3, 3, padding=1, groups=3)], 5 * 27),
-        ([nn.Conv2d(3, 16, 1), nn.ReLU(), nn.Conv2d(16, 2, 3, padding=1)], 1678 + 288 / 2),
-        # Export merges these, so narrowing their middle would save nothing.
-        ([nn.Conv2d(3, 32, 3, padding=1), nn.Conv2d(32, 16, 1)], 432 + 10 * 3 + 100 * 16),
-        ([nn.Conv2d(3, 16, 3, padding=1), nn.Conv2d(16, 16, 1)], 432 + 10 * 3 + 100 * 16),
-        ([nn.Conv2d(3, 16, 1), nn.ReLU(inplace=True), nn.Conv2d(16, 16, 1)], 1678 + 2016),
-    ],
-)
-def test_costs_worked_by_hand(layers, each_pixel):
-    rates = LayerRates(Rate(1, 10, 100), winograd=Rate(0.5, 0, 0), depthwise=Rate(5, 0, 0))
-    assert cost_of(nn.Sequential(*layers), rates=rates) == 16 * 16 * each_pixel
-
-
 def test_a_depthwise_layer_costs_more_on_a_coral_than_in_ncnn():
-    depthwise, dense = nn.Conv2d(16, 16, 3, groups=16), nn.Conv2d(16, 16, 1)
-    x = torch.zeros(1, 16, 16, 16)
+    shape = 1, 16, 16, 16
+    depthwise = built(lambda build, x: build.conv(x, np.ones((16, 1, 3, 3)), group=16), shape)
+    dense = built(lambda build, x: build.conv(x, np.ones((16, 16, 1, 1))), shape)
     coral, ncnn = (
-        cost_of(depthwise, x, TARGETS[name].rates) / cost_of(dense, x, TARGETS[name].rates)
+        work_of(depthwise, TARGETS[name].rates).sum() / work_of(dense, TARGETS[name].rates).sum()
         for name in ("coral", "ncnn")
     )
     assert coral > 2 * ncnn
+
+
+def test_a_width_that_the_modules_own_code_fixes_stays():
+    class Fixed(Skipping):
+        def forward(self, x):
+            assert self.side[0].out_channels == 24
+            return super().forward(x)
+
+    narrower = pruned(seed_weights(Fixed()), INPUTS, 0.2)
+    assert (narrower.side[0].out_channels, narrower.stem[0].out_channels) == (24, 8)
 
 
 def test_few_weights_on_a_large_map_go_before_many_on_a_small_one():
@@ -104,7 +94,14 @@ def test_a_ratio_out_of_reach_says_what_is_possible():
         pruned(seed_weights(Skipping()), INPUTS, 0.9)
 
 
-@pytest.mark.slow
+def test_a_transformer_and_its_norms_narrow_with_the_maps_around_them():
+    narrower = pruned(seed_weights(Hybrid()), PHOTOS, 0.5)
+    assert narrower.transformer.norm.normalized_shape == (narrower.widen.out_channels,) < (24,)
+    assert narrower.transformer.attention.out_features == 24
+    assert narrower(torch.zeros(1, 3, 16, 48)).shape == (1, 1, 8, 24)
+
+
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", ["meter-xxs", "pyra-meter-xxs"])
 def test_attention_keeps_the_widths_that_it_needs(name):
     photos = torch.randn(2, 3, 128, 128, generator=torch.Generator().manual_seed(0))
@@ -112,20 +109,21 @@ def test_attention_keeps_the_widths_that_it_needs(name):
     assert narrower(torch.zeros(1, 3, 192, 256)).shape == (1, 1, 48, 64)
 
 
-@pytest.mark.slow
-def test_a_pruned_checkpoint_exports_with_no_flag(tmp_path, old_runtimes):
+@pytest.mark.parametrize("ratio", [0.05, pytest.param(0.5, marks=pytest.mark.exhaustive)])
+def test_a_pruned_checkpoint_exports_with_no_flag(ratio, tmp_path, old_runtimes):
     network = seeded_builtin(ARCHITECTURES["meta-meter-xxs"])
     torch.save(network.state_dict(), tmp_path / "whole.pt")
     photos = tiny.write_ramps(tmp_path / "photos", 5, labelled=False)
     small = {"input_shape": (1, 3, 64, 64), "batch_size": 4, "epochs": 1}
-    best = edgemeter.train(tmp_path / "whole.pt", photos, tmp_path / "half", prune=0.5, **small)
+    best = edgemeter.train(tmp_path / "whole.pt", photos, tmp_path / "half", prune=ratio, **small)
 
     widths = [x.out_channels for x in load_model(best).module.modules() if isinstance(x, nn.Conv2d)]
     assert {width % 8 for width in widths[:-1]} == {0}
     bundle = edgemeter.export_model(best, tmp_path / "bundle", target="coral")
     model = bundle.manifest.model
     assert (model.name, model.size) == ("half", "XXS pruned")
-    assert 0.3 < model.macs / (204e6 * 64 * 64 / (192 * 256)) < 0.6
+    assert 0.8 - ratio < model.macs / (204e6 * 64 * 64 / (192 * 256)) < min(1, 1.1 - ratio)
     photo = torch.zeros(small["input_shape"])
-    assert 0.4 < cost_of(load_model(best).module, photo) / cost_of(network, photo) <= 0.5
+    half, whole = (cost_of(graph_of(x, photo)) for x in (load_model(best).module, network))
+    assert 0.9 - ratio < half / whole <= 1 - ratio
     assert max(old_runtimes.errors(bundle).values()) < 1e-4

@@ -28,14 +28,13 @@ from edgemeter.export.capture.translations import TRANSLATIONS
 from edgemeter.export.graph.editing import set_outputs
 from edgemeter.export.graph.evaluation import Predict
 from edgemeter.export.graph.nodes import OPSET
-from edgemeter.export.graph.reading import read_graph
+from edgemeter.export.graph.reading import SCOPES, read_graph
 from edgemeter.export.onnx.check import is_quantized
 from edgemeter.quiet import quietly
 from edgemeter.schemas.bundle import Sample
 
 MAX_PARAMETERS = 400_000_000
 _QUANTIZED = re.compile(r"torch\.(ao\.)?nn\.(intrinsic\.)?quantized")
-_SCOPES = "pkg.torch.onnx.name_scopes"
 _REGISTRY = "torch.onnx._internal.exporter._registration:ONNXRegistry"
 
 
@@ -142,9 +141,9 @@ def _trace(call: FlatCall, tensors: tuple[torch.Tensor, ...]) -> ir.Graph:
     assert program is not None
     # Module paths start at the user's module, not at our wrapper.
     for node in program.model.graph.all_nodes():
-        if scopes := node.metadata_props.get(_SCOPES):
+        if scopes := node.metadata_props.get(SCOPES):
             paths = [path.removeprefix(INNER).lstrip(".") for path in ast.literal_eval(scopes)]
-            node.metadata_props[_SCOPES] = repr(paths)
+            node.metadata_props[SCOPES] = repr(paths)
     return program.model.graph
 
 

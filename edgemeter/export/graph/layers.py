@@ -126,6 +126,11 @@ def macs_of(node: ir.Node) -> int:
     return 0
 
 
+def parameters_of(node: ir.Node) -> int:
+    """The weights and biases of a layer; 0 for anything else."""
+    return size_of(operand(node, 1)) + size_of(operand(node, 2)) if is_layer(node) else 0
+
+
 def merging_pays(first_macs: int, second_macs: int, merged_macs: int) -> bool:
-    """Whether two layers in a row are exported as one. Pruning counts on the same rule."""
+    """Whether two layers in a row are exported as one."""
     return merged_macs <= first_macs + second_macs

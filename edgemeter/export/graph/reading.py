@@ -26,6 +26,7 @@ from edgemeter.export.graph.values import (
     size_of,
 )
 
+SCOPES = "pkg.torch.onnx.name_scopes"  # a node's note of the modules that it ran in
 _SUBGRAPHS = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
 _STATISTICS_OUTPUTS = ("LayerNormalization", "MaxPool")  # exporters declare more than is read
 
@@ -148,7 +149,7 @@ class _Reader:
 
 def _origin(node: ir.Node, named: bool) -> Origin:
     label = (node.name or f"{node.op_type}:{node.outputs[0].name}") if named else ""
-    scopes = node.metadata_props.get("pkg.torch.onnx.name_scopes")
+    scopes = node.metadata_props.get(SCOPES)
     if scopes:
         # Both lists end with the operator itself, and the root module's path is "".
         paths = [path for path in ast.literal_eval(scopes)[:-1] if path]

@@ -8,6 +8,7 @@ import onnx_ir as ir
 import torch
 from torch import Tensor
 
+from edgemeter.export.graph.in_torch import compute
 from edgemeter.export.graph.layers import Weights, is_layer
 from edgemeter.export.graph.nodes import operand, operands
 from edgemeter.export.graph.qparams import (
@@ -20,7 +21,6 @@ from edgemeter.export.graph.qparams import (
     qparams_of,
 )
 from edgemeter.export.graph.values import array_of, is_constant, is_float
-from edgemeter.export.quantize.operators import compute
 
 Inputs = Sequence[np.ndarray]  # one value for each input of the graph
 Observer = Callable[[ir.Value, Tensor], None]

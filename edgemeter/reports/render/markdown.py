@@ -40,7 +40,7 @@ def two_pages(document: Document, pictures: Mapping[str, Picture], second: str) 
 
 
 def _summary(document: Document, pictures: Mapping[str, Picture]) -> list[str]:
-    return [*_answer(document), *map(_table, document.main_tables), *_pictures(pictures)]
+    return [*_answer(document), *map(render_table, document.main_tables), *_pictures(pictures)]
 
 
 def _details(document: Document, pictures: Mapping[str, Picture]) -> list[str]:
@@ -48,11 +48,11 @@ def _details(document: Document, pictures: Mapping[str, Picture]) -> list[str]:
     return [
         f"## {RIVALS_TITLE}",
         escape(document.answer_note),
-        _list(document.rivals),
+        bullets(document.rivals),
         *_pictures(pictures),
-        *map(_table, [*document.paper_tables, *document.detail_tables]),
+        *map(render_table, [*document.paper_tables, *document.detail_tables]),
         "## Conditions",
-        _list(document.conditions),
+        bullets(document.conditions),
         _code(commands) if commands else "",
     ]
 
@@ -71,21 +71,21 @@ def _joined(sections: Sequence[str]) -> str:
 def profile_page(tables: Sequence[Table], pictures: Mapping[str, Picture]) -> str:
     """The Markdown page of profiles: each table, followed by its picture if there are any."""
     images = [f"![{escape(picture.caption)}]({quote(name)})" for name, picture in pictures.items()]
-    pairs = zip_longest(map(_table, tables), images, fillvalue="")
+    pairs = zip_longest(map(render_table, tables), images, fillvalue="")
     return _joined(["# edgemeter profile", *(part for pair in pairs for part in pair)])
 
 
 def opening(document: Document) -> str:
     """The start of the report as Markdown, for a terminal: the answer and numbered tables."""
-    tables = [_table(table) for table in document.main_tables if table.number]
+    tables = [render_table(table) for table in document.main_tables if table.number]
     return _joined([*_answer(document), *tables])
 
 
 def _answer(document: Document) -> list[str]:
-    return [f"# {TITLE}", f"## {document.answer_title}", _list(document.answer)]
+    return [f"# {TITLE}", f"## {document.answer_title}", bullets(document.answer)]
 
 
-def _list(lines: Sequence[str]) -> str:
+def bullets(lines: Sequence[str]) -> str:
     return "\n".join(f"- {escape(line)}" for line in lines)
 
 
@@ -100,7 +100,7 @@ def _code(lines: Sequence[str]) -> str:
     return "\n".join([fence, *lines, fence])
 
 
-def _table(table: Table) -> str:
+def render_table(table: Table) -> str:
     # Markdown has one line of headings, so each takes its group's name.
     stacked = zip_longest(table.groups, table.headings)
     headings = [" ".join(filter(None, words)) for words in stacked]

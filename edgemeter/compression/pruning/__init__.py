@@ -1,1 +1,0 @@
-"""Removing whole channels from a trained network."""

@@ -1,0 +1,204 @@
+"""`shrink`: finds the fastest model within an accuracy budget, on one device."""
+
+import math
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+
+from edgemeter.compression.data import Data, open_data
+from edgemeter.compression.distilling import Distiller, Lesson
+from edgemeter.compression.folder import PLOT, REPORT, ShrinkFolder
+from edgemeter.compression.input_size import size_of_input
+from edgemeter.compression.judging import Judge
+from edgemeter.compression.onnx_files import from_onnx
+from edgemeter.compression.report import Findings
+from edgemeter.compression.shrinker import Clock, Shrinker, trial_of
+from edgemeter.compression.standing import Goal
+from edgemeter.compression.views import Views
+from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.fingerprints import fingerprint
+from edgemeter.models.trained import BEST_ONNX
+from edgemeter.options.fields import with_keywords
+from edgemeter.options.shrinking import ShrinkOptions
+from edgemeter.progress import SILENT, Progress
+from edgemeter.reports.pictures.saving import picture_of
+from edgemeter.schemas.shrinking import ShrinkState
+from edgemeter.tasks.dataset import content_of, spaced_frames
+from edgemeter.tasks.distilling import distilling_for
+from edgemeter.training.distributed import DistributedContext, distributed_context
+from edgemeter.workflows.export import Model
+from edgemeter.workflows.shrink_original import Original, capture_original
+from edgemeter.workflows.shrink_timing import DeviceTimer
+
+DEFAULT_MAX_LOSS = 0.03
+MAX_JUDGED_INPUTS, _MIN_JUDGED_INPUTS = 5000, 250
+_JUDGING_SHARE = 0.012  # of the whole time, for each model
+
+
+class NoSmallerModel(EdgemeterError):
+    """No model that was tried meets the goal. The report is written."""
+
+
+@with_keywords()
+def shrink(
+    model: Model,
+    data: str | Path,
+    output: str | Path,
+    *,
+    options: ShrinkOptions,
+    progress: Progress = SILENT,
+) -> Path:
+    """Write the fastest model within an accuracy budget into `output`, and return its path.
+
+    With `max_ms` it is the most accurate within that time. A run that is already there is resumed.
+    If no model meets the goal, the report is written before the error is raised.
+    """
+    clock = Clock(options.minutes * 60, options.clock(), options.clock)
+    with distributed_context() as context:
+        progress = progress if context.leads else SILENT
+        folder = context.from_leader(lambda: ShrinkFolder(Path(output)))
+        original = capture_original(model, Path(data), options, progress)
+        sets = open_data(
+            Path(data), options.validation, original.answering, options.reading, progress
+        )
+        lesson = _lesson(original, sets, progress)
+        # Only the first process ever calls it.
+        run = cache(
+            partial(_Run, original, sets, lesson, folder, options, clock, context, progress)
+        )
+        while job := context.from_leader(lambda: run().shrinker.next_student()):
+            number, content = job
+            distiller = Distiller(from_onnx(content), lesson, context, [options.seed, number])
+            distiller.train(lambda network: run().shrinker.share_trained(network))
+            context.from_leader(lambda: run().take_back(distiller.network.graph))  # noqa: B023
+        return context.from_leader(lambda: run().finish())
+
+
+def _lesson(original: Original, sets: Data, progress: Progress) -> Lesson:
+    """The lesson, without any photo that is also a validation frame."""
+    judged = spaced_frames(sets.validation, MAX_JUDGED_INPUTS)
+    barred = {fingerprint(read().photo) for read in judged}
+    shared = np.mean([own in barred for own in sets.sample_hashes])
+    if shared > 0.9:
+        raise UsageError(
+            "--data and --validation are the same photos, so the loss would look too small. Give "
+            "other frames, or a share of --data, as in --validation 20%."
+        )
+    if shared:
+        progress.warn("Some photos of --data are also validation frames. They are left out.")
+    task, size = distilling_for(original.spec), size_of_input(original.graph)
+    views = Views(sets.photos, original.spec, size, task.augmentations, barred)
+    # The mean is nearer to the truth than the original is, and so further from the original.
+    return Lesson(original.graph, original.spec, views, task.mirrors_exactly and sets.has_labels)
+
+
+class _Run:
+    """The first process's part of a run: it starts or resumes it, and reports on it."""
+
+    def __init__(
+        self,
+        original: Original,
+        sets: Data,
+        lesson: Lesson,
+        folder: ShrinkFolder,
+        options: ShrinkOptions,
+        clock: Clock,
+        context: DistributedContext,
+        progress: Progress,
+    ) -> None:
+        self._original, self._sets, self._folder, self._progress = original, sets, folder, progress
+        settings = {
+            "model": original.fingerprint,
+            "--data": fingerprint(len(sets.photos), sets.sample_hashes),
+            "--validation": content_of(sets.validation),
+            "--device": options.device,
+            "--runtime": options.runtime,
+            "--threads": list(options.timing.threads),
+            "--seed": options.seed,
+        }
+        earlier = None if options.fresh else folder.earlier_state(settings)
+        timer = DeviceTimer(original.content, options, progress)
+        inputs = earlier.judged_inputs if earlier else _inputs_to_judge(original, sets, clock)
+        self._state = state = earlier or ShrinkState(settings=settings, judged_inputs=inputs)
+        self._clock = clock = replace(clock, started=clock.started - state.seconds)
+        progress.step("Judging the original")
+        started = clock.used
+        self._judge = Judge(original.answering, sets.validation, sets.has_labels, inputs)
+        state.judging_seconds = clock.used - started
+        if earlier:
+            progress.note(f"Resuming {folder.path} after {state.seconds / 60:.1f} minutes.")
+            timer.resume(state)
+        else:
+            progress.step("Timing the original")
+            started = clock.used
+            state.trials = [trial_of(original.graph, 0, timer.start(state), timer.rates)]
+            state.trials[0].verdict = self._judge.original
+            state.timing_seconds, state.seconds = clock.used - started, clock.used
+            folder.set_best(None)
+            folder.keep_only([])
+            folder.save(state)
+        max_loss = options.max_accuracy_loss
+        if max_loss is None:
+            max_loss = math.inf if options.max_ms else DEFAULT_MAX_LOSS
+        goal = Goal(max_loss, options.max_ms)
+        self.shrinker = Shrinker(
+            lesson, self._judge, timer, goal, state, folder, clock, context.device, progress
+        )
+        findings = self._findings()
+        progress.note(
+            f"Shrinking {original.name} on {len(sets.photos)} photos, on {context.size} x "
+            f"{context.device.type}. {len(self._judge.frames)} other frames judge the "
+            f"{findings.harm}. Models run as {state.timed_as}."
+        )
+        progress.note(findings.line(state.trials[0]))
+
+    def take_back(self, student: ir.Graph) -> None:
+        """Judge a student, and bring best.onnx up to date in case the run is cut short."""
+        trial = self.shrinker.take_back(student)
+        self._write_best()
+        minutes_left = max(0, self._clock.left) / 60
+        self._progress.note(f"{self._findings().line(trial)} {minutes_left:.0f} min left.")
+
+    def finish(self) -> Path:
+        folder, findings = self._folder, self._findings()
+        self._write_best()
+        plot = folder.write_beside(PLOT, picture_of(findings.figure()), self._progress)
+        report = folder.write_beside(REPORT, findings.page(plot.name), self._progress)
+        folder.keep_only(trial.number for trial in findings.standing.frontier)
+        if findings.standing.chosen is None:
+            raise NoSmallerModel(" ".join([*findings.answer(), f"See {report}."]))
+        self._progress.note(" ".join([*findings.answer()[:2], f"See {report}."]))
+        return folder.path / BEST_ONNX
+
+    def _write_best(self) -> None:
+        if chosen := self.shrinker.standing.chosen:
+            number = chosen.number
+            self._folder.set_best(
+                self._folder.content_of(number) if number else self._original.content
+            )
+        else:
+            self._folder.set_best(None)
+
+    def _findings(self) -> Findings:
+        return Findings(
+            self._original.name,
+            self.shrinker.standing,
+            self._judge.metric if self._judge.has_labels else None,
+            distilling_for(self._original.spec).disagreement_means,
+            len(self._judge.views),
+            len(self._sets.photos),
+            self._state.timed_as,
+            self._state.seconds / 60,
+        )
+
+
+def _inputs_to_judge(original: Original, sets: Data, clock: Clock) -> int:
+    """How many inputs each model is judged on at most, so that most of the time is for training."""
+    started = clock.used
+    for read in sets.validation[:4]:
+        original.answering.outputs(read().photo)
+    affordable = _JUDGING_SHARE * clock.total / max((clock.used - started) / 4, 1e-6)
+    return int(np.clip(affordable, _MIN_JUDGED_INPUTS, MAX_JUDGED_INPUTS))
