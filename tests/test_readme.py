@@ -18,7 +18,7 @@ from tests.tasks.frames import write_pairs
 from tests.weights import seeded_builtin
 
 ROOT = Path(__file__).parents[1]
-TOO_LONG = ("demo", "train", "search")
+TOO_LONG = ("shrink", "demo", "train", "search")
 EMULATED = "emulated:coral"
 
 

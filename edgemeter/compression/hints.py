@@ -1,6 +1,7 @@
 """Hints: inner maps of the teacher, which a student learns beside its outputs."""
 
 import math
+import statistics
 from collections.abc import Mapping
 
 import onnx_ir as ir
@@ -75,10 +76,8 @@ def _like(true_maps: Tensor, maps: Tensor) -> Tensor:
 def _shared(student: ir.Graph, teacher: ir.Graph) -> dict[str, int]:
     """The channel axis of each hint, by its node's name."""
     theirs = {name_of(node): result(node) for node in teacher}
-    layers = list(filter(is_dense, student))
-    largest = max((size_of(result(layer)) for layer in layers), default=0)
-    axes = {}
-    for layer in layers:
+    axes, sizes = {}, {}
+    for layer in filter(is_dense, student):
         axis, reader = channel_axis(layer), only_consumer(result(layer))
         node = reader if reader is not None and reader.op_type == "Add" else layer
         ours, twin = result(node), theirs.get(name_of(node))
@@ -87,7 +86,10 @@ def _shared(student: ir.Graph, teacher: ir.Graph) -> dict[str, int]:
         is_map = (axis, rank_of(ours)) == (1, 4)
         is_alike = is_map or shape_of(ours)[:-1] == shape_of(twin)[:-1]
         has_rows = size_of(ours) > shape_of(ours)[axis]
-        if is_alike and has_rows and size_of(ours) <= largest * _LARGEST_SHARE:
-            axes[name_of(node)] = axis
-    step = math.ceil(len(axes) / MAX_HINTS) or 1
-    return dict(list(axes.items())[::-step])
+        if is_alike and has_rows:
+            axes[name_of(node)], sizes[name_of(node)] = axis, size_of(twin)
+    if not sizes:
+        return {}
+    limit = max(max(sizes.values()) * _LARGEST_SHARE, statistics.median(sizes.values()))
+    names = [name for name, size in sizes.items() if size <= limit]
+    return {name: axes[name] for name in names[:: -math.ceil(len(names) / MAX_HINTS)]}

@@ -90,9 +90,8 @@ class Judge:
         sums = np.zeros((min(PARTS, len(self.frames)), 2))
         for (part, ours), theirs in zip(self._answers_of(model), self._answers, strict=True):
             sums[part] += self._task.disagreement(ours, theirs)
-        whole = sums[:, 1].mean() + 1e-12
-        share = sums[:, 0].mean() / whole
-        by_part = share + (sums[:, 0] - share * sums[:, 1]) / whole
+        by_part = sums[:, 0] / (sums[:, 1].mean() + 1e-12)
+        share = by_part.mean()
         return Verdict(plain_loss=share, loss=share, loss_by_part=by_part.tolist())
 
     def _answers_of(self, model: Answering) -> Iterator[tuple[int, list[Any]]]:

@@ -114,7 +114,7 @@ class _Run:
             "model": original.fingerprint,
             "--data": fingerprint(len(sets.photos), sets.sample_hashes),
             "--validation": content_of(sets.validation),
-            "--device": options.device,
+            "--device": fingerprint(options.device),  # it may be an address
             "--runtime": options.runtime,
             "--threads": list(options.timing.threads),
             "--seed": options.seed,

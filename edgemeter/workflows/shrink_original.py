@@ -20,7 +20,7 @@ from edgemeter.options.shrinking import ShrinkOptions
 from edgemeter.progress import Progress
 from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.base import Answering
-from edgemeter.tasks.detection.own_head import head_code
+from edgemeter.tasks.detection.own_head import head_code, portable_task
 from edgemeter.tasks.distilling import distilling_for
 from edgemeter.tasks.registry import task_named
 from edgemeter.tasks.usual_preprocessing import require_checked
@@ -69,7 +69,7 @@ def capture_original(
         ) from error
     graph = from_onnx(content)
     _require_same(name, graph, captured.sample.inputs[0], captured.sample.outputs)
-    identity = fingerprint(graph_fingerprint(graph), spec.preprocessing, head_code(spec))
+    identity = fingerprint(graph_fingerprint(graph), portable_task(spec), head_code(spec))
     return Original(name, spec, graph, content, answering(content, spec), identity)
 
 

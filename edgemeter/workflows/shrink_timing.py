@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from edgemeter.backends.base import LayerRates
 from edgemeter.backends.registry import BACKENDS
+from edgemeter.benchmark.identity import Publisher
 from edgemeter.errors import UsageError
 from edgemeter.options.export import ExportOptions, TaskOptions
 from edgemeter.options.shrinking import ShrinkOptions
@@ -26,10 +27,12 @@ class DeviceTimer:
     """Connects to the device. After `start` or `resume`, calling it times an ONNX file."""
 
     def __init__(self, original: bytes, options: ShrinkOptions, progress: Progress) -> None:
-        self._original, self._name = original, options.device
+        self._original = original
         self._devices = connect_one(
             options.device, options.runtime, options.access, options.bring, progress
         )
+        spec = self._devices[0].spec
+        self._name = Publisher([spec]).names[spec.name]
         timing = options.timing
         sampling = replace(timing.sampling, measures_memory=False)
         self._timing = replace(
