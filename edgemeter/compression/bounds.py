@@ -16,8 +16,9 @@ _DRAWS = 20_000
 def upper_bounds(verdicts: Sequence[Verdict], frames: int, budget: float) -> list[float]:
     """For each verdict, a loss that is not passed on all frames like these.
 
-    The bounds hold together, nine times in ten, for all the models that are near the budget. So
-    they also hold for the one that is chosen because it was lucky.
+    Nine times in ten, no model that is past the budget gets a bound within it, not even the
+    luckiest. This is Romano and Wolf's step-down test: a model that has passed no longer widens
+    the margin of the rest.
     """
     if not verdicts:
         return []
@@ -31,10 +32,14 @@ def upper_bounds(verdicts: Sequence[Verdict], frames: int, budget: float) -> lis
     # Where the scores tie, that may be luck: the next frame could be lost outright.
     least_errors = (by_part == 0).any(1) / frames
     errors = np.maximum(by_part.std(1, ddof=1) / math.sqrt(parts), least_errors)
-    rivals = by_part[is_sound & (losses <= budget + _NEAR * errors)]
-    bounds = losses + _critical_value(rivals, parts) * errors
-    bounds = np.maximum(bounds, [verdict.plain_loss for verdict in verdicts])
-    return np.where(is_sound, bounds, math.inf).tolist()
+    bounds, is_open = np.full(len(verdicts), math.inf), is_sound.copy()
+    while is_open.any():
+        rivals = by_part[is_open & (losses <= budget + _NEAR * errors)]
+        bounds[is_open] = (losses + _critical_value(rivals, parts) * errors)[is_open]
+        if (bounds[is_open] > budget).all():
+            break
+        is_open &= bounds > budget
+    return np.fmax(bounds, [verdict.plain_loss for verdict in verdicts]).tolist()
 
 
 def _critical_value(by_part: np.ndarray, parts: int) -> float:

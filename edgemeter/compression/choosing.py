@@ -19,7 +19,7 @@ _SHORTLIST = 6  # cuts whose moments are taken in one pass
 _CLOSE_ENOUGH = 1.3  # a fresh price may be this many times the lowest old one
 _NEXT_STEP = 1.3  # a guess at the price of the same cut once more, against the last
 _LEAST_SAVING = 0.002  # of the time
-RELEARNING = 0.7  # the power of the weights that go, in a price
+RELEARNING = 0.5  # the power of the weights that go, in a price
 
 
 @dataclass

@@ -39,7 +39,10 @@ class Lesson:
     def inputs(self, photos: Tensor, graph: ir.Graph) -> Tensor:
         """Photos in 0..1 as a graph's input."""
         if photos.shape[2:] != (size := size_of_input(graph)):
-            photos = functional.interpolate(photos, size, mode="bilinear", antialias=True)
+            # Bicubic, as a second bilinear resize would blur more than the model's own one does.
+            photos = functional.interpolate(photos, size, mode="bicubic", antialias=True).clamp(
+                0, 1
+            )
         if graph.inputs[0].dtype == ir.DataType.FLOAT:
             return as_input(photos, self.spec, torch.channels_last)
         is_bgr = self.spec.preprocessing.colour_order == "bgr"

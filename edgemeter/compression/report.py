@@ -152,7 +152,7 @@ class Findings:
             rows.append(row)
         note = (
             '"At most" adds a margin for the number of frames, and for choosing among these models '
-            "on them. Nine times in ten, the chosen model is within it on all frames like these."
+            "on them. Nine times in ten, the chosen model keeps its budget on frames like these."
         )
         return Table("Models tried", list(rows[0]), [list(x.values()) for x in rows], 3, note)
 

@@ -33,7 +33,13 @@ DISTILLING = Distilling(
     distance,
     # A depth model learns the camera's field of view, so crops stay mild.
     Augmentations(
-        crop=0.5, min_area=0.7, max_stretch=1.15, colour=0.5, redraw_channels=0.1, cutmix=0.2
+        crop=0.7,
+        min_area=0.55,
+        max_stretch=1.2,
+        colour=0.6,
+        redraw_channels=0.2,
+        mixup=0.1,
+        cutmix=0.25,
     ),
     lambda outputs, photo_size, spec: outputs[0],
     disagreement,
