@@ -73,8 +73,8 @@ class Distiller:
         self._random = np.random.default_rng([*seed, 1 + context.rank])
         self._steps = 0
 
-    def train(self, share_done: Callable[[Network], float]) -> None:
-        """Train at a falling rate until `share_done` reaches 1, and store the weights.
+    def train(self, share_done: Callable[[Network], float]) -> ir.Graph:
+        """Train at a falling rate until `share_done` reaches 1, and return the new graph.
 
         Only the first process is asked, so that all stop together.
         """
@@ -83,7 +83,7 @@ class Distiller:
             self._loss().backward()
             if self._gather_gradients():
                 self._optimizer.step(self._rate(share))
-        self.network.store()
+        return self.network.trained()
 
     def _rate(self, share: float) -> float:
         """The rate, which is lower in a run that will be too short to settle again."""

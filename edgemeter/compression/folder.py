@@ -24,12 +24,19 @@ def model_file(number: int) -> str:
 class ShrinkFolder:
     """Writes a run's files, and never one over the user's."""
 
-    def __init__(self, path: Path) -> None:
-        """Raise if a run could not write there."""
+    def __init__(self, path: Path, source: str | None) -> None:
+        """Raise if a run could not write there, or would replace the model at `source`."""
         self.path = path
         self._files = OwnFiles(path)
         require_writable(path)
         models = [f"{MODELS}/{file.name}" for file in sorted(path.glob(f"{MODELS}/model-*.onnx"))]
+        if source and Path(source).resolve() in [
+            (path / x).resolve() for x in (BEST_ONNX, *models)
+        ]:
+            raise UsageError(
+                f"The run would replace {source}. To shrink that, name another place with -o. "
+                "To go on with the earlier run, repeat its command with more --minutes."
+            )
         self._files.require_free([STATE, BEST_ONNX, *models])
         self._files.require_not_foreign([REPORT, PLOT])
         if (path / REPORT).exists() and not (path / STATE).exists():
@@ -69,7 +76,15 @@ class ShrinkFolder:
 
     def keep_only(self, numbers: Iterable[int]) -> None:
         kept = set(map(model_file, numbers))
-        self._files.remove(x for x in self._files.listed() if MODELS in x and x not in kept)
+        models = (name for name in self._files.listed() if name.startswith(f"{MODELS}/"))
+        self._files.remove([name for name in models if name not in kept])
+
+    def clear(self) -> None:
+        """Remove an earlier run's models. A copy of its best one is kept under earlier/."""
+        if self._files.unchanged([BEST_ONNX]):
+            self._files.keep_copies([BEST_ONNX])
+        self.set_best(None)
+        self.keep_only([])
 
     def set_best(self, content: bytes | None) -> None:
         if content is None:

@@ -90,7 +90,12 @@ class Judge:
         sums = np.zeros((min(PARTS, len(self.frames)), 2))
         for (part, ours), theirs in zip(self._answers_of(model), self._answers, strict=True):
             sums[part] += self._task.disagreement(ours, theirs)
-        by_part = sums[:, 0] / (sums[:, 1].mean() + 1e-12)
+        if not sums[:, 1].any():
+            raise EdgemeterError(
+                "The original finds nothing in the validation frames, so no model can be judged on "
+                "them. Check its preprocessing, or give photos of what it looks for."
+            )
+        by_part = sums[:, 0] / sums[:, 1].mean()
         share = by_part.mean()
         return Verdict(plain_loss=share, loss=share, loss_by_part=by_part.tolist())
 

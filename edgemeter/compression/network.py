@@ -9,6 +9,7 @@ from torch import Tensor
 
 from edgemeter.compression.operators import ELEMENTWISE, WINDOWED, axes_of
 from edgemeter.export.graph.builder import constant
+from edgemeter.export.graph.editing import clone
 from edgemeter.export.graph.in_torch import compute, in_torch
 from edgemeter.export.graph.layers import is_layer
 from edgemeter.export.graph.nodes import (
@@ -60,13 +61,14 @@ class Network:
         """A layer's kernel and bias, which may be changed in place."""
         return self._constants[operand(layer, 1)], self._constants[operand(layer, 2)]
 
-    def store(self) -> None:
-        """Put the layers' weights, as they now are, into the graph."""
-        for layer in self.layers:
+    def trained(self) -> ir.Graph:
+        """A copy of the graph, with the layers' weights as they now are."""
+        graph = clone(self.graph)
+        for layer, copy in zip(self.layers, filter(is_layer, graph), strict=True):
             for index, tensor in enumerate(self.weights_of(layer), start=1):
-                value = constant(tensor.detach().cpu().contiguous().numpy().copy())
-                layer.replace_input_with(index, value)
-                self._constants[value] = tensor
+                array = tensor.detach().cpu().contiguous().numpy().copy()
+                copy.replace_input_with(index, constant(array))
+        return graph
 
     def __call__(self, inputs: Tensor, visit: Visit | None = None) -> list[Tensor]:
         """The outputs for a batch of the one input or, if it `ends_early`, its last layers'."""

@@ -6,12 +6,14 @@ eigenvectors of the gradients, as in Vyas et al., "SOAP" (2024).
 """
 
 import math
+from collections import defaultdict
+from typing import NamedTuple
 
 import onnx_ir as ir
 import torch
 from torch import Tensor
 
-from edgemeter.compression.moments import Moments, Probe, moments_of
+from edgemeter.compression.moments import BATCH, rows_of
 from edgemeter.compression.network import Network
 from edgemeter.export.graph.layers import channel_axis
 from edgemeter.export.graph.nodes import attribute, operand, result
@@ -22,7 +24,13 @@ _PRODUCTS = 0.95  # the like factor for the gradients' products
 _MAX_ROTATED = 256  # a longer axis would cost more than the step's own pass
 _REFRESH_STEPS = 20
 _BIAS_RATE = 0.2
+_ANCHOR = 2  # times the rate: the pull back to the first weights, where few photos say little
 _AMPLE_POSITIONS = 3000  # a layer on a smaller map gets fewer examples, and so smaller steps
+
+
+class _Channels(NamedTuple):
+    mean: Tensor
+    spread: Tensor  # the deviation, raised for those that are seldom active
 
 
 class Optimizer:
@@ -30,15 +38,21 @@ class Optimizer:
 
     def __init__(self, network: Network, inputs: Tensor) -> None:
         """`inputs` are some frames like those to come."""
-        probes = {
-            layer: [Probe((x,), channel_axis(layer)) for x in (operand(layer), result(layer))]
+        layers = [
+            layer
             for layer in network.layers
             if layer.op_type != "ConvTranspose" or attribute(layer, "group") == 1
-        }
-        moments = moments_of(network, (x for pair in probes.values() for x in pair), inputs)
+        ]
+        ends = {(x, channel_axis(own)) for own in layers for x in (operand(own), result(own))}
+        found = _statistics(network, ends, inputs)
         self._layers = [
-            _Layer(layer, *network.weights_of(layer), moments[before], moments[after])
-            for layer, (before, after) in probes.items()
+            _Layer(
+                layer,
+                *network.weights_of(layer),
+                found[operand(layer), channel_axis(layer)],
+                found[result(layer), channel_axis(layer)],
+            )
+            for layer in layers
         ]
         self.parameters = [x for layer in self._layers for x in (layer.kernel, layer.bias)]
 
@@ -55,7 +69,7 @@ class _Layer:
     """One layer's state. Its kernel is seen as (outputs, taps, inputs)."""
 
     def __init__(
-        self, node: ir.Node, kernel: Tensor, bias: Tensor, inputs: Moments, outputs: Moments
+        self, node: ir.Node, kernel: Tensor, bias: Tensor, inputs: _Channels, outputs: _Channels
     ) -> None:
         self._is_transposed = node.op_type == "ConvTranspose"
         if kernel.ndim == 4:
@@ -67,8 +81,8 @@ class _Layer:
         def for_each_weight(per_input: Tensor) -> Tensor:
             return per_input.to(bias).view(groups, 1, -1).repeat_interleave(shape[0] // groups, 0)
 
-        self._spread = _spread(outputs).to(bias)
-        self._scale = self._spread[:, None, None] / for_each_weight(_spread(inputs))
+        self._spread = outputs.spread.to(bias)
+        self._scale = self._spread[:, None, None] / for_each_weight(inputs.spread)
         # Of a transposed kernel's taps, only some reach any one output.
         reach = math.prod(attribute(node, "strides")) if self._is_transposed else 1
         self._mean = for_each_weight(inputs.mean) / reach
@@ -80,6 +94,7 @@ class _Layer:
         self._bases: dict[int, Tensor] = {}
         self._adams = _Adam(bias.new_zeros(shape)), _Adam(bias.new_zeros(len(bias)))
         self._steps = 0
+        self._start = kernel.detach().clone(), bias.detach().clone()
         positions = size_of(result(node)) / shape[0]
         self._caution = min(1, math.sqrt(positions / _AMPLE_POSITIONS))
 
@@ -95,6 +110,8 @@ class _Layer:
         change *= self._scale * (rate / math.sqrt(change[0].numel()))
         self._as_rows(self.kernel).sub_(change)
         own = biases.direction(self.bias.grad, self._steps) * self._spread * (rate * _BIAS_RATE)
+        for tensor, start in zip((self.kernel, self.bias), self._start, strict=True):
+            tensor.lerp_(start, _ANCHOR * rate / self._caution)
         self.bias -= own - (change * self._mean).sum((1, 2))
 
     def _as_rows(self, kernel: Tensor) -> Tensor:
@@ -140,7 +157,25 @@ class _Adam:
         return self.momentum / sizes * (math.sqrt(1 - _SQUARES**steps) / (1 - _MOMENTUM**steps))
 
 
-def _spread(moments: Moments) -> Tensor:
-    """Each channel's deviation, raised for those that are seldom active."""
-    variances = moments.covariance.diag()
-    return (variances + 0.02 * variances.median() + 1e-4 * variances.mean() + 1e-12).sqrt()
+@torch.no_grad()
+def _statistics(
+    network: Network, tensors: set[tuple[ir.Value, int]], inputs: Tensor
+) -> dict[tuple[ir.Value, int], _Channels]:
+    """The channels' statistics of some tensors, each of which is given with its channel axis."""
+    by_batch = defaultdict(list)
+
+    def keep(value: ir.Value, tensor: Tensor) -> None:
+        for axis in (axis for axis in range(tensor.ndim) if (value, axis) in tensors):
+            rows = rows_of(tensor, axis)
+            by_batch[value, axis].append(torch.stack([rows.mean(0), rows.var(0, correction=0)]))
+
+    for batch in inputs.split(BATCH):
+        keep(network.graph.inputs[0], batch)
+        network(batch, lambda node, output: keep(result(node), output))
+    found = {}
+    for key, batches in by_batch.items():
+        means, within = torch.stack(batches, 1)
+        variances = within.mean(0) + means.var(0, correction=0)
+        floor = 0.02 * variances.median() + 1e-4 * variances.mean() + 1e-12
+        found[key] = _Channels(means.mean(0), (variances + floor).sqrt())
+    return found

@@ -28,6 +28,7 @@ class Findings:
     metric: Metric | None  # None without labels
     disagreement_means: str
     views: int
+    took_all_frames: bool
     photos: int
     timed_as: str
     minutes: float
@@ -73,7 +74,11 @@ class Findings:
         fastest = min(smaller, key=lambda trial: trial.time.median_ms)
         nearest = min(in_time, key=standing.bound, default=fastest)
         is_unsure = in_time and loss_of(nearest) <= goal.max_loss < standing.bound(nearest)
-        advice = "more --validation frames" if is_unsure else "more --minutes, more photos"
+        advice = "more --minutes, more photos"
+        if is_unsure and self.took_all_frames:
+            advice = "more --validation frames"
+        elif is_unsure:
+            advice = "--fresh with more --minutes, in which more of the frames are judged"
         return [first, self.line(nearest), *lines, f"Give {advice}, or a wider limit."]
 
     def page(self, plot: str) -> str:

@@ -24,6 +24,7 @@ from edgemeter.compression.onnx_files import answering, model_file
 from edgemeter.compression.pointwise import make_pointwise
 from edgemeter.compression.schedule import ROUNDS, Plan, plans
 from edgemeter.compression.standing import Goal, Standing
+from edgemeter.errors import EdgemeterError
 from edgemeter.export.graph.layers import macs_of, parameters_of
 from edgemeter.progress import Progress
 from edgemeter.schemas.search import Latency
@@ -92,7 +93,8 @@ class Shrinker:
     @property
     def standing(self) -> Standing:
         judged = [trial for trial in self._state.trials if trial.verdict]
-        return Standing(judged, len(self._judge.frames), self._goal)
+        removed = {x.number for x in judged[1:] if not self._folder.has_model(x.number)}
+        return Standing(judged, len(self._judge.frames), self._goal, removed)
 
     def next_student(self) -> tuple[int, bytes] | None:
         """The number and the ONNX file of the model to train now, or None once the run is over."""
@@ -115,8 +117,7 @@ class Shrinker:
         left = max(0, self._training_left() - step_seconds)
         trial.planned_seconds = min(trial.planned_seconds, trial.trained_seconds + left)
         if now - self._saved_at > _SAVE_SECONDS:
-            network.store()
-            self._folder.save_model(trial.number, model_file(network.graph, self._lesson.spec))
+            self._folder.save_model(trial.number, model_file(network.trained(), self._lesson.spec))
             self._save()
         label = f"Distilling model {trial.number}"
         self._progress.step(label, int(trial.trained_seconds), int(trial.planned_seconds) + 1)
@@ -134,7 +135,7 @@ class Shrinker:
 
     def _plans(self) -> Iterator[Plan]:
         for plan in plans(self.standing):
-            making_seconds = 0 if plan.move == "training" else 2 * self._state.timing_seconds
+            making_seconds = 0 if plan.move == "training" else 1.5 * self._state.timing_seconds
             has_time = self._training_left() - making_seconds >= _LEAST_ROUNDS * self._round
             is_there = not plan.parent.number or self._folder.has_model(plan.parent.number)
             key = plan.parent.number, plan.move, plan.saving
@@ -168,7 +169,11 @@ class Shrinker:
         if plan.move != "training":
             self._progress.step(f"Timing model {number}")
             started = self._clock.used
-            latency = self._timer(content)
+            try:
+                latency = self._timer(content)
+            except EdgemeterError as error:
+                self._progress.warn(f"A model could not be timed, and is left out. {error}")
+                return None
             self._state.timing_seconds = self._clock.used - started
         self._folder.save_model(number, content)
         trial = trial_of(graph, number, latency, self._timer.rates)
@@ -191,24 +196,24 @@ class Shrinker:
         random = np.random.default_rng([self._state.settings["--seed"], number])
         inputs = lesson.inputs(lesson.views.batch(SAMPLE_FRAMES, random).to(self._device), graph)
         distance = lesson.distance(Network(graph))
+        spare = self._training_left() - self._state.timing_seconds - _LEAST_ROUNDS * self._round
+        tries_until = self._clock.used + min(spare / 2, _CHOOSING_SHARE * self._clock.total)
+        stops_at = self._clock.used + spare
         chooser = Chooser(
             STEPS,
             cost,
             lambda outputs, before: distance(outputs, before, lesson.spec).square().mean(),
             prices=self._prices[number],
+            may_explore=lambda: self._clock.used < tries_until,
+            must_stop=lambda: self._clock.used > stops_at,
         )
-        spare = self._training_left() - self._state.timing_seconds - _LEAST_ROUNDS * self._round
-        tries_until = self._clock.used + min(spare / 2, _CHOOSING_SHARE * self._clock.total)
-        stops_at = self._clock.used + spare
         whole, smaller, label = cost(graph), None, f"Choosing the cuts of model {number}"
         least = whole * (1 - _OVERSHOOT * plan.saving) if plan.parent.number else 0
         self._progress.step(label, 0, 100)
-        for cut, smaller in chooser.cuts(
-            graph, inputs, least, lambda: self._clock.used < tries_until
-        ):
+        for cut, smaller in chooser.cuts(graph, inputs, least):
             changes[cut.key] = cut.words
             share = (1 - cost(smaller) / whole) / plan.saving
-            if share >= 1 or self._clock.used > stops_at:
+            if share >= 1:
                 break
             self._progress.step(label, int(100 * share), 100)
         return smaller

@@ -1,7 +1,7 @@
 """Where the models that were tried stand against the user's goal."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -27,10 +27,17 @@ class Standing:
     trials: Sequence[Trial]
     frames: int  # that they were judged on
     goal: Goal
+    removed: Collection[int] = ()  # the numbers of those whose files are gone
 
     @property
     def original(self) -> Trial:
         return self.trials[0]
+
+    @property
+    def usable(self) -> list[Trial]:
+        """The trials that still have their files, and give finite outputs."""
+        there = (trial for trial in self.trials if trial.number not in self.removed)
+        return [trial for trial in there if math.isfinite(loss_of(trial))]
 
     @cached_property
     def _bounds(self) -> list[float]:
@@ -55,7 +62,7 @@ class Standing:
     @property
     def chosen(self) -> Trial | None:
         """The model that meets the goal best, if any meets it."""
-        accurate = list(filter(self.keeps_accuracy, self.trials))
+        accurate = list(filter(self.keeps_accuracy, self.usable))
         if self.goal.max_ms is None:
             return min(filter(self.is_faster, accurate), key=self._by_time, default=None)
         if self.is_in_time(self.original):
@@ -64,9 +71,12 @@ class Standing:
 
     @property
     def frontier(self) -> list[Trial]:
-        """The chosen model, and the smaller ones that no other beats in both time and loss."""
-        front = pareto_front(self.trials, lambda trial: (trial.time.median_ms, loss_of(trial)))
-        return [x for x in self.trials if x is self.chosen or (x.number and x in front)]
+        """The smaller models that no other beats in time and in loss, with or without margins."""
+        fronts = [
+            *pareto_front(self.usable, lambda trial: (trial.time.median_ms, loss_of(trial))),
+            *pareto_front(self.usable, self._by_time),
+        ]
+        return [x for x in self.usable if x.number and (x is self.chosen or x in fronts)]
 
     def _by_time(self, trial: Trial) -> tuple[float, float]:
         return trial.time.median_ms, self.bound(trial)

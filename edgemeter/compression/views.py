@@ -7,7 +7,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from edgemeter.errors import EdgemeterError
 from edgemeter.fingerprints import fingerprint
+from edgemeter.progress import SILENT, Progress
 from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.base import PhotoReader
 from edgemeter.tasks.dataset import Frame
@@ -32,14 +34,15 @@ class Views:
         size: Size,
         wanted: Augmentations,
         barred: Collection[str] = (),
+        progress: Progress = SILENT,
     ) -> None:
         """A photo whose hash is `barred`, as a validation frame's is, is never drawn."""
         self._photos = photos
-        self._barred = barred
+        self._barred, self._progress = barred, progress
         self._steps = task.preprocessing
         self._size = size
         self._wanted = wanted
-        self._kept: dict[int, np.ndarray] = {}
+        self._kept: dict[int, np.ndarray | None] = {}
         self._kept_bytes = 0
 
     def batch(self, count: int, random: np.random.Generator) -> Tensor:
@@ -69,8 +72,14 @@ class Views:
     def _photo(self, index: int) -> np.ndarray | None:
         if index in self._kept:
             return self._kept[index]
-        photo = self._photos[index]()
+        try:
+            photo = self._photos[index]()
+        except EdgemeterError as error:
+            self._progress.warn(f"A photo is left out. {error}")
+            self._leave_out(index)
+            return None
         if self._barred and fingerprint(photo) in self._barred:
+            self._leave_out(index)
             return None
         if self._steps.white_frame:  # a crop would enlarge it, so it is painted on afterwards
             photo = without_frame(photo)
@@ -83,3 +92,8 @@ class Views:
             self._kept[index] = photo
             self._kept_bytes += photo.nbytes
         return photo
+
+    def _leave_out(self, index: int) -> None:
+        self._kept[index] = None
+        if len(self._kept) == len(self._photos) and all(x is None for x in self._kept.values()):
+            raise EdgemeterError("No photo of --data can be read any more. Check that folder.")

@@ -72,12 +72,15 @@ class Searcher:
             )
         return self._finish(findings, best[0][0], [genome for genome, _ in best[1:]])
 
-    def by_latency(self, strategy: Strategy, setting: Setting, options: LatencyOptions) -> str:
+    def by_latency(
+        self, strategy: Strategy, find_setting: Callable[[], Setting], options: LatencyOptions
+    ) -> str:
         """Search for the most accurate candidate within any latency limit. Returns the summary."""
         limit_ms = options.max_latency or math.inf
-        findings = Findings(self._space, strategy, len(self.frames), str(setting), limit_ms)
-        findings.is_estimated = setting.is_emulated
-        measure = partial(self._measure, setting, options)
+        setting = self.context.from_leader(lambda: str(find_setting()))
+        findings = Findings(self._space, strategy, len(self.frames), setting, limit_ms)
+        findings.is_estimated = self.context.from_leader(lambda: find_setting().is_emulated)
+        measure = partial(self._measure, find_setting, options)
         sample = draw_sample(self._space, options.samples, self._size_allowed)
         times = measure(sample)
         predictor, findings.predictor_errors = fit_predictor(self._space, sample, times)
@@ -95,7 +98,7 @@ class Searcher:
         others = [timed.genome for timed in front]
         text = self._finish(findings, winner.genome if winner else None, others)
         if winner is None:
-            took = "is estimated at" if setting.is_emulated else "took"
+            took = "is estimated at" if findings.is_estimated else "took"
             raise EdgemeterError(
                 f"No candidate met {limit_ms:g} ms as {setting}: the fastest of those tried "
                 f"{took} {front[0].time.median_ms:.3g} ms. Run again with a higher "
@@ -120,10 +123,10 @@ class Searcher:
             self._save()
 
     def _measure(
-        self, setting: Setting, options: LatencyOptions, genomes: list[Genome]
+        self, find_setting: Callable[[], Setting], options: LatencyOptions, genomes: list[Genome]
     ) -> list[Latency]:
         def measure() -> list[Latency]:
-            key = self._space.key
+            key, setting = self._space.key, find_setting()
             times = self.ledger.times.setdefault(str(setting), {})
             inputs = torch.cat([batch for batch, _ in self._scorer.batches[:CALIBRATION_FRAMES]])
             inputs = inputs[:CALIBRATION_FRAMES].cpu().contiguous()

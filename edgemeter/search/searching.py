@@ -1,6 +1,6 @@
 """`search_models`, of the public API: trains a supernet, then hands it to the searcher."""
 
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from edgemeter.errors import UsageError
@@ -55,9 +55,11 @@ def search_models(
     with distributed_context() as context:
         progress = progress if context.leads else SILENT
         context.from_leader(lambda: check_search_folder(folder))
-        setting = None
-        if latency.device or latency.max_latency or latency.runtime or latency.precision:
-            setting = context.from_leader(lambda: find_setting(latency))
+        # Only the first process ever calls it, and so reaches the device.
+        setting = cache(partial(find_setting, latency))
+        is_timed = latency.device or latency.max_latency or latency.runtime or latency.precision
+        if is_timed:
+            context.from_leader(lambda: str(setting()))
         if not (file := options.supernet):
             student = _largest(chosen, training, folder)
             learner = partial(SupernetLearner, chosen)
@@ -77,7 +79,7 @@ def search_models(
         searcher = Searcher(
             weights, metadata, frames, parameters, ledger, folder, context, progress
         )
-        if setting:
+        if is_timed:
             return searcher.by_latency(strategy, setting, latency)
         return searcher.by_accuracy(strategy)
 

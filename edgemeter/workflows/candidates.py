@@ -82,10 +82,11 @@ def time_in(
         exporting = replace(exporting, precisions=[setting.precision])
     device = replace(setting.device, named=[backend])
     results = _results(models, [device], exporting, timing, progress)
-    times = {x.model.name: latency_of(x) for x in results if x.precision == setting.precision}
+    sound = (x for x in results if x.precision == setting.precision and not wrong_parts(x))
+    times = {result.model.name: latency_of(result) for result in sound}
     if len(times) < len(models):
         raise EdgemeterError(
-            f"Not every candidate can run as {setting}. Try another --runtime or --precision."
+            f"Not every candidate runs, with right outputs, as {setting}. Try another --runtime."
         )
     return times
 
@@ -140,6 +141,6 @@ def _results(
             )
         except MeasurementsFailed as failure:
             if not any(math.isfinite(total_ms(result)) for result in failure.results):
-                raise
+                raise EdgemeterError(str(failure)) from failure  # its results' folder is removed
             results = failure.results
     return [result for result in results if math.isfinite(total_ms(result))]

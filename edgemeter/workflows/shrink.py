@@ -57,9 +57,10 @@ def shrink(
     If no model meets the goal, the report is written before the error is raised.
     """
     clock = Clock(options.minutes * 60, options.clock(), options.clock)
+    source = str(model) if isinstance(model, str | Path) else None
     with distributed_context() as context:
         progress = progress if context.leads else SILENT
-        folder = context.from_leader(lambda: ShrinkFolder(Path(output)))
+        folder = context.from_leader(lambda: ShrinkFolder(Path(output), source))
         original = capture_original(model, Path(data), options, progress)
         sets = open_data(
             Path(data), options.validation, original.answering, options.reading, progress
@@ -72,8 +73,8 @@ def shrink(
         while job := context.from_leader(lambda: run().shrinker.next_student()):
             number, content = job
             distiller = Distiller(from_onnx(content), lesson, context, [options.seed, number])
-            distiller.train(lambda network: run().shrinker.share_trained(network))
-            context.from_leader(lambda: run().take_back(distiller.network.graph))  # noqa: B023
+            student = distiller.train(lambda network: run().shrinker.share_trained(network))
+            context.from_leader(lambda: run().take_back(student))  # noqa: B023
         return context.from_leader(lambda: run().finish())
 
 
@@ -90,7 +91,7 @@ def _lesson(original: Original, sets: Data, progress: Progress) -> Lesson:
     if shared:
         progress.warn("Some photos of --data are also validation frames. They are left out.")
     task, size = distilling_for(original.spec), size_of_input(original.graph)
-    views = Views(sets.photos, original.spec, size, task.augmentations, barred)
+    views = Views(sets.photos, original.spec, size, task.augmentations, barred, progress)
     # The mean is nearer to the truth than the original is, and so further from the original.
     return Lesson(original.graph, original.spec, views, task.mirrors_exactly and sets.has_labels)
 
@@ -136,9 +137,9 @@ class _Run:
             started = clock.used
             state.trials = [trial_of(original.graph, 0, timer.start(state), timer.rates)]
             state.trials[0].verdict = self._judge.original
-            state.timing_seconds, state.seconds = clock.used - started, clock.used
-            folder.set_best(None)
-            folder.keep_only([])
+            state.timing_seconds = (clock.used - started) / timer.runtimes
+            state.seconds = clock.used
+            folder.clear()
             folder.save(state)
         max_loss = options.max_accuracy_loss
         if max_loss is None:
@@ -147,6 +148,7 @@ class _Run:
         self.shrinker = Shrinker(
             lesson, self._judge, timer, goal, state, folder, clock, context.device, progress
         )
+        self._write_best()  # the goal may be another now
         findings = self._findings()
         progress.note(
             f"Shrinking {original.name} on {len(sets.photos)} photos, on {context.size} x "
@@ -189,6 +191,7 @@ class _Run:
             self._judge.metric if self._judge.has_labels else None,
             distilling_for(self._original.spec).disagreement_means,
             len(self._judge.views),
+            len(self._judge.frames) == len(self._sets.validation),
             len(self._sets.photos),
             self._state.timed_as,
             self._state.seconds / 60,

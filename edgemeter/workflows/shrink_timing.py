@@ -63,6 +63,11 @@ class DeviceTimer:
         self._setting, self._original_ms = setting, state.trials[0].time.median_ms
 
     @property
+    def runtimes(self) -> int:
+        """How many the original is timed in."""
+        return sum(len(device.backends) for device in self._devices)
+
+    @property
     def rates(self) -> LayerRates:
         """The runtime's own rates or else the target's, which the device's times then correct."""
         setting = self._setting

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -84,6 +85,14 @@ def test_the_fastest_within_its_margin_is_chosen():
     assert standing((0, "cuts", 98.5, 0.0)).chosen is None, "that gain may be the clock's noise"
 
 
+def test_a_model_without_its_file_or_with_broken_outputs_is_never_chosen():
+    assert (
+        replace(standing((0, "cuts", 85, 0.0), (1, "cuts", 75, 0.0)), removed={2}).chosen.number
+        == 1
+    )
+    assert standing((0, "cuts", 70, math.inf), max_loss=math.inf, max_ms=80).chosen is None
+
+
 def test_a_time_limit_holds_for_the_whole_interval():
     rows = (0, "cuts", 80, 0.01), (1, "cuts", 70, 0.05), (2, "training", 70, 0.04)
     assert standing(*rows, max_loss=math.inf, max_ms=80.5).chosen.number == 3
@@ -100,6 +109,9 @@ def test_what_is_tried_next():
     assert next_plan((0, "size", 85, 0.0), (0, "cuts", 85, 0.2))[:2] == (1, "size")
     assert next_plan(*ruined, cuts, (3, "cuts", 75, 0.025)) == (4, "training", 0)
     assert next_plan(*ruined, cuts, (3, "cuts", 76.5, 0.2)) == (3, "cuts", 0.05)
+    assert next_plan(*ruined, (0, "cuts", 101, 0.0)) == (0, "cuts", 0.3)
+    mild = (0, "size", 88, 0.01), (0, "cuts", 85, 0.0), (2, "cuts", 75, 0.025)
+    assert next_plan(*mild)[:2] == (2, "size")
     in_time = {"max_loss": math.inf, "max_ms": 70}
     assert next_plan(*ruined, cuts, **in_time) == (3, "cuts", 0.191)
     assert next_plan(*ruined, cuts, (3, "cuts", 68, 0.2), **in_time) == (4, "training", 0)

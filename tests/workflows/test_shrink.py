@@ -1,6 +1,8 @@
 import itertools
 import json
 import re
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -17,6 +19,7 @@ from edgemeter.fingerprints import fingerprint
 from edgemeter.models.loading import load_model
 from edgemeter.schemas.search import Latency
 from edgemeter.schemas.task import Preprocessing, TaskSpec
+from edgemeter.tasks.images import read_photo
 from edgemeter.tasks.recipe import Augmentations
 from edgemeter.tasks.registry import open_dataset, scorer_for
 from edgemeter.workflows import shrink as workflow
@@ -35,7 +38,7 @@ SHAPE = (1, 3, 24, 32)
 class Counted:
     """Stands in for the device: a model's time is its estimated work."""
 
-    rates = RATES
+    rates, runtimes = RATES, 1
 
     def __init__(self, original, options, progress):
         self.original = original
@@ -131,12 +134,15 @@ def test_the_best_model_is_smaller_keeps_its_promise_and_needs_no_options(shrink
     assert re.search(r"## What was removed\n\n- The .*\.\n", report)
     kept = [f"frontier/{file.name}" for file in (best.parent / "frontier").iterdir()]
     assert kept and all(name in report for name in [*kept, "frontier.png"])
+    assert (best.parent / "frontier.png").exists()
     assert json.loads((best.parent / "shrink.json").read_text())["seconds"] <= 60
 
     content, trials = best.read_bytes(), trials_in(best.parent)
     assert shrink().read_bytes() == content and trials_in(best.parent) == trials
     with pytest.raises(UsageError, match="differs in: --validation"):
         shrink(validation=given / "unseen")
+    with pytest.raises(UsageError, match="would replace"):
+        shrink(best, fresh=True)
     with pytest.raises(EdgemeterError, match=r"No smaller model .* within 1e-06 ms"):
         shrink(max_ms=1e-6)
     assert not best.exists(), "it does not meet the new goal"
@@ -234,6 +240,28 @@ def test_validation_frames_are_never_trained_on(shrink, given):
     views = Views([dark.copy, light.copy], task, (16, 16), Augmentations(), {fingerprint(dark)})
     batch = views.batch(8, np.random.default_rng(0))
     assert (batch[:, :, :8] == 1).all() and np.allclose(batch[:, :, 8:], 0.2)
+
+
+def test_a_damaged_photo_is_left_out_with_a_warning(tmp_path):
+    (tmp_path / "cut.jpg").write_bytes(b"\xff\xd8")
+    photos = [partial(read_photo, tmp_path / "cut.jpg"), np.zeros((8, 8, 3), np.uint8).copy]
+    warnings = []
+    progress = SimpleNamespace(warn=warnings.append)
+    views = Views(photos, TaskSpec(), (8, 8), Augmentations(), progress=progress)
+    assert len(views.batch(8, np.random.default_rng(0))) == 8
+    assert len(warnings) == 1 and "cut.jpg" in warnings[0]
+
+
+def test_a_model_that_cannot_be_timed_loses_no_other(shrink, monkeypatch):
+    calls, count = itertools.count(), Counted.__call__
+
+    def failing_later(timer, content):
+        if next(calls) > 1:
+            raise EdgemeterError("The board is gone.")
+        return count(timer, content)
+
+    monkeypatch.setattr(Counted, "__call__", failing_later)
+    assert len(trials_in(shrink().parent)) == 2
 
 
 def test_the_users_own_files_stay(shrink, tmp_path):

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from edgemeter.schemas.task import DetectionOutput, TaskSpec
 from edgemeter.tasks.detection.boxes import Detections
+from edgemeter.tasks.detection.decode import CONFIDENT
 from edgemeter.tasks.detection.heads import HEADS
 from edgemeter.tasks.detection.scoring import boxes_changed, detections
 from edgemeter.tasks.distilling import Distilling, Share, relative_error, root
@@ -49,7 +50,9 @@ def _rows(outputs: Sequence[Tensor], record: DetectionOutput) -> tuple[Tensor, T
 
 
 def disagreement(boxes: Sequence[Detections], originals: Sequence[Detections]) -> Share:
-    return float(np.mean(list(map(boxes_changed, boxes, originals)))), 1.0
+    pairs = zip(boxes, originals, strict=True)
+    counts = [sum(np.sum(side.scores >= CONFIDENT) for side in pair) for pair in pairs]
+    return float(np.dot(counts, list(map(boxes_changed, boxes, originals)))), float(sum(counts))
 
 
 def can_resize(spec: TaskSpec) -> bool:
