@@ -1,5 +1,6 @@
 """A run of `shrink`, but for the training steps: it makes, times, judges and stores each model."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -35,7 +36,7 @@ STEPS = (drop_blocks, linearise_activations, make_pointwise, narrow_channels)
 SAMPLE_FRAMES = 48  # that cuts are fitted to
 _CHOOSING_SHARE = 0.1  # of the whole time, in which one round may try cuts
 _LEAST_ROUNDS = 0.4  # of training, for which it is worth making another model
-_OVERSHOOT = 1.6  # times the saving that was planned
+_UNDERSHOOT, _OVERSHOOT = 0.4, 1.6  # times the saving that was planned
 _REPORT_SECONDS = 8
 _SAVE_SECONDS = 60
 
@@ -86,7 +87,7 @@ class Shrinker:
         self._state, self._folder, self._clock = state, folder, clock
         self._device, self._progress = device, progress
         self._prices: dict[int, dict[str, float]] = {}  # the chooser's, by the trial that they fit
-        self._impossible: set[tuple[int, str, float]] = set()
+        self._tried: set[tuple[int, str, float]] = set()
         self._ticked_at: float | None = None
         self._saved_at = clock.used
 
@@ -139,9 +140,9 @@ class Shrinker:
             has_time = self._training_left() - making_seconds >= _LEAST_ROUNDS * self._round
             is_there = not plan.parent.number or self._folder.has_model(plan.parent.number)
             key = plan.parent.number, plan.move, plan.saving
-            if has_time and is_there and key not in self._impossible:
+            if has_time and is_there and key not in self._tried:
+                self._tried.add(key)
                 yield plan
-                self._impossible.add(key)
 
     @property
     def _round(self) -> float:
@@ -221,20 +222,23 @@ class Shrinker:
     def _with_smaller_input(
         self, graph: ir.Graph, plan: Plan, changes: dict[str, str]
     ) -> ir.Graph | None:
-        spec, cost = self._lesson.spec, self._cost()
-        for smaller in smaller_inputs(graph):
-            size, saving = size_of_input(smaller), 1 - cost(smaller) / cost(graph)
-            if saving > _OVERSHOOT * plan.saving and not plan.may_overshoot:
+        """The graph at the size whose saving is nearest to the plan's."""
+        lesson, cost = self._lesson, self._cost()
+        task, whole = distilling_for(lesson.spec), cost(graph)
+        ratios = {}  # of each graph's saving to the plan's
+        for smaller in smaller_inputs(graph) if task.can_resize(lesson.spec) else ():
+            size, ratio = size_of_input(smaller), (1 - cost(smaller) / whole) / plan.saving
+            can_teach = not task.outputs_follow_size or resized(lesson.teacher, size) is not None
+            if can_teach and ratio > _UNDERSHOOT and (ratio <= _OVERSHOOT or plan.may_overshoot):
+                ratios[smaller] = ratio
+            if ratio >= 1:
                 break
-            if saving >= 0.7 * plan.saving and distilling_for(spec).can_resize(spec):
-                sizes = *size, *size_of_input(self._lesson.teacher)
-                changes["size"] = "The input is {}x{}, in place of {}x{}".format(*sizes)
-                return smaller if self._can_teach(size) else None
-        return None
-
-    def _can_teach(self, size: tuple[int, int]) -> bool:
-        follows_size = distilling_for(self._lesson.spec).outputs_follow_size
-        return not follows_size or resized(self._lesson.teacher, size) is not None
+        if not ratios:
+            return None
+        nearest = min(ratios, key=lambda smaller: abs(math.log(ratios[smaller])))
+        sizes = *size_of_input(nearest), *size_of_input(lesson.teacher)
+        changes["size"] = "The input is {}x{}, in place of {}x{}".format(*sizes)
+        return nearest
 
     def _save(self) -> None:
         self._state.seconds = self._saved_at = self._clock.used

@@ -51,7 +51,7 @@ def _rows(outputs: Sequence[Tensor], record: DetectionOutput) -> tuple[Tensor, T
 
 def disagreement(boxes: Sequence[Detections], originals: Sequence[Detections]) -> Share:
     pairs = zip(boxes, originals, strict=True)
-    counts = [sum(np.sum(side.scores >= CONFIDENT) for side in pair) for pair in pairs]
+    counts = [sum(np.count_nonzero(side.scores >= CONFIDENT) for side in pair) for pair in pairs]
     return float(np.dot(counts, list(map(boxes_changed, boxes, originals)))), float(sum(counts))
 
 
