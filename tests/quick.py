@@ -20,6 +20,7 @@ SAMPLING = Sampling(
     max_warm_ups=1,
     gpu_warm_up=Burst(1, 1, 0),
     measures_memory=False,
+    times_frames=False,
 )
 ROUNDS = SAMPLING.rounds
 

@@ -25,13 +25,13 @@ BATCH_FRAMES = 8  # under 5 MB at 192x256, and 30 MB at 480x640
 
 
 @dataclass
-class _Batch:
+class Batch:
     """A batch of inputs, sent to an agent once for all the models that take it."""
 
-    inputs: list[np.ndarray]
+    inputs: list[list[np.ndarray]]  # of each frame
     held_by: Agent | None = None
 
-    def predict(self, outputs: int, agent: Agent, model: Loaded) -> list[list[np.ndarray]]:
+    def predict(self, outputs: int | None, agent: Agent, model: Loaded) -> list[list[np.ndarray]]:
         if self.held_by is not agent:
             agent.hold_frames(self.inputs)
             self.held_by = agent
@@ -64,7 +64,7 @@ def score(
             spec = models[group[0]]
             like = first.sample.inputs[0]
             inputs = [preprocess(frame.photo, spec, like.shape, like.dtype) for frame in frames]
-            batch = _Batch([to_file([array], first.inputs)[0] for array in inputs])
+            batch = Batch([to_file([array], first.inputs) for array in inputs])
             pictures = (task := task_named(spec.name)).pictures
             for model in group:
                 wanted = len(model.runnable.sample.outputs) if task.reads_all_outputs else 1

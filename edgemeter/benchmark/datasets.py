@@ -39,7 +39,7 @@ def open_datasets(
         if task is None:
             progress.warn(f"{name} gets no accuracy, as it has no task. Export it with --task.")
             continue
-        model = _on_host(bundle, task)
+        model = _answering(bundle, task)
         outputs = bundle.sample(WHOLE_MODEL).outputs
         if task.name not in datasets:
             datasets[task.name] = open_for(
@@ -54,8 +54,7 @@ def open_datasets(
     return datasets
 
 
-def _on_host(bundle: Bundle, task: TaskSpec) -> Answering:
-    """The bundle's most exact file, which is opened on this machine when it is first called."""
+def _answering(bundle: Bundle, task: TaskSpec) -> Answering:
     inputs = bundle.sample(WHOLE_MODEL).inputs
     if len(inputs) > 1 or inputs[0].ndim != 4 or inputs[0].shape[:2] != (1, 3):
         shapes = " and ".join("x".join(map(str, array.shape)) for array in inputs)
@@ -63,12 +62,19 @@ def _on_host(bundle: Bundle, task: TaskSpec) -> Answering:
             f"Cannot feed photos to {bundle.manifest.model.name}, which takes {shapes}. Export it "
             "with one input, as --input-shape 1x3xHxW, or time it without --data."
         )
+    return Answering(on_host(bundle), inputs[0], task)
+
+
+def on_host(bundle: Bundle) -> Predict:
+    """The bundle's most exact file, which is opened on this machine when it is first called."""
 
     @cache
     def opened() -> Predict:
         files = (file for file in bundle.manifest.files if file.part == WHOLE_MODEL)
-        uncompiled = (file for file in files if not file.format.is_compiled)
+        uncompiled = [file for file in files if not file.format.is_compiled]
+        if not uncompiled:
+            raise UsageError("A compiled file alone cannot be scored. Give its bundle.")
         file = min(uncompiled, key=lambda file: file.precision != Precision.FP32)
         return open_file(file, Content.read(bundle.folder, file))
 
-    return Answering(lambda arrays: opened()(arrays), inputs[0], task)
+    return lambda arrays: opened()(arrays)

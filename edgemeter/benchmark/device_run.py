@@ -161,6 +161,10 @@ class DeviceRun:
         wholes = {
             pending.parts[WHOLE_MODEL]: pending for pending in self._pending if pending.to_score
         }
+        for whole, pending in wholes.items():
+            scoring = self._benchmark.own_scorings.get(pending.row.bundle.manifest.model.name)
+            if scoring and not whole.failure:
+                pending.keep_accuracy(scoring.score(session, whole))
         for name, dataset in self._benchmark.datasets.items():
             specs = {
                 whole: pending.row.bundle.manifest.task

@@ -6,7 +6,7 @@ from edgemeter.boards.rates import RUNTIME
 from edgemeter.planning.rows import Row
 from edgemeter.schemas.bundle import WHOLE_MODEL, Part
 from edgemeter.schemas.enums import Method
-from edgemeter.schemas.results import Count, Work
+from edgemeter.schemas.results import FRAME, Count, Work
 
 UNFITTED_SPREAD = 1.5  # a judgement: there are no times to fit it to
 
@@ -28,10 +28,11 @@ def count_record(row: Row, part: Part, measurement: Measurement) -> Count:
     assert work
     ms = estimate_ms(row, work)
     spread = _board_of(row).rates.spread if _is_as_published(row) else UNFITTED_SPREAD
+    spread = max(spread, UNFITTED_SPREAD) if part.name == FRAME else spread  # it is no network
     return Count(
         part=part.name,
         module=part.module,
-        method=Method.WHOLE if part.name == WHOLE_MODEL else Method.BLOCK_FILE,
+        method=Method.WHOLE if part.name in (WHOLE_MODEL, FRAME) else Method.BLOCK_FILE,
         file=file.path if file else "",
         parity=measurement.parity,
         parity_limit=measurement.parity_limit,

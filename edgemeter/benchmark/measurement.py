@@ -20,7 +20,7 @@ from edgemeter.runtimes.base import WITHOUT_COPIES
 from edgemeter.runtimes.tensors import from_file, to_file
 from edgemeter.schemas.bundle import WHOLE_MODEL, Part
 from edgemeter.schemas.enums import Method, Precision
-from edgemeter.schemas.results import Conditions, Timing, Work
+from edgemeter.schemas.results import FRAME, Conditions, Timing, Work
 
 # Past this many instructions, what a process does only once is under 0.02% of an inference.
 _LONG_INFERENCE = 50_000_000
@@ -70,6 +70,7 @@ class Measurement:
             for timing in timings
             if timing.method == Method.HOOKS
         }
+        self.block_rounds_ms |= own.steps_ms
         if own.without_copies_ms:
             self.block_rounds_ms[WITHOUT_COPIES] = own.without_copies_ms
 
@@ -106,6 +107,12 @@ class Measurement:
         inputs = to_file(runnable.sample.inputs, runnable.inputs)
         outputs, self.work = count_warm(agent, self.backend, model, inputs)
         self._check(outputs)
+        self._loaded = (agent, model)
+
+    @property
+    def is_given_up(self) -> bool:
+        """Whether it has failed, or what it rests on has."""
+        return bool(self.failure)
 
     def _check(self, outputs: Sequence[np.ndarray]) -> None:
         if expected := self.runnable.sample.outputs:
@@ -135,7 +142,7 @@ def timings_of(
             file = own.runnable.file
             timing = Timing(
                 part=part.name,
-                method=Method.WHOLE if own is whole else Method.BLOCK_FILE,
+                method=Method.WHOLE if part.name in (WHOLE_MODEL, FRAME) else Method.BLOCK_FILE,
                 file=file.path if file else "",
                 rounds_ms=own.rounds_ms,
                 parity=own.parity,
@@ -143,6 +150,7 @@ def timings_of(
                 first_ms=own.first_ms,
                 edge_tpu=file.edge_tpu if file else None,
                 without_copies_ms=own.block_rounds_ms.get(WITHOUT_COPIES),
+                steps_ms=own.block_rounds_ms if part.name == FRAME else {},
                 conditions=own.conditions,
             )
         elif (own := whole) and (hooked := own.block_rounds_ms.get(part.name)):

@@ -58,7 +58,7 @@ class Session:
         """As `attempt`, but without loading the model."""
         if self._lost and not measurement.failure:
             measurement.failure = str(self._lost)
-        if measurement.failure:
+        if measurement.is_given_up:
             return None
         try:
             return action(self.agent())

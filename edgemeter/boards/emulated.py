@@ -31,6 +31,7 @@ class System:
     python: str
     glibc: str
     numpy: str
+    pillow: str
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,8 @@ class EmulatedBoard:
 
 
 # A Coral has Python 3.7, and a TX1 3.6. The oldest to be had for aarch64 runs their wheels' twins.
-OLD = System(python="3.9.23", glibc="2.28", numpy="1.23.5")
-NEW = System(python="3.11.15", glibc="2.34", numpy="1.26.4")
+OLD = System(python="3.9.23", glibc="2.28", numpy="1.23.5", pillow="9.5.0")
+NEW = System(python="3.11.15", glibc="2.34", numpy="1.26.4", pillow="9.5.0")
 _CURRENT = {"onnxruntime": "onnxruntime==1.32.0", "ncnn": _NCNN}
 
 _CORAL = EmulatedBoard(

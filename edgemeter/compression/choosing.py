@@ -8,6 +8,7 @@ from itertools import accumulate
 import onnx_ir as ir
 from torch import Tensor
 
+from edgemeter.compression.batches import Batch
 from edgemeter.compression.cut import Cut, Step
 from edgemeter.compression.moments import Moments, Probe, moments_of
 from edgemeter.compression.network import Network
@@ -39,7 +40,7 @@ class Chooser:
     must_stop: Callable[[], bool] = lambda: False
 
     def cuts(
-        self, graph: ir.Graph, inputs: Tensor, least_cost: float = 0
+        self, graph: ir.Graph, inputs: Batch, least_cost: float = 0
     ) -> Iterator[tuple[Cut, ir.Graph]]:
         """Yield each cut with the graph after it, until none is left that stays above a cost."""
         too_large: set[str] = set()
@@ -52,7 +53,7 @@ class Chooser:
             yield cut, (graph := smaller)
 
     def _cheapest(
-        self, graph: ir.Graph, inputs: Tensor, barred: set[str]
+        self, graph: ir.Graph, inputs: Batch, barred: set[str]
     ) -> tuple[Cut, ir.Graph] | None:
         def known_price(cut: Cut) -> float:
             return self.prices.get(cut.key, -1.0 if may_try else math.inf)

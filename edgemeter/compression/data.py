@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -31,10 +31,10 @@ class Data:
     validation: Sequence[Reader]
     has_labels: bool
 
-    @cached_property
-    def sample_hashes(self) -> list[str]:
-        """The hashes of some photos from all over the training set."""
-        return [fingerprint(read()) for read in spaced_frames(self.photos, _PHOTOS_COMPARED)]
+
+def sample_hashes(photos: Sequence[PhotoReader]) -> list[str]:
+    """The hashes of some photos from all over a training set."""
+    return [fingerprint(read()) for read in spaced_frames(photos, _PHOTOS_COMPARED)]
 
 
 def open_data(
@@ -46,11 +46,11 @@ def open_data(
 ) -> Data:
     """Open --data and --validation. Without the latter, some photos are held out, unlabelled."""
     if isinstance(validation, str | Path):
-        photos = _photos_at(data)
+        photos = photos_at(data)
         frames, has_labels = _frames_at(Path(validation), "test", model, reading, progress)
     else:
         if validation is None:  # the model may know these labels by heart
-            everything, has_labels = _unlabelled(_photos_at(data)), False
+            everything, has_labels = _unlabelled(photos_at(data)), False
         else:
             everything, has_labels = _frames_at(data, "train", model, reading, progress)
         held_out = held_out_of(
@@ -77,7 +77,7 @@ def held_out_of(count: int, share: float) -> set[int]:
     }
 
 
-def _photos_at(path: Path) -> list[PhotoReader]:
+def photos_at(path: Path) -> list[PhotoReader]:
     if (photos := training_photos(path)) is None:
         found = "it is no data set that edgemeter knows" if path.exists() else "it does not exist"
         raise EdgemeterError(f"Cannot read photos from {path}: {found}. Give a folder of photos.")

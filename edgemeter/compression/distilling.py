@@ -10,13 +10,15 @@ import torch
 from torch import Tensor, distributed
 from torch.nn import functional
 
+from edgemeter.compression.batches import Batch, Tensors
 from edgemeter.compression.hints import Hints
 from edgemeter.compression.input_size import resized, size_of_input
 from edgemeter.compression.network import Network
 from edgemeter.compression.optimizer import Optimizer
+from edgemeter.compression.own_metric import Draws
 from edgemeter.compression.views import Views
 from edgemeter.schemas.task import TaskSpec
-from edgemeter.tasks.distilling import Distance, distilling_for, relative_error
+from edgemeter.tasks.distilling import Distance, Distilling, relative_error
 from edgemeter.training.data import as_input
 from edgemeter.training.distributed import DistributedContext
 
@@ -33,11 +35,14 @@ class Lesson:
 
     teacher: ir.Graph
     spec: TaskSpec
-    views: Views
+    task: Distilling
+    views: Views | Draws
     averages_mirrors: bool  # whether the target is the mean for a photo and its mirror image
 
-    def inputs(self, photos: Tensor, graph: ir.Graph) -> Tensor:
-        """Photos in 0..1 as a graph's input."""
+    def inputs(self, photos: Batch, graph: ir.Graph) -> Batch:
+        """Photos in 0..1 as a graph's input. The user's own arrays are that already."""
+        if isinstance(photos, Tensors):
+            return photos
         if photos.shape[2:] != (size := size_of_input(graph)):
             # Bicubic, as a second bilinear resize would blur more than the model's own one does.
             photos = functional.interpolate(photos, size, mode="bicubic", antialias=True).clamp(
@@ -49,7 +54,7 @@ class Lesson:
         return ((photos.flip(1) if is_bgr else photos) * 255).round()
 
     def distance(self, network: Network) -> Distance:
-        return relative_error if network.ends_early else distilling_for(self.spec).distance
+        return relative_error if network.ends_early else self.task.distance
 
 
 class Distiller:
@@ -61,7 +66,7 @@ class Distiller:
         self.network = Network(student, context.device)
         self._lesson, self._context = lesson, context
         teacher: ir.Graph | None = lesson.teacher
-        if distilling_for(lesson.spec).outputs_follow_size:
+        if lesson.task.outputs_follow_size:
             teacher = resized(lesson.teacher, size_of_input(student))
         assert teacher is not None
         self._teacher = Network(teacher, context.device)
@@ -91,14 +96,14 @@ class Distiller:
         peak = RATE * min(1, math.sqrt(all_steps / _SETTLING_STEPS))
         return peak * min(1, self._steps / _WARM_UP_STEPS) * (1 - share)
 
-    def _inputs(self, photos: Tensor) -> list[Tensor]:
+    def _inputs(self, photos: Batch) -> list[Batch]:
         photos = photos.to(self._context.device)
         return [self._lesson.inputs(photos, own.graph) for own in (self.network, self._teacher)]
 
     def _loss(self) -> Tensor:
         lesson, count = self._lesson, _BATCH[self._context.device.type]
         photos = lesson.views.batch(count // (1 + lesson.averages_mirrors), self._random)
-        if lesson.averages_mirrors:
+        if lesson.averages_mirrors and isinstance(photos, Tensor):
             photos = torch.cat([photos, photos.flip(-1)])
         ours, theirs = self._inputs(photos)
         with torch.no_grad():

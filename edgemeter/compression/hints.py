@@ -8,6 +8,7 @@ import onnx_ir as ir
 import torch
 from torch import Tensor
 
+from edgemeter.compression.batches import Batch
 from edgemeter.compression.channels import is_dense
 from edgemeter.compression.moments import BATCH, rows_of
 from edgemeter.compression.network import Network
@@ -28,7 +29,7 @@ class Hints:
     """Compares the layers and residual sums that a student still shares with its teacher."""
 
     @torch.no_grad()
-    def __init__(self, student: Network, teacher: Network, ours: Tensor, theirs: Tensor) -> None:
+    def __init__(self, student: Network, teacher: Network, ours: Batch, theirs: Batch) -> None:
         """`ours` and `theirs` are the same frames, as each network's input."""
         self._axes = _shared(student.graph, teacher.graph)
         learned, taught = (
@@ -44,7 +45,7 @@ class Hints:
                 rows = rows_of(maps, -1), rows_of(true_maps, -1) * self._scales[name]
                 self._translators[name] = Hint(*rows).requires_grad_(False)
 
-    def run(self, network: Network, inputs: Tensor) -> tuple[list[Tensor], Maps]:
+    def run(self, network: Network, inputs: Batch) -> tuple[list[Tensor], Maps]:
         """The network's outputs, and its maps at the hints."""
         maps = {}
 

@@ -28,7 +28,8 @@ _LEAST_SHARE = 0.5  # of a side
 
 
 def size_of_input(graph: ir.Graph) -> Size:
-    return shape_of(graph.inputs[0])[2], shape_of(graph.inputs[0])[3]
+    height, width = (1, 1, *shape_of(graph.inputs[0]))[-2:]  # it may be no picture
+    return height, width
 
 
 def smaller_inputs(graph: ir.Graph) -> Iterator[ir.Graph]:

@@ -87,6 +87,7 @@ class Judge:
         )
 
     def _disagreement(self, model: Answering) -> Verdict:
+        assert self._task.disagreement
         sums = np.zeros((min(PARTS, len(self.frames)), 2))
         for (part, ours), theirs in zip(self._answers_of(model), self._answers, strict=True):
             sums[part] += self._task.disagreement(ours, theirs)

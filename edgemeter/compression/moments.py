@@ -8,6 +8,7 @@ import onnx_ir as ir
 import torch
 from torch import Tensor
 
+from edgemeter.compression.batches import Batch, tensors_of
 from edgemeter.compression.network import Network
 from edgemeter.export.graph.nodes import result
 
@@ -59,7 +60,7 @@ def rows_of(tensor: Tensor, axis: int, count: int = _ROWS) -> Tensor:
 
 
 @torch.no_grad()
-def moments_of(network: Network, probes: Iterable[Probe], inputs: Tensor) -> dict[Probe, Moments]:
+def moments_of(network: Network, probes: Iterable[Probe], inputs: Batch) -> dict[Probe, Moments]:
     """Run the network on the inputs, and return each probe's moments."""
     probes = list(dict.fromkeys(probes))
     axes = defaultdict(set)
@@ -75,7 +76,8 @@ def moments_of(network: Network, probes: Iterable[Probe], inputs: Tensor) -> dic
     covariances = dict.fromkeys(probes, torch.zeros(()).double())
     batches = inputs.split(BATCH) if probes else ()
     for batch in batches:
-        keep(network.graph.inputs[0], batch)
+        for value, tensor in zip(network.graph.inputs, tensors_of(batch), strict=True):
+            keep(value, tensor)
         network(batch, lambda node, output: keep(result(node), output))
         for probe in probes:
             joined = torch.cat([rows[value, probe.axis] for value in probe.values], 1)

@@ -7,6 +7,7 @@ import onnx_ir as ir
 import torch
 from torch import Tensor
 
+from edgemeter.compression.batches import Batch, tensors_of
 from edgemeter.compression.operators import ELEMENTWISE, WINDOWED, axes_of
 from edgemeter.export.graph.builder import constant
 from edgemeter.export.graph.editing import clone
@@ -70,10 +71,11 @@ class Network:
                 copy.replace_input_with(index, constant(array))
         return graph
 
-    def __call__(self, inputs: Tensor, visit: Visit | None = None) -> list[Tensor]:
-        """The outputs for a batch of the one input or, if it `ends_early`, its last layers'."""
+    def __call__(self, inputs: Batch, visit: Visit | None = None) -> list[Tensor]:
+        """The outputs for a batch or, if it `ends_early`, its last layers'."""
         frames = len(inputs) // shape_of(self.graph.inputs[0])[0]
-        known: dict[Any, Any] = {None: None, self.graph.inputs[0]: inputs, **self._constants}
+        known: dict[Any, Any] = {None: None, **self._constants}
+        known.update(zip(self.graph.inputs, tensors_of(inputs), strict=True))
         for node in self._nodes:
             given = [known[value] for value in node.inputs]
             output = in_torch(node, *given) if node in self._takes_batches else None

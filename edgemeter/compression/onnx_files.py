@@ -1,6 +1,7 @@
 """A simplified graph as a plain ONNX model, and back, with each node's name and modules."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,7 +26,6 @@ from edgemeter.schemas.checkpoint import CheckpointMetadata
 from edgemeter.schemas.task import DetectionOutput, TaskSpec
 from edgemeter.tasks.base import Answering
 from edgemeter.tasks.detection.own_head import head_file
-from edgemeter.tasks.resizing import Size
 
 
 class _OnAllCores(OnnxRunner):
@@ -66,25 +66,27 @@ def as_onnx(graph: ir.Graph) -> onnx.ModelProto:
 def model_file(graph: ir.Graph, spec: TaskSpec) -> bytes:
     """An ONNX file that says what it does, so that `export` needs no options for it."""
     shape = shape_of(graph.inputs[0])
-    spec = spec_at_size(spec, (shape[2], shape[3]))
+    spec = spec_at_size(spec, shape)
     if head_file(spec):  # a file never makes edgemeter run code
         spec = spec.with_output(head=None)
     model = as_onnx(graph)
     metadata = CheckpointMetadata(task=spec, input_shape=shape)
-    model.metadata_props.add(key=METADATA_KEY, value=metadata.model_dump_json())
+    if spec.has_task or spec.preprocessing.checked:
+        model.metadata_props.add(key=METADATA_KEY, value=metadata.model_dump_json())
     return model.SerializeToString()
 
 
-def spec_at_size(spec: TaskSpec, size: Size) -> TaskSpec:
-    return spec.with_output(input_size=size) if isinstance(spec.output, DetectionOutput) else spec
+def spec_at_size(spec: TaskSpec, shape: Sequence[int]) -> TaskSpec:
+    is_detector = isinstance(spec.output, DetectionOutput)
+    return spec.with_output(input_size=shape[2:]) if is_detector else spec
 
 
 def answering(content: bytes, spec: TaskSpec) -> Answering:
     """An ONNX file as it answers in onnxruntime."""
-    (given,) = ir.from_proto(onnx.load_from_string(content)).graph.inputs
+    given = ir.from_proto(onnx.load_from_string(content)).graph.inputs[0]
     example = np.zeros(shape_of(given), dtype_of(given))
     runner = Adapter(_OnAllCores(content))
-    return Answering(runner, example, spec_at_size(spec, (example.shape[2], example.shape[3])))
+    return Answering(runner, example, spec_at_size(spec, example.shape))
 
 
 def from_onnx(content: bytes) -> ir.Graph:

@@ -13,6 +13,7 @@ import onnx_ir as ir
 import torch
 from torch import Tensor
 
+from edgemeter.compression.batches import Batch, tensors_of
 from edgemeter.compression.moments import BATCH, rows_of
 from edgemeter.compression.network import Network
 from edgemeter.export.graph.layers import channel_axis
@@ -36,7 +37,7 @@ class _Channels(NamedTuple):
 class Optimizer:
     """Trains every layer of a network."""
 
-    def __init__(self, network: Network, inputs: Tensor) -> None:
+    def __init__(self, network: Network, inputs: Batch) -> None:
         """`inputs` are some frames like those to come."""
         layers = [
             layer
@@ -159,7 +160,7 @@ class _Adam:
 
 @torch.no_grad()
 def _statistics(
-    network: Network, tensors: set[tuple[ir.Value, int]], inputs: Tensor
+    network: Network, tensors: set[tuple[ir.Value, int]], inputs: Batch
 ) -> dict[tuple[ir.Value, int], _Channels]:
     """The channels' statistics of some tensors, each of which is given with its channel axis."""
     by_batch = defaultdict(list)
@@ -170,7 +171,8 @@ def _statistics(
             by_batch[value, axis].append(torch.stack([rows.mean(0), rows.var(0, correction=0)]))
 
     for batch in inputs.split(BATCH):
-        keep(network.graph.inputs[0], batch)
+        for value, tensor in zip(network.graph.inputs, tensors_of(batch), strict=True):
+            keep(value, tensor)
         network(batch, lambda node, output: keep(result(node), output))
     found = {}
     for key, batches in by_batch.items():

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from edgemeter.compression.batches import Batch
 from edgemeter.compression.channels import is_dense
 from edgemeter.compression.moments import rows_of
 from edgemeter.compression.network import Network
@@ -21,7 +22,7 @@ class Recovery:
     """Knows what a network's layers give on some frames, and brings a cut copy back to that."""
 
     @torch.no_grad()
-    def __init__(self, graph: ir.Graph, inputs: Tensor, layers: int = LAYERS) -> None:
+    def __init__(self, graph: ir.Graph, inputs: Batch, layers: int = LAYERS) -> None:
         """The first third of the `inputs` is for fitting, and the rest for judging."""
         self._inputs = inputs
         self._layers = layers

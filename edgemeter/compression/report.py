@@ -29,7 +29,7 @@ class Findings:
     disagreement_means: str
     views: int
     took_all_frames: bool
-    photos: int
+    photos: str  # how many, and of what
     timed_as: str
     minutes: float
 
@@ -167,7 +167,7 @@ class Findings:
         views = f", each in {self.views} views (mirrored or cropped)" if self.views > 1 else ""
         return [
             f"{times} the exported files, as {self.timed_as}.",
-            f"The models learned from the original on {self.photos} photos, without labels. The "
+            f"The models learned from the original on {self.photos}, without labels. The "
             f"run has taken {self.minutes:.1f} minutes.",
             f"The {self.harm} was taken in float32 on {judged}{views}. "
             + (

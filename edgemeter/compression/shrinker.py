@@ -22,6 +22,7 @@ from edgemeter.compression.linearising import linearise_activations
 from edgemeter.compression.narrowing import NARROW, describe_widths, narrow_channels
 from edgemeter.compression.network import Network
 from edgemeter.compression.onnx_files import answering, model_file
+from edgemeter.compression.own_metric import OwnJudge
 from edgemeter.compression.pointwise import make_pointwise
 from edgemeter.compression.schedule import ROUNDS, Plan, plans
 from edgemeter.compression.standing import Goal, Standing
@@ -30,7 +31,6 @@ from edgemeter.export.graph.layers import macs_of, parameters_of
 from edgemeter.progress import Progress
 from edgemeter.schemas.search import Latency
 from edgemeter.schemas.shrinking import ShrinkState, Trial
-from edgemeter.tasks.distilling import distilling_for
 
 STEPS = (drop_blocks, linearise_activations, make_pointwise, narrow_channels)
 SAMPLE_FRAMES = 48  # that cuts are fitted to
@@ -74,7 +74,7 @@ class Shrinker:
     def __init__(
         self,
         lesson: Lesson,
-        judge: Judge,
+        judge: Judge | OwnJudge,
         timer: Timer,
         goal: Goal,
         state: ShrinkState,
@@ -224,7 +224,7 @@ class Shrinker:
     ) -> ir.Graph | None:
         """The graph at the size whose saving is nearest to the plan's."""
         lesson, cost = self._lesson, self._cost()
-        task, whole = distilling_for(lesson.spec), cost(graph)
+        task, whole = lesson.task, cost(graph)
         ratios = {}  # of each graph's saving to the plan's
         for smaller in smaller_inputs(graph) if task.can_resize(lesson.spec) else ():
             size, ratio = size_of_input(smaller), (1 - cost(smaller) / whole) / plan.saving

@@ -35,6 +35,11 @@ def board_model(top: Path) -> str:
     return text(top / "sys/firmware/devicetree/base/model")
 
 
+def board_kind(model: str, cpu: str) -> str:
+    """What boards of one kind share: their model without its revision, or else their CPU."""
+    return re.sub(r" Rev [0-9.]+$", "", model) or cpu
+
+
 def power_mode(top: Path) -> str:
     """The name of a Jetson's power mode, or its number if nothing names it, or else ""."""
     status = re.search(r"pmode:(\d+)", text(top / "var/lib/nvpmodel/status"))

@@ -37,7 +37,7 @@ class Server:
         self._cache = cache
         self._cores = cores
         self._runners: List[Runner] = []  # a handle is an index into these
-        self._frames: Arrays = []
+        self._frames: List[Arrays] = []
         self._watchdog = watchdog
         self._deadline_seconds = IDLE_SECONDS
         self._loading: Dict[str, Any] = {}  # of the model that was opened last
@@ -80,7 +80,8 @@ class Server:
                 versions[name] = _runner_class(runner).version()._asdict()
             except Exception as error:  # a broken installation fails in more ways than ImportError
                 missing[name] = _describe(error)
-        return _reply(system=system_facts(self._cores), versions=versions, missing=missing)
+        system = dict(system_facts(self._cores), pillow=_pillow_version())
+        return _reply(system=system, versions=versions, missing=missing)
 
     def do_find_file(self, sha256: str) -> Message:
         path = self._cache.find(sha256)
@@ -132,6 +133,12 @@ class Server:
         self._loading = {"before_mb": before_mb, "ms": (perf_counter() - start) * 1000}
         return _reply(handle=len(self._runners) - 1)
 
+    def do_open_frame(self, handle: int, **options: Any) -> Message:
+        """Put a bundle's preprocessing and decoding around a model that has run."""
+        frame = import_module("..export.infer.frame", __package__)
+        self._runners.append(frame.FrameRunner(self._runners[handle], **options))
+        return _reply(handle=len(self._runners) - 1)
+
     def do_footprint(self) -> Message:
         """The last model's time to load, and the most memory that it has added since."""
         before, peak = self._loading["before_mb"], peak_mb()
@@ -152,7 +159,9 @@ class Server:
         hold_heap_steady()
         runner = self._runners[handle]
         runner.set_inputs(arrays)
-        return Message(count(runner.run), runner.get_outputs())
+        work = count(runner.run)
+        steps = {step: round(seconds * 1e9) for step, seconds in runner.block_seconds().items()}
+        return Message({"work": work, "steps": steps}, runner.get_outputs())
 
     def do_time(self, handle: int, min_runs: int, max_runs: int, seconds: float) -> Message:
         """Time inferences. Also gives the board's state and the share of time spent queued."""
@@ -189,15 +198,22 @@ class Server:
         warm = {step: runs[math.ceil((len(runs) - 1) / 10) :] for step, runs in steps.items()}
         return _reply(ms={step: 1000 * float(np.median(seconds)) for step, seconds in warm.items()})
 
-    def do_hold_frames(self, arrays: Arrays) -> Message:
-        """Keep these frames for `do_predict`."""
-        self._frames = arrays
+    def do_hold_frames(self, arrays: Arrays, inputs: int) -> Message:
+        """Keep these frames for `do_predict`. Each is as many arrays as the model has `inputs`."""
+        self._frames = [arrays[at : at + inputs] for at in range(0, len(arrays), inputs)]
         return _reply()
 
-    def do_predict(self, handle: int, outputs: int) -> Message:
-        """The model's first `outputs` outputs for each frame that is held, in one list."""
-        by_frame = (self.do_infer(handle, [frame]).arrays[:outputs] for frame in self._frames)
-        return Message({}, [array for arrays in by_frame for array in arrays])
+    def do_predict(self, handle: int, outputs: Optional[int]) -> Message:
+        """The model's first `outputs` outputs, or all, for each frame that is held, in one list."""
+        by_frame = [self.do_infer(handle, frame).arrays[:outputs] for frame in self._frames]
+        return Message({"outputs": len(by_frame[0])}, [x for arrays in by_frame for x in arrays])
+
+
+def _pillow_version() -> str:
+    try:
+        return getattr(import_module("PIL"), "__version__", "")
+    except ImportError:
+        return ""
 
 
 def _runner_class(name: str) -> Any:

@@ -22,8 +22,8 @@ def folder_for(cache: Path, digests: Sequence[str], python: str) -> Path:
     return cache / WHEELS / hashlib.sha256(key.encode()).hexdigest()[:16]
 
 
-def unpack(wheels: Sequence[str], folder: Path, python: str) -> None:
-    """Unpack the wheels into `folder`, with a launcher that runs `python` with them.
+def unpack(wheels: Sequence[str], folder: Path, python: str = "") -> None:
+    """Unpack the wheels into `folder`, with a launcher that runs any `python` with them.
 
     The folder appears whole or not at all.
     """
@@ -36,13 +36,22 @@ def unpack(wheels: Sequence[str], folder: Path, python: str) -> None:
         # Some wheels, onnxruntime's older ones among them, keep their packages a level down.
         for package in list(draft.glob("*.data/p*lib/*")):
             package.rename(draft / package.name)
-        (draft / LAUNCHER).write_text(
-            "#!/bin/sh\n"
-            f"export {PACKAGES_VARIABLE}={shlex.quote(str(folder))}\n"
-            f'exec {shlex.quote(python)} "$@"\n',
-            "utf-8",
-        )
-        os.chmod(str(draft / LAUNCHER), 0o755)
+        if python:
+            _write_launcher(draft / LAUNCHER, folder, python)
+        draft.chmod(0o755)  # a service may run as another user
         draft.rename(folder)
+    except OSError:
+        if not folder.exists():  # or another process was quicker
+            raise
     finally:
         shutil.rmtree(str(draft), ignore_errors=True)
+
+
+def _write_launcher(path: Path, folder: Path, python: str) -> None:
+    path.write_text(
+        "#!/bin/sh\n"
+        f"export {PACKAGES_VARIABLE}={shlex.quote(str(folder))}\n"
+        f'exec {shlex.quote(python)} "$@"\n',
+        "utf-8",
+    )
+    os.chmod(str(path), 0o755)

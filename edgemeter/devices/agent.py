@@ -117,6 +117,12 @@ class Agent(Channel):
         reply = self.request("open", f"load {label}", runner=runner, path=path, **options)
         return Loaded(reply.fields["handle"], label)
 
+    def load_frame(self, network: Loaded, **options: Any) -> Loaded:
+        """A model from a photo to its answer, around a network that has run."""
+        label = f"a whole frame of {network.label}"
+        reply = self.request("open_frame", f"load {label}", handle=network.handle, **options)
+        return Loaded(reply.fields["handle"], label)
+
     def infer(self, model: Loaded, inputs: Sequence[np.ndarray]) -> tuple[list[np.ndarray], float]:
         """Run one inference, and return its outputs and its time in ms.
 
@@ -128,7 +134,12 @@ class Agent(Channel):
     def count(self, model: Loaded, inputs: Sequence[np.ndarray]) -> tuple[list[np.ndarray], Work]:
         """Run one inference on an emulated board, and return its outputs and its work."""
         reply = self.request("count", f"run {model.label}", inputs, handle=model.handle)
-        return reply.arrays, Work(**reply.fields)
+        return reply.arrays, Work(**reply.fields["work"])
+
+    def count_frame(self, frame: Loaded, photo: np.ndarray) -> tuple[Work, dict[str, int]]:
+        """The work of one frame on an emulated board, and the instructions of each of its steps."""
+        reply = self.request("count", f"run {frame.label}", [photo], handle=frame.handle)
+        return Work(**reply.fields["work"]), reply.fields["steps"]
 
     def footprint(self, model: Loaded) -> Conditions:
         """The load time and peak memory of the model that was loaded last."""
@@ -148,16 +159,16 @@ class Agent(Channel):
         )
         return reply.fields["watts"], reply.fields["millijoules"]
 
-    def hold_frames(self, frames: Sequence[np.ndarray]) -> None:
-        """Send a batch of inputs, which the agent keeps for `predict`."""
-        self.request("hold_frames", "take a batch of frames", frames)
+    def hold_frames(self, frames: Sequence[Sequence[np.ndarray]]) -> None:
+        """Send the inputs of a batch of frames, which the agent keeps for `predict`."""
+        arrays = [array for inputs in frames for array in inputs]
+        self.request("hold_frames", "take a batch of frames", arrays, inputs=len(frames[0]))
 
-    def predict(self, model: Loaded, outputs: int = 1) -> list[list[np.ndarray]]:
-        """The model's first `outputs` outputs for each frame that is held."""
+    def predict(self, model: Loaded, outputs: int | None = 1) -> list[list[np.ndarray]]:
+        """The model's first `outputs` outputs, or all, for each frame that is held."""
         reply = self.request("predict", f"run {model.label}", handle=model.handle, outputs=outputs)
-        return [
-            list(reply.arrays[at : at + outputs]) for at in range(0, len(reply.arrays), outputs)
-        ]
+        count = reply.fields["outputs"]
+        return [list(reply.arrays[at : at + count]) for at in range(0, len(reply.arrays), count)]
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from edgemeter.devices.bringing import advice_on_bringing, download_wheels, runt
 from edgemeter.devices.device import Device
 from edgemeter.devices.inventory import DeviceSpec, boards_or_all
 from edgemeter.devices.probe import no_runtime, read_facts
-from edgemeter.devices.wheels import find_wheels, python_with_wheels, with_missing
+from edgemeter.devices.wheels import find_wheels, fits, python_with_wheels, with_missing
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.progress import SILENT, Progress
 from edgemeter.schemas.results import DeviceFacts
@@ -137,11 +137,20 @@ def _supply(
         alone = replace(spec, python=own_python)
         with start_agent(alone) as agent:
             facts = _read_brought(agent, [backend])
-        single.append(Device(alone, facts, (), [backend], backend.name in bare.runtimes))
+        sent = {backend.name: _fitting(wheels[backend], bare)}
+        single.append(Device(alone, facts, (), [backend], backend.name in bare.runtimes, sent))
     left = [backend for backend in named if backend.name in bare.runtimes or backend not in apart]
     if named and not (left or joining):
         return None, single
-    return _ask(replace(spec, python=python), named and (left or joining), joining), single
+    shared = _ask(replace(spec, python=python), named and (left or joining), joining)
+    # The user's wheels may hold any runtime, or a library that one needs.
+    served = shared.backends if own_wheels else joining
+    sent = {backend.name: _fitting(shared_wheels, bare) for backend in served}
+    return replace(shared, wheels=sent), single
+
+
+def _fitting(wheels: Sequence[Path], facts: DeviceFacts) -> list[Path]:
+    return [wheel for wheel in wheels if fits(wheel.name, facts.python, facts.machine)]
 
 
 def _with_torch(device: Device) -> Device:

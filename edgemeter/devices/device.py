@@ -1,7 +1,8 @@
 """A device that has answered."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from edgemeter.backends.base import Backend
 from edgemeter.backends.registry import FILE_BACKENDS
@@ -21,6 +22,9 @@ class Device:
     named: Sequence[Backend] = ()  # by --runtime; none means whichever it has
     brought: Sequence[Backend] = ()  # by --bring
     is_second_copy: bool = False  # whether the board has its own copy of the brought runtime
+    wheels: Mapping[str, Sequence[Path]] = field(
+        default_factory=dict
+    )  # that each runtime runs with
 
     @property
     def backends(self) -> list[Backend]:

@@ -4,17 +4,23 @@ import io
 import zipfile
 from functools import cache
 from importlib.resources import files
+from pathlib import PurePosixPath
+
+from edgemeter.export.infer.writing import frame_modules
 
 PACKAGE = "edgemeter_agent"
 
 
 @cache
 def agent_zipapp() -> bytes:
-    """The packages `device_agents` and `runtimes`, as a zip archive that Python can run."""
+    """`device_agents`, `runtimes` and a frame's code, as a zip archive that Python can run."""
     sources = {
         "__main__.py": f"from {PACKAGE}.device_agents.main import main\n\nmain()\n".encode(),
-        f"{PACKAGE}/__init__.py": b"",
     }
+    for name, source in frame_modules().items():
+        path = PurePosixPath(PACKAGE, name)
+        sources |= {f"{folder}/__init__.py": b"" for folder in path.parents[:-1]}
+        sources[str(path)] = source
     for folder in ("device_agents", "runtimes"):
         for file in (files("edgemeter") / folder).iterdir():
             if file.name.endswith(".py"):

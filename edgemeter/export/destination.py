@@ -90,7 +90,7 @@ def _by_our_names(
         for precision in precisions
     )
     models = rf"(model|blocks/T\d+)\.({kinds})({endings})"
-    others = rf"samples/(total|T\d+)\.npz|{INFER_MODULES}/(head|(infer|runtimes|tasks)/.*)\.py"
+    others = rf"samples/(total|T\d+)\.npz|{INFER_MODULES}/.*\.py"
     patterns = ("*", "blocks/*", "samples/*", f"{INFER_MODULES}/**/*")
     paths = (path for pattern in patterns for path in folder.glob(pattern))
     names = (path.relative_to(folder).as_posix() for path in paths)

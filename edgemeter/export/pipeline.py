@@ -77,7 +77,7 @@ def write_bundle(
         manifest.files = writer.files
         formats = with_compiled({file.format for file in writer.files})
         runtimes = [runtime for runtime in request.runtimes if runtime.format in formats]
-        manifest.program = write_program(draft, request.task, runtimes)
+        manifest.program = write_program(draft, request.task, runtimes, stored)
         manifest.save(draft / MANIFEST)
     return Bundle(folder, manifest)
 

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from edgemeter.errors import UsageError
 from edgemeter.options.fields import Options, internal, option, switch
@@ -61,6 +62,10 @@ class TimingOptions(Options):
         if self.time_budget is not None and not 0 < self.time_budget < math.inf:
             raise UsageError(f"--time-budget is {self.time_budget:g}. Give seconds, such as 60.")
 
+    def without_frames(self) -> Self:
+        """These options, for a caller that needs the networks' times alone."""
+        return replace(self, sampling=replace(self.sampling, times_frames=False))
+
 
 @dataclass(frozen=True)
 class MeasureOptions(Options):
@@ -78,10 +83,16 @@ class MeasureOptions(Options):
         None, "NAME,...", "Any of {runtimes}.", flag="--runtime", parse=names
     )
     data: Path | None = option(None, "DATA", "Labelled frames to score the model on.")
+    metric: str | None = option(None, "FILE.py:NAME", "Your own score, for an .npz in --data.")
     max_frames: int | None = option(None, "N", "Score the first N only.", min=1)
     reading: DataOptions = DataOptions()
     timing: TimingOptions = TimingOptions()
     access: AccessOptions = AccessOptions()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.metric and not self.data:
+            raise UsageError("--metric needs inputs and labels. Add --data FILE.npz.")
 
 
 @dataclass(frozen=True)

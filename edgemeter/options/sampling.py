@@ -34,6 +34,7 @@ class Sampling:
     max_warm_ups: int = 5
     gpu_warm_up: Burst = Burst(2, 5000, 0.3)  # before each turn, for its governor to clock up
     measures_memory: bool = True  # of each whole model, in a process of its own
+    times_frames: bool = True  # from pixels to the answer, beside the network
     power_seconds: float = 2.0  # the rails' monitors average over far longer than a turn
     cooling_seconds: float = 300.0  # in all, for one device: some boards never cool
     cooling_poll_seconds: float = 2.0

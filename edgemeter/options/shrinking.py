@@ -29,6 +29,7 @@ class ShrinkOptions(Options):
     max_accuracy_loss: float | None = option(
         None, "SHARE", "Of the task's first score. Default: 3%.", parse=share
     )
+    metric: str | None = option(None, "FILE.py:NAME", "Your own score, for .npz files of samples.")
     max_ms: float | None = option(None, "MS", "Find the most accurate model within this time.")
     minutes: float = option(60, "N", "The whole run's time, over all its starts.")
     device: str = option(LOCAL, "DEVICE", "local, user@host:port, an SSH alias or emulated:NAME.")

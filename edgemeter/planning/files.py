@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from edgemeter.backends.base import Processor
 from edgemeter.backends.registry import FILE_BACKENDS
 from edgemeter.boards.base import Target
 from edgemeter.errors import UsageError
@@ -36,6 +37,7 @@ def program_runtimes(target: Target) -> list[ProgramRuntime]:
             runner=backend.runner,
             format=backend.format,
             precisions=list(_PREFERRED if Precision.FP16 in backend.precisions else _PREFERRED[1:]),
+            is_accelerator=backend.processor != Processor.CPU,
             builds_engines=bool(backend.engines),
             fp16_files_from=backend.engines.fp16_files_from if backend.engines else (),
         )

@@ -65,6 +65,12 @@ class Runner(ABC):
     def close(self) -> None:
         """Free the model."""
 
+    def predict(self, inputs: Sequence[np.ndarray]) -> List[np.ndarray]:
+        """The outputs for these inputs, with as few copies as the runtime allows."""
+        self.set_inputs(inputs)
+        self.run()
+        return self.get_outputs()
+
     def restore_inputs(self) -> None:  # noqa: B027
         """Put the same inputs back, where the runtime may reuse their memory as it runs."""
 

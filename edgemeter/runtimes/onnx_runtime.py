@@ -8,7 +8,7 @@ from collections import defaultdict
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, List, Sequence, Union
+from typing import Any, Dict, List, Sequence, Union
 
 import numpy as np
 
@@ -46,17 +46,23 @@ class OnnxRunner(Runner):
             path, options, providers=["CPUExecutionProvider"]
         )
         self._binding = self._session.io_binding()
+        self._names = [tensor.name for tensor in self._session.get_inputs()]
 
     def _adjust(self, options: Any) -> None:
         """A subclass's changes to the session's options."""
 
+    def predict(self, inputs: Sequence[np.ndarray]) -> List[np.ndarray]:
+        return self._session.run(None, self._by_name(inputs))
+
+    def _by_name(self, inputs: Sequence[np.ndarray]) -> Dict[str, np.ndarray]:
+        if len(self._names) != len(inputs):
+            raise ValueError(f"the file takes {len(self._names)} inputs, but got {len(inputs)}")
+        return {name: np.asarray(array, order="C") for name, array in zip(self._names, inputs)}
+
     def set_inputs(self, inputs: Sequence[np.ndarray]) -> None:
-        names = [tensor.name for tensor in self._session.get_inputs()]
-        if len(names) != len(inputs):
-            raise ValueError(f"the file takes {len(names)} inputs, but got {len(inputs)}")
         # The binding points into these arrays, so they must outlive it.
-        self._inputs = [np.array(array, order="C") for array in inputs]
-        for name, array in zip(names, self._inputs):
+        self._inputs = self._by_name([np.array(array) for array in inputs])
+        for name, array in self._inputs.items():
             self._binding.bind_cpu_input(name, array)
         for output in self._session.get_outputs():
             self._binding.bind_output(output.name)

@@ -29,7 +29,7 @@ def from_file(arrays: Sequence[np.ndarray], specs: Sequence[Any]) -> List[np.nda
         if spec.layout == "nhwc":
             converted[index] = array.transpose(0, 3, 1, 2)
         elif spec.layout == "mat" and array.size == np.prod(spec.shape):
-            converted[index] = array.reshape(spec.shape).astype(spec.dtype)
+            converted[index] = array.reshape(spec.shape).astype(spec.dtype, copy=False)
     return converted
 
 
@@ -44,6 +44,4 @@ class Adapter:
         self._outputs = outputs
 
     def __call__(self, inputs: Sequence[np.ndarray]) -> List[np.ndarray]:
-        self._runner.set_inputs(to_file(inputs, self._inputs))
-        self._runner.run()
-        return from_file(self._runner.get_outputs(), self._outputs)
+        return from_file(self._runner.predict(to_file(inputs, self._inputs)), self._outputs)

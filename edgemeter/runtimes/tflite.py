@@ -117,17 +117,21 @@ def _scale_of(tensor: Details) -> float:
 
 def _quantized(array: np.ndarray, tensor: Details) -> np.ndarray:
     if not _scale_of(tensor) or array.dtype.kind != "f":
-        return np.array(array, order="C")
+        return np.asarray(array, order="C")
     limits = np.iinfo(tensor["dtype"])
-    steps = np.round(array / _scale_of(tensor)) + tensor["quantization"][1]
-    return np.array(np.clip(steps, limits.min, limits.max), tensor["dtype"], order="C")
+    steps = np.asarray(array / _scale_of(tensor))
+    np.rint(steps, steps)
+    steps += tensor["quantization"][1]
+    return np.asarray(steps.clip(limits.min, limits.max, steps), tensor["dtype"], order="C")
 
 
 def _dequantized(array: np.ndarray, tensor: Details) -> np.ndarray:
     if not _scale_of(tensor):
         return np.asarray(array)
-    steps = np.asarray(array, np.float32) - tensor["quantization"][1]
-    return np.asarray(steps * _scale_of(tensor), np.float32)
+    values = np.array(array, np.float32)
+    values -= tensor["quantization"][1]
+    values *= _scale_of(tensor)
+    return values
 
 
 class TfliteProfiler(TfliteRunner):

@@ -143,6 +143,7 @@ class ProgramRuntime(Record):
     runner: str  # "module:Class" in runtimes/
     format: Format
     precisions: list[Precision]  # in order of preference
+    is_accelerator: bool = False
     builds_engines: bool = False
     fp16_files_from: tuple[int, ...] = ()  # before this version it makes fp16 of the fp32 file
 
@@ -152,6 +153,7 @@ class Program(Record):
 
     runtimes: list[ProgramRuntime]  # in order of preference
     modules: list[str]  # the Python files that it imports, relative to the bundle
+    inputs: list[TensorSpec] = Field(default_factory=list)  # the model's, in PyTorch's layout
 
 
 class Recipe(Record):

@@ -13,7 +13,8 @@ from edgemeter.schemas.record import Record, StoredRecord
 from edgemeter.schemas.task import TaskSpec
 
 # What can fail, beside a model's parts.
-SCORING, EMPTY_CALL = "accuracy", "empty call"
+SCORING, EMPTY_CALL, FRAME = "accuracy", "empty call", "frame"
+CAMERA_SIZE = 480, 640  # of the frame that is timed
 LAST_ASKED = ".last-asked.json"
 _BROUGHT = "-brought"
 _FORMAT_1_LIMITS = {"fp32": 1e-4, "fp16": 2e-2}  # on the parity; quantized files had none
@@ -53,6 +54,7 @@ class DeviceFacts(Record):
     missing: dict[str, str] = Field(default_factory=dict)  # name -> why, for those tried
     versions: dict[str, RuntimeVersion] = Field(default_factory=dict, exclude=True)  # not stored
     glibc: str = ""
+    pillow: str = ""  # its version, where the device has it
     board: str = ""  # its own name for itself, from its device tree
     power_mode: str = ""  # a Jetson's, which sets its clocks and cores
     cores: list[int] = Field(default_factory=list)  # all of one kind; N threads get the first N
@@ -127,6 +129,7 @@ class Count(PartRun):
     estimate_ms: float
     low_ms: float  # of the range that a real board's time is likely to lie in
     high_ms: float
+    step_instructions: dict[str, int] = Field(default_factory=dict)  # of a frame
 
 
 class Timing(PartRun):
@@ -138,6 +141,7 @@ class Timing(PartRun):
     first_ms: float | None = None  # where the first inference uploads weights
     edge_tpu: EdgeTpuMapping | None = None
     without_copies_ms: list[list[float]] | None = None  # a GPU's share of each of `rounds_ms`
+    steps_ms: dict[str, list[list[float]]] = Field(default_factory=dict)  # likewise, of a frame
     conditions: Conditions | None = None
     unfinished: bool = False  # it was cut short, and a rerun adds the missing rounds
 
@@ -152,6 +156,8 @@ class Accuracy(Record):
     content: str = ""  # a hash of the photos and their labels, where it is known
     # Each metric on up to 20 interleaved parts of the frames, for intervals. None: no score there.
     by_part: dict[str, list[float | None]] = Field(default_factory=dict)
+    # Where the metrics are the user's own: whether higher is better, by name.
+    own_metrics: dict[str, bool] = Field(default_factory=dict)
     at_chance: bool = False  # whether it is about what a model that ignores the photo scores
     left_out: int = 0  # files of the data set that are no part of a frame
     previews: list[Preview] = Field(default_factory=list)
@@ -180,6 +186,7 @@ class Result(RecordWithTask):
     measured_at: str  # ISO 8601, UTC
     timings: list[Timing]
     counts: list[Count] = Field(default_factory=list)  # in their place, on an emulated board
+    frame: Timing | Count | None = None  # from a camera's pixels to the answer
     estimate_basis: str = ""  # what the estimates and their ranges rest on, in sentences
     size_bytes: int | None = None  # of the whole model's file
     empty_call_ms: float | None = None  # the runtime's cost for a model that does nothing

@@ -10,7 +10,8 @@ from typing import Any
 
 from edgemeter.errors import EdgemeterError
 from edgemeter.tasks.dataset import Split
-from edgemeter.tasks.images import check_count, is_photo, is_stray
+from edgemeter.tasks.images import check_count, is_photo
+from edgemeter.tasks.photos import is_stray
 
 MAX_BYTES = 1 << 30  # instances_train2017.json has 450 MB
 SPLIT_WORDS = {"train": ("train",), "test": ("val", "test")}  # in order of preference

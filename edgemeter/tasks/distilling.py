@@ -28,11 +28,12 @@ class Distilling:
     # (a batch of outputs, the teacher's, the spec) -> for each frame, an error relative to 1
     distance: Distance
     augmentations: Augmentations
+    # These three judge a model where there are no labels.
     # (outputs, the photo's size, the spec) -> what `disagreement` compares
-    answer: Callable[[Outputs, Size, TaskSpec], Any]
+    answer: Callable[[Outputs, Size, TaskSpec], Any] = lambda outputs, size, spec: outputs
     # (a model's answers for the views of a photo, the original's) -> how much of them differs
-    disagreement: Callable[[Sequence[Any], Sequence[Any]], Share]
-    disagreement_means: str
+    disagreement: Callable[[Sequence[Any], Sequence[Any]], Share] | None = None
+    disagreement_means: str = ""
     label_survives_crops: bool = False  # then each frame is judged in several
     # Whether a mirrored photo's output is the mirrored output. Then the mean of both is taught.
     mirrors_exactly: bool = False
@@ -47,7 +48,7 @@ def distilling_for(spec: TaskSpec | None) -> Distilling:
     if spec is None or not spec.has_task:
         raise UsageError(
             "To keep a model's accuracy, shrink must know what it does. Add --task depth, "
-            "classification, segmentation or detection."
+            "classification, segmentation or detection, or give a --metric of your own."
         )
     if not find_spec(module := f"edgemeter.tasks.{spec.name}.distilling"):
         raise UsageError(f"edgemeter does not shrink {spec.name} models.")
@@ -61,6 +62,7 @@ def relative_error(
     shares = [
         (ours - theirs).square().mean() / (theirs.var(correction=0) + 1e-12)
         for ours, theirs in zip(outputs, taught, strict=True)
+        if theirs.is_floating_point()
     ]
     return root(torch.stack(shares).mean(0, keepdim=True))
 
@@ -82,3 +84,11 @@ def at_size_of(maps: Tensor, others: Tensor) -> Tensor:
 def root(squares: Tensor) -> Tensor:
     """A square root whose gradient at 0 is finite."""
     return (squares.clamp(min=0) + 1e-10).sqrt()
+
+
+# For a metric of the user's own, which may read any output, and takes inputs of one size.
+ANY_OUTPUTS = Distilling(
+    relative_error,
+    Augmentations(crop=0.7, min_area=0.55, max_stretch=1.2, colour=0.6),
+    can_resize=lambda spec: False,
+)

@@ -15,13 +15,9 @@ from edgemeter.errors import EdgemeterError
 from edgemeter.files import mistaken_for
 from edgemeter.own_files import FILE_LIST, OwnFiles
 from edgemeter.schemas.task import TaskSpec
-from edgemeter.tasks.photos import MAX_PIXELS, upright
+from edgemeter.tasks.photos import MAX_PIXELS, PHOTO_SUFFIXES, is_stray, upright
 from edgemeter.tasks.preprocessing import model_input
 
-PHOTO_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".pjpeg", ".mpo", ".png", ".bmp", ".dib", ".webp", ".gif"),
-    *(".avif", ".jp2", ".ppm", ".pgm", ".pbm", ".pnm", ".tga", ".tif", ".tiff"),
-)
 MAX_FILES = 1_500_000  # ImageNet has 1.28 million
 
 
@@ -70,11 +66,6 @@ def read_photo(path: Path) -> np.ndarray:
     """The photo at `path` as (H, W, 3) uint8 RGB, turned upright by its EXIF tag."""
     with open_image(path) as image:
         return upright(image)
-
-
-def is_stray(name: str) -> bool:
-    """Whether a file or folder is one that operating systems and editors leave behind."""
-    return name.startswith(".") or name in ("__MACOSX", "__pycache__", "@eaDir")
 
 
 def files_in(folder: Path) -> list[Path]:

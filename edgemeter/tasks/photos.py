@@ -1,4 +1,4 @@
-"""Turns an opened picture into an upright RGB array."""
+"""Which files are photos, and how an opened one becomes an upright RGB array."""
 
 from typing import Any
 
@@ -6,7 +6,16 @@ import numpy as np
 from PIL import Image
 
 MAX_PIXELS = 64000000
+PHOTO_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".pjpeg", ".mpo", ".png", ".bmp", ".dib", ".webp", ".gif"),
+    *(".avif", ".jp2", ".ppm", ".pgm", ".pbm", ".pnm", ".tga", ".tif", ".tiff"),
+)
 _ORIENTATION_TAG = 0x0112
+
+
+def is_stray(name: str) -> bool:
+    """Whether a file or folder is one that operating systems and editors leave behind."""
+    return name.startswith(".") or name in ("__MACOSX", "__pycache__", "@eaDir")
 
 
 def orientation_of(image: Image.Image) -> int:
@@ -30,4 +39,4 @@ def upright(image: Image.Image) -> np.ndarray:
     orientation = orientation_of(image)
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    return turned(np.asarray(image.convert("RGB")), orientation)
+    return turned(np.asarray(image if image.mode == "RGB" else image.convert("RGB")), orientation)

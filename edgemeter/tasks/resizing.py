@@ -1,13 +1,15 @@
 """Resizes pictures and maps as Pillow does, or as OpenCV and PyTorch do."""
 
-from typing import NamedTuple, Tuple
+import math
+from typing import NamedTuple, Sequence, Tuple
 
 import numpy as np
 from PIL import Image
 
 Size = Tuple[int, int]  # height and width
-_PILLOW_KERNELS = ("bilinear", "bicubic", "nearest", "lanczos")
+PILLOW_KERNELS = ("bilinear", "bicubic", "nearest", "lanczos")
 _MAX_WASTE = 4  # past it, as for a panorama, only the part is computed, to within a grey level
+_STRIP_VALUES = 60000  # in the largest buffer of a Resampler
 _CUBIC_SLOPE = -0.75  # OpenCV's and PyTorch's; Pillow's is -0.5
 
 
@@ -34,7 +36,7 @@ def resize(
 
 def resize_part(picture: np.ndarray, size: Size, part: Window, interpolation: str) -> np.ndarray:
     """The `part` of an (H, W, 3) uint8 or (H, W) float32 picture, after resizing it to `size`."""
-    if interpolation in _PILLOW_KERNELS:
+    if interpolation in PILLOW_KERNELS:
         image = Image.fromarray(picture)
         kernel = getattr(Image, interpolation.upper())
         if size[0] * size[1] <= _MAX_WASTE * part.width * part.height:
@@ -48,29 +50,74 @@ def resize_part(picture: np.ndarray, size: Size, part: Window, interpolation: st
             (part.top + part.height) * rows / size[0],
         )
         return np.asarray(image.resize((part.width, part.height), kernel, box))
-    rows_done = _sample_rows(picture, size[0], part.top, part.height, interpolation)
-    turned = _sample_rows(rows_done.swapaxes(0, 1), size[1], part.left, part.width, interpolation)
-    return turned.swapaxes(0, 1)
+    resized = np.empty((part.height, part.width, *picture.shape[2:]), np.float32)
+    target = resized.reshape(part.height, part.width, -1)
+    Resampler(picture.shape, size, part, interpolation, target)(picture)
+    return resized
 
 
-def _sample_rows(
-    picture: np.ndarray, resized: int, first: int, count: int, interpolation: str
-) -> np.ndarray:
-    """`count` rows from `first` on, of the picture at a height of `resized`, without smoothing."""
-    wanted = np.arange(first, first + count)
-    stored = len(picture)
+class Resampler:
+    """Resizes pictures of one shape to `size`, and writes the `part` of that into `target`.
+
+    The target is (h, w, channels) float32, and may be a view of planes. "bilinear" is Pillow's, as
+    it is for floats. All buffers are made once, and are small enough to stay in the cache.
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        size: Size,
+        part: Window,
+        interpolation: str,
+        target: np.ndarray,
+        reverses_channels: bool = False,
+    ) -> None:
+        count = target.shape[2]
+        rows, row_weights = _taps(shape[0], size[0], part.top, part.height, interpolation)
+        columns, weights = _taps(shape[1], size[1], part.left, part.width, interpolation)
+        self._span = slice(columns.min() * count, (columns.max() + 1) * count)  # of a flat row
+        channels = np.arange(count)[:: -1 if reverses_channels else 1]
+        places = (columns.T[..., None] - columns.min()) * count + channels  # (taps, w, channels)
+        weights = np.broadcast_to(weights.T[..., None], places.shape)
+        if target.strides[2] > target.strides[1]:  # planes, so the channels go outermost
+            places, weights, target = (x.swapaxes(1, 2) for x in (places, weights, target))
+        self._places, self._weights = map(np.ascontiguousarray, (places, weights))
+        taps, width = rows.shape[1], self._span.stop - self._span.start
+        step = min(part.height, max(1, _STRIP_VALUES // max(taps * width, places.size)))
+        shapes = (taps, width), (width,), places.shape
+        buffers = [np.empty((step, *shape), np.float32) for shape in shapes]
+        self._strips = [
+            [x[top : top + step] for x in (rows, row_weights, target)]
+            + [buffer[: part.height - top] for buffer in buffers]
+            for top in range(0, part.height, step)
+        ]
+
+    def __call__(self, picture: np.ndarray) -> None:
+        flat = picture.reshape(len(picture), -1)[:, self._span]
+        for rows, row_weights, target, sources, blended, taps in self._strips:
+            sources[...] = flat[rows]
+            np.einsum("rtx,rt->rx", sources, row_weights, out=blended)
+            blended.take(self._places, 1, taps, "wrap")  # the mode that checks the least
+            np.einsum("rtab,tab->rab", taps, self._weights, out=target)
+
+
+def _taps(
+    stored: int, resized: int, first: int, count: int, interpolation: str
+) -> Tuple[np.ndarray, np.ndarray]:
+    """The sources and the weights of `count` places from `first` on, each as (count, taps)."""
+    wanted = np.arange(first, first + count)[:, None]
     if interpolation == "linear-corners":
         places = wanted * (stored - 1) / max(resized - 1, 1)
     else:
         places = (wanted + 0.5) * stored / resized - 0.5
-    rows = np.zeros((count, *picture.shape[1:]), np.float32)
-    for offset in (-1, 0, 1, 2) if interpolation == "cubic" else (0, 1):
-        source = np.floor(places) + offset
-        distance = np.abs(places - source)
-        weights = _cubic(distance) if interpolation == "cubic" else 1 - distance
-        weights = weights.astype(np.float32).reshape((-1,) + (1,) * (picture.ndim - 1))
-        rows += weights * picture[source.clip(0, stored - 1).astype(int)]
-    return rows
+    reach = {"cubic": 2, "bilinear": max(1, stored / resized)}.get(interpolation, 1)
+    sources = np.floor(places - reach) + np.arange(1, math.ceil(2 * reach) + 1)
+    distances = np.abs(places - sources)
+    weights = _cubic(distances) if interpolation == "cubic" else (1 - distances / reach).clip(0)
+    if interpolation == "bilinear":  # Pillow leaves out what is past the edge
+        weights *= (sources >= 0) & (sources < stored)
+        weights /= weights.sum(1, keepdims=True)
+    return sources.clip(0, stored - 1).astype(np.intp), weights.astype(np.float32)
 
 
 def _cubic(distance: np.ndarray) -> np.ndarray:

@@ -1,15 +1,13 @@
 """What the tasks' `decode` modules share: activations, and the names of classes."""
 
-from typing import TYPE_CHECKING, List, Optional, Sequence, Tuple
+from typing import TYPE_CHECKING, Sequence
 
 import numpy as np
-from PIL import Image
 
 if TYPE_CHECKING:
     from edgemeter.schemas.task import NamedClasses
 
 Outputs = Sequence[np.ndarray]  # all of a model's, for one photo, in PyTorch's layout
-Shown = Tuple[List[str], Optional[Image.Image]]  # an answer as lines of text, and as a picture
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

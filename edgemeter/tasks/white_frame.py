@@ -1,6 +1,6 @@
 """The white frame around NYU's photos, on which a network that was trained with it depends."""
 
-from typing import Optional, Sequence, Tuple
+from typing import List, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -63,3 +63,14 @@ def coverage(size: Size, frame: Shares) -> np.ndarray:
     left, top, right, bottom = frame
     inside = np.outer(uncovered(size[0], top, bottom), uncovered(size[1], left, right))
     return (1 - inside).astype(np.float32)
+
+
+def covered_edges(size: Size, frame: Shares) -> List[Tuple[Tuple[slice, slice], np.ndarray]]:
+    """Four strips that hold all of a frame between them, each with its (h, w, 1) `coverage`."""
+    shares = coverage(size, frame)[..., None]
+    left, top, right, bottom = np.ceil(np.multiply(frame, size[::-1] * 2)).astype(int)
+    below, beyond = max(top, size[0] - bottom), max(left, size[1] - right)
+    between, whole = slice(top, below), slice(None)
+    edges = [(slice(top), whole), (slice(below, None), whole)]
+    edges += [(between, slice(left)), (between, slice(beyond, None))]
+    return [(edge, shares[edge].copy()) for edge in edges]

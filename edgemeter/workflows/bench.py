@@ -15,7 +15,9 @@ from edgemeter.benchmark.concurrency import run_concurrently
 from edgemeter.benchmark.datasets import open_datasets
 from edgemeter.benchmark.device_run import DeviceRun
 from edgemeter.benchmark.emulated_run import EmulatedRun, free_cores
+from edgemeter.benchmark.frames import why_no_frame
 from edgemeter.benchmark.identity import Publisher
+from edgemeter.benchmark.own_scoring import open_own_scorings
 from edgemeter.benchmark.pending import Benchmark
 from edgemeter.benchmark.store import ResultsFolder
 from edgemeter.devices.bringing import runtimes_to_bring
@@ -83,22 +85,32 @@ def measure(
     with TemporaryDirectory(prefix="edgemeter-") as scratch:
         models = open_bundles(bundles, input_shapes, Path(scratch), progress)
         for bundle in (bundle for targets in models for bundle in targets):
-            if code and options.data:
+            if code and ((options.data and not options.metric) or code.allow_code or code.head):
                 allow_head(bundle, code)
             if code and names_torch and bundle.manifest.model.name not in modules:
                 from edgemeter.backends.torch.modules import allow_module  # it imports torch
 
                 allow_module(bundle.manifest.model, code)
-        datasets = open_datasets([targets[0] for targets in models], options, progress)
+        firsts = [targets[0] for targets in models]
+        scorings = open_own_scorings(firsts, options, progress) if options.metric else {}
+        datasets = {} if options.metric else open_datasets(firsts, options, progress)
+        may_run_heads = not code or bool(code.allow_code or code.head)
+        framed = (
+            _framed(models, may_run_heads, progress) if options.timing.sampling.times_frames else []
+        )
         folder = ResultsFolder(results)
         publisher = Publisher(specs)
-        benchmark = Benchmark(options, folder, Path(scratch), modules, datasets, publisher)
+        benchmark = Benchmark(
+            options, folder, Path(scratch), modules, datasets, publisher, scorings, framed
+        )
         # Every device is checked before the first is timed, so that a slip costs seconds.
         devices = devices or connect(
             specs, options.runtimes, options.runtime_wheels, options.bring, progress, bool(modules)
         )
         plan = plan_rows(models, devices, options.timing.threads, modules)
         plan.tell(progress)
+        for name in dict.fromkeys(x.spec.name for x in devices if framed and not x.facts.pillow):
+            progress.note(f"{name} has no Pillow, so it gets no time for a whole frame.")
         by_process = groupby(plan.rows, lambda row: (row.device, row.threads))
         runs = [
             (EmulatedRun if device.spec.emulated else DeviceRun)(list(rows), benchmark)
@@ -132,6 +144,17 @@ def measure(
     if reasons := reasons_to_fail(asked, folder.records) + unsaved:
         raise MeasurementsFailed(measured, reasons)
     return measured
+
+
+def _framed(
+    models: Sequence[Sequence[Bundle]], may_run_heads: bool, progress: Progress
+) -> list[Path]:
+    """The folders of the bundles whose whole frames can be timed."""
+    bundles = (bundle for targets in models for bundle in targets)
+    reasons = {bundle.folder: why_no_frame(bundle, may_run_heads) for bundle in bundles}
+    for reason in dict.fromkeys(filter(None, reasons.values())):
+        progress.note(reason)
+    return [folder for folder, reason in reasons.items() if reason is None]
 
 
 def _in_turns(runs: Sequence[DeviceRun]) -> list[list[Callable[[Event, Progress], None]]]:

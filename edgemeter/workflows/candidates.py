@@ -134,7 +134,7 @@ def _results(
             for options in plan.bundles:
                 folder = Path(scratch, f"{done}.{options.target}")
                 bundles.append(exporter.export(folder, replace(options, name=name)))
-        options_there = BenchOptions(timing=timing)
+        options_there = BenchOptions(timing=timing.without_frames())
         try:
             results = measure(
                 bundles, Path(scratch, "results"), options_there, progress, devices=devices

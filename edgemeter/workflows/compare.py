@@ -69,6 +69,7 @@ def _of_bundles(
     old, new = map(Bundle.open, folders)
     require_same_shapes(old.input_shapes, new.input_shapes)
     old.manifest.model.name, new.manifest.model.name = "old", "new"  # both may have one name
+    options = replace(options, timing=options.timing.without_frames())
     measuring = BenchOptions(**vars(options))
     with TemporaryDirectory(prefix="edgemeter-") as folder:
         results = measure([old, new], Path(folder), measuring, progress, code=code)
@@ -81,7 +82,7 @@ def _of_bundles(
                 f"The time is inconclusive, so it is taken again for up to {seconds:g} s."
             )
             timing = replace(options.timing, time_budget=seconds)
-            longer = replace(measuring, data=None, timing=timing)
+            longer = replace(measuring, data=None, metric=None, timing=timing)
             results = measure([old, new], Path(folder), longer, progress, code=code)
     return _judged(results, limits)
 

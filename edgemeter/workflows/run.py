@@ -31,12 +31,15 @@ from edgemeter.reports.render.markdown import render_markdown
 from edgemeter.schemas.bundle import Bundle, ModelInfo
 from edgemeter.schemas.results import Result
 from edgemeter.schemas.task import NO_TASK
+from edgemeter.tasks.labelled_arrays import read_arrays
+from edgemeter.tasks.own_metric import OwnMetric
 from edgemeter.tasks.registry import open_dataset
 from edgemeter.tasks.settling import task_name
 from edgemeter.workflows.bench import measure
 from edgemeter.workflows.export import Exporter, Model, load
 from edgemeter.workflows.failures import MeasurementsFailed, require_sound
 from edgemeter.workflows.report import PICTURE_NAMES, listed, write_reports
+from edgemeter.workflows.winners import record_winners
 
 REPORTS = ("report.md", "report.html", "report.csv")
 
@@ -89,7 +92,9 @@ def run_models(
     modules = {model.info.name: model.module for model in loaded if model.module is not None}
     wheels = measuring.runtime_wheels
     devices = connect(specs, measuring.runtimes, wheels, measuring.bring, progress, bool(modules))
-    labelled_data = (measuring.data, measuring.reading) if measuring.data else None
+    labelled_data = (
+        (measuring.data, measuring.reading) if measuring.data and not measuring.metric else None
+    )
     plan = plan_exports(devices, replace(exporting, labelled=labelled_data))
     for note in plan.notes:
         progress.note(note)
@@ -102,12 +107,18 @@ def run_models(
             path = output / "bundles" / f"{folder}{size}.{planned.target}"
             sized = replace(planned, input_shapes=shapes)
             bundles.append(exporter.export_unless_current(path, sized, measuring.fresh))
+
+    def conclude(results: Sequence[Result]) -> Document:
+        stored = stored_in(output / "results", skip_damaged=True)
+        record_winners(bundles, results, stored, devices, progress)
+        return write_run_reports(results, output, reporting, progress)
+
     try:
         results = measure(bundles, output / "results", measuring, progress, modules, (), devices)
     except MeasurementsFailed as failure:
-        write_run_reports(failure.results, output, reporting, progress)
+        conclude(failure.results)
         raise
-    document = write_run_reports(results, output, reporting, progress)
+    document = conclude(results)
     require_sound(bundles)
     return document
 
@@ -170,18 +181,30 @@ def _check_data(
     if (data := measuring.data) is None:
         return
     calibration = exporting.int8.calibration
-    named = {task_name(model.task, exporting.task, exporting.resize) for model in models}
-    if not (tasks := named - {NO_TASK}):
-        raise UsageError("Data was given, but the models' task is unknown. Name it with --task.")
     is_shared = calibration and calibration.resolve() == data.resolve()
-    for task in sorted(tasks):
-        scored = open_dataset(data, task, measuring.max_frames, measuring.reading).name
-        # A data set with two splits names the one that was taken.
-        if is_shared and scored == open_dataset(data, task, 1, measuring.reading, "train").name:
+    if measuring.metric:
+        OwnMetric(measuring.metric)
+        read_arrays(data)
+        shared = [is_shared]
+    else:
+        named = {task_name(model.task, exporting.task, exporting.resize) for model in models}
+        if not (tasks := named - {NO_TASK}):
             raise UsageError(
-                "--calibration and --data are the same frames, so the int8 scores would be too "
-                "good. Calibrate on training frames."
+                "Data was given, but the models' task is unknown. Name it with --task, or give a "
+                "--metric of your own."
             )
+        shared = []
+        for task in sorted(tasks):
+            scored = open_dataset(data, task, measuring.max_frames, measuring.reading).name
+            # A data set with two splits names the one that was taken.
+            shared.append(
+                is_shared and scored == open_dataset(data, task, 1, measuring.reading, "train").name
+            )
+    if any(shared):
+        raise UsageError(
+            "--calibration and --data are the same frames, so the int8 scores would be too good. "
+            "Calibrate on training frames."
+        )
 
 
 def _load_all(

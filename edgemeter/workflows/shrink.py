@@ -8,17 +8,13 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
-from edgemeter.compression.data import Data, open_data
-from edgemeter.compression.distilling import Distiller, Lesson
+from edgemeter.compression.distilling import Distiller
 from edgemeter.compression.folder import PLOT, REPORT, ShrinkFolder
-from edgemeter.compression.input_size import size_of_input
-from edgemeter.compression.judging import Judge
 from edgemeter.compression.onnx_files import from_onnx
 from edgemeter.compression.report import Findings
 from edgemeter.compression.shrinker import Clock, Shrinker, trial_of
 from edgemeter.compression.standing import Goal
-from edgemeter.compression.views import Views
-from edgemeter.errors import EdgemeterError, UsageError
+from edgemeter.errors import EdgemeterError
 from edgemeter.fingerprints import fingerprint
 from edgemeter.models.trained import BEST_ONNX
 from edgemeter.options.fields import with_keywords
@@ -26,15 +22,14 @@ from edgemeter.options.shrinking import ShrinkOptions
 from edgemeter.progress import SILENT, Progress
 from edgemeter.reports.pictures.saving import picture_of
 from edgemeter.schemas.shrinking import ShrinkState
-from edgemeter.tasks.dataset import content_of, spaced_frames
-from edgemeter.tasks.distilling import distilling_for
 from edgemeter.training.distributed import DistributedContext, distributed_context
 from edgemeter.workflows.export import Model
+from edgemeter.workflows.shrink_course import MAX_JUDGED_INPUTS, Course, open_course
 from edgemeter.workflows.shrink_original import Original, capture_original
 from edgemeter.workflows.shrink_timing import DeviceTimer
 
 DEFAULT_MAX_LOSS = 0.03
-MAX_JUDGED_INPUTS, _MIN_JUDGED_INPUTS = 5000, 250
+_MIN_JUDGED_INPUTS = 250
 _JUDGING_SHARE = 0.012  # of the whole time, for each model
 
 
@@ -62,38 +57,17 @@ def shrink(
         progress = progress if context.leads else SILENT
         folder = context.from_leader(lambda: ShrinkFolder(Path(output), source))
         original = capture_original(model, Path(data), options, progress)
-        sets = open_data(
-            Path(data), options.validation, original.answering, options.reading, progress
-        )
-        lesson = _lesson(original, sets, progress)
+        course = open_course(original, Path(data), options, progress)
         # Only the first process ever calls it.
-        run = cache(
-            partial(_Run, original, sets, lesson, folder, options, clock, context, progress)
-        )
+        run = cache(partial(_Run, original, course, folder, options, clock, context, progress))
         while job := context.from_leader(lambda: run().shrinker.next_student()):
             number, content = job
-            distiller = Distiller(from_onnx(content), lesson, context, [options.seed, number])
+            distiller = Distiller(
+                from_onnx(content), course.lesson, context, [options.seed, number]
+            )
             student = distiller.train(lambda network: run().shrinker.share_trained(network))
             context.from_leader(lambda: run().take_back(student))  # noqa: B023
         return context.from_leader(lambda: run().finish())
-
-
-def _lesson(original: Original, sets: Data, progress: Progress) -> Lesson:
-    """The lesson, without any photo that is also a validation frame."""
-    judged = spaced_frames(sets.validation, MAX_JUDGED_INPUTS)
-    barred = {fingerprint(read().photo) for read in judged}
-    shared = np.mean([own in barred for own in sets.sample_hashes])
-    if shared > 0.9:
-        raise UsageError(
-            "--data and --validation are the same photos, so the loss would look too small. Give "
-            "other frames, or a share of --data, as in --validation 20%."
-        )
-    if shared:
-        progress.warn("Some photos of --data are also validation frames. They are left out.")
-    task, size = distilling_for(original.spec), size_of_input(original.graph)
-    views = Views(sets.photos, original.spec, size, task.augmentations, barred, progress)
-    # The mean is nearer to the truth than the original is, and so further from the original.
-    return Lesson(original.graph, original.spec, views, task.mirrors_exactly and sets.has_labels)
 
 
 class _Run:
@@ -102,19 +76,22 @@ class _Run:
     def __init__(
         self,
         original: Original,
-        sets: Data,
-        lesson: Lesson,
+        course: Course,
         folder: ShrinkFolder,
         options: ShrinkOptions,
         clock: Clock,
         context: DistributedContext,
         progress: Progress,
     ) -> None:
-        self._original, self._sets, self._folder, self._progress = original, sets, folder, progress
+        self._original, self._course, self._folder, self._progress = (
+            original,
+            course,
+            folder,
+            progress,
+        )
         settings = {
             "model": original.fingerprint,
-            "--data": fingerprint(len(sets.photos), sets.sample_hashes),
-            "--validation": content_of(sets.validation),
+            **course.settings,
             "--device": fingerprint(options.device),  # it may be an address
             "--runtime": options.runtime,
             "--threads": list(options.timing.threads),
@@ -122,12 +99,12 @@ class _Run:
         }
         earlier = None if options.fresh else folder.earlier_state(settings)
         timer = DeviceTimer(original.content, options, progress)
-        inputs = earlier.judged_inputs if earlier else _inputs_to_judge(original, sets, clock)
+        inputs = earlier.judged_inputs if earlier else _inputs_to_judge(course, clock)
         self._state = state = earlier or ShrinkState(settings=settings, judged_inputs=inputs)
         self._clock = clock = replace(clock, started=clock.started - state.seconds)
         progress.step("Judging the original")
         started = clock.used
-        self._judge = Judge(original.answering, sets.validation, sets.has_labels, inputs)
+        self._judge = course.judge(inputs)
         state.judging_seconds = clock.used - started
         if earlier:
             progress.note(f"Resuming {folder.path} after {state.seconds / 60:.1f} minutes.")
@@ -146,12 +123,12 @@ class _Run:
             max_loss = math.inf if options.max_ms else DEFAULT_MAX_LOSS
         goal = Goal(max_loss, options.max_ms)
         self.shrinker = Shrinker(
-            lesson, self._judge, timer, goal, state, folder, clock, context.device, progress
+            course.lesson, self._judge, timer, goal, state, folder, clock, context.device, progress
         )
         self._write_best()  # the goal may be another now
         findings = self._findings()
         progress.note(
-            f"Shrinking {original.name} on {len(sets.photos)} photos, on {context.size} x "
+            f"Shrinking {original.name} on {course.photos} {course.noun}, on {context.size} x "
             f"{context.device.type}. {len(self._judge.frames)} other frames judge the "
             f"{findings.harm}. Models run as {state.timed_as}."
         )
@@ -189,19 +166,19 @@ class _Run:
             self._original.name,
             self.shrinker.standing,
             self._judge.metric if self._judge.has_labels else None,
-            distilling_for(self._original.spec).disagreement_means,
+            self._course.lesson.task.disagreement_means,
             len(self._judge.views),
-            len(self._judge.frames) == len(self._sets.validation),
-            len(self._sets.photos),
+            len(self._judge.frames) == self._course.frames,
+            f"{self._course.photos} {self._course.noun}",
             self._state.timed_as,
             self._state.seconds / 60,
         )
 
 
-def _inputs_to_judge(original: Original, sets: Data, clock: Clock) -> int:
+def _inputs_to_judge(course: Course, clock: Clock) -> int:
     """How many inputs each model is judged on at most, so that most of the time is for training."""
     started = clock.used
-    for read in sets.validation[:4]:
-        original.answering.outputs(read().photo)
+    for index in range(4):
+        course.try_frame(index)
     affordable = _JUDGING_SHARE * clock.total / max((clock.used - started) / 4, 1e-6)
     return int(np.clip(affordable, _MIN_JUDGED_INPUTS, MAX_JUDGED_INPUTS))

@@ -7,6 +7,7 @@ import numpy as np
 import onnx_ir as ir
 import torch
 
+from edgemeter.compression.batches import Tensors
 from edgemeter.compression.network import Network
 from edgemeter.compression.onnx_files import answering, from_onnx, model_file, name_nodes
 from edgemeter.errors import EdgemeterError, UsageError
@@ -18,7 +19,7 @@ from edgemeter.fingerprints import fingerprint
 from edgemeter.options.export import ExportOptions
 from edgemeter.options.shrinking import ShrinkOptions
 from edgemeter.progress import Progress
-from edgemeter.schemas.task import TaskSpec
+from edgemeter.schemas.task import Preprocessing, TaskSpec
 from edgemeter.tasks.base import Answering
 from edgemeter.tasks.detection.own_head import head_code, portable_task
 from edgemeter.tasks.distilling import distilling_for
@@ -40,6 +41,7 @@ class Original:
     graph: ir.Graph
     content: bytes
     answering: Answering
+    examples: list[np.ndarray]  # of its inputs
     fingerprint: str  # of all that decides its answers
 
 
@@ -52,9 +54,9 @@ def capture_original(
     try:
         captured, _ = source.capture(source.inputs)
         source.settle_activation(captured)
-        assert source.spec
-        spec, graph = source.spec, captured.graph
-        if graph.outputs[1:] and not task_named(spec.name).reads_all_outputs:
+        spec = source.spec or TaskSpec(preprocessing=Preprocessing(checked=False))
+        graph = captured.graph
+        if graph.outputs[1:] and not (options.metric or task_named(spec.name).reads_all_outputs):
             progress.note(
                 f"{name}: only its first output can be judged, so the others are left out."
             )
@@ -68,9 +70,11 @@ def capture_original(
             "model before it with --outputs."
         ) from error
     graph = from_onnx(content)
-    _require_same(name, graph, captured.sample.inputs[0], captured.sample.outputs)
+    _require_same(name, graph, captured.sample.inputs, captured.sample.outputs)
     identity = fingerprint(graph_fingerprint(graph), portable_task(spec), head_code(spec))
-    return Original(name, spec, graph, content, answering(content, spec), identity)
+    return Original(
+        name, spec, graph, content, answering(content, spec), captured.sample.inputs, identity
+    )
 
 
 def _vetted_source(model: Model, data: Path, options: ShrinkOptions, progress: Progress) -> Source:
@@ -82,38 +86,61 @@ def _vetted_source(model: Model, data: Path, options: ShrinkOptions, progress: P
         input_shapes=[tuple(options.input_shape)] if options.input_shape else (),
         outputs=options.outputs,
         classes=options.classes,
-        labelled=None if options.validation is None else (Path(labelled), options.reading),
+        labelled=None
+        if options.validation is None or options.metric
+        else (Path(labelled), options.reading),
         task=options.task,
         resize=options.resize,
     )
     source = Source(load(model, options.loading, progress), exporting, progress)
     name = source.info.name
-    distilling_for(source.spec)
+    if not options.metric:
+        distilling_for(source.spec)
     if not source.info.trained:
         raise UsageError(f"{name} has untrained weights. Give a checkpoint, or add --pretrained.")
+    if options.metric and is_arrays(data):
+        _require_batch_of_one(source)
+        return source
     if not source.takes_one_photo:
         raise UsageError(f"shrink takes a model of one photo. Give {name} --input-shape 1x3xHxW.")
-    if source.model.card.task in ("segment", "pose"):
+    if source.model.card.task in ("segment", "pose") and not options.metric:
         raise UsageError(
             f"{name} also gives masks or keypoints, whose accuracy shrink cannot keep, as only "
             "boxes are scored. Shrink a model of boxes alone."
         )
     source.spec = spec = vet_preprocessing(source, progress)
-    assert spec
+    spec = spec or TaskSpec(preprocessing=Preprocessing(checked=False))
     require_checked(spec.preprocessing, "learn from the original on photos")
     vet_answers(source)
     progress.note(f"{name}: {spec.describe()}.")
     return source
 
 
+def is_arrays(data: Path) -> bool:
+    return data.suffix.lower() == ".npz"
+
+
+def _require_batch_of_one(source: Source) -> None:
+    if any(array.shape[:1] != (1,) for array in source.inputs):
+        raise UsageError(
+            "shrink takes a model whose inputs each begin with a batch of 1. Give "
+            f"{source.info.name} such an --input-shape for each."
+        )
+    if not any(array.dtype.kind == "f" for array in source.predict(source.inputs)):
+        raise UsageError(
+            f"{source.info.name} gives only whole numbers, which cannot be learned. End it at its "
+            "scores, with --outputs."
+        )
+
+
 @torch.no_grad()
 def _require_same(
-    name: str, graph: ir.Graph, inputs: np.ndarray, outputs: list[np.ndarray]
+    name: str, graph: ir.Graph, inputs: list[np.ndarray], outputs: list[np.ndarray]
 ) -> None:
     """Raise unless the graph, as it will be trained, computes what the original does."""
     if (network := Network(graph)).ends_early:
         return
-    pair = torch.tensor(np.concatenate([np.zeros_like(inputs), inputs]))
+    pair = Tensors(torch.tensor(np.concatenate([np.zeros_like(x), x])) for x in inputs)
     for both, expected in zip(network(pair), outputs, strict=False):
         error = np.abs(both.numpy().reshape(2, -1)[1].astype(float) - expected.ravel()).max()
         if not error <= _TOLERANCE * (np.abs(expected).max() + 1e-6):

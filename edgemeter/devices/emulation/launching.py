@@ -23,7 +23,7 @@ _CPU_OPTIONS = {"cortex-a53": "cortex-a53,midr=0x410fd000"}
 def python_of(
     board: EmulatedBoard, packages: Sequence[str] | None = None, progress: Progress = SILENT
 ) -> Path:
-    """A program that is the board's Python, with numpy and `packages` or else its usual runtimes.
+    """A program that is the board's Python, with numpy, Pillow and `packages` or else its runtimes.
 
     Whatever the cache lacks for it is downloaded first.
     """
@@ -31,6 +31,7 @@ def python_of(
     system = board.system
     wanted = [
         f"numpy=={system.numpy}",
+        f"pillow=={system.pillow}",
         *(board.runtimes.values() if packages is None else packages),
     ]
     steps: list[Callable[[], Path]] = [

@@ -2,7 +2,8 @@
 
 import ast
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -12,39 +13,73 @@ from edgemeter.schemas.bundle import (
     INFER_SCRIPT,
     Program,
     ProgramRuntime,
+    Sample,
+    TensorSpec,
 )
 from edgemeter.schemas.task import TaskSpec
 from edgemeter.tasks.detection.own_head import head_file
+from edgemeter.tasks.registry import TASKS
+
+_FRAME = "export/infer/frame.py"
+_PIPELINE = "export/infer/pipeline.py"
 
 
 def write_program(
-    folder: Path, task: TaskSpec | None, runtimes: Sequence[ProgramRuntime]
+    folder: Path, task: TaskSpec | None, runtimes: Sequence[ProgramRuntime], sample: Sample
 ) -> Program:
     """Put infer.py and what it imports into a bundle that is being written."""
     roots = [
-        "export/infer/program.py",
+        "export/infer/command.py",
         *(f"runtimes/{runtime.runner.partition(':')[0]}.py" for runtime in runtimes),
     ]
-    roots += [f"tasks/{task.name}/decode.py"] if task and task.has_task else []
-    sources = {name: _source(name) for root in roots for name in _with_imports(root)}
+    if task and task.has_task:
+        roots += [f"tasks/{task.name}/{name}.py" for name in ("decode", "show")]
+    sources = _with_imports(roots)
     if task and (head := head_file(task)):
         sources[Path(HEAD_MODULE).name] = head.read_bytes()
     for name, source in sources.items():
         (path := folder / INFER_MODULES / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(source)
-    (folder / INFER_SCRIPT).write_bytes(_source("export/infer/script.py"))
-    modules = [f"{INFER_MODULES}/{name}" for name in sorted(sources)]
-    return Program(runtimes=list(runtimes), modules=modules)
+    (folder / INFER_SCRIPT).write_bytes(_read("export/infer/script.py")[0])
+    return Program(
+        runtimes=list(runtimes),
+        modules=[f"{INFER_MODULES}/{name}" for name in sorted(sources)],
+        inputs=[
+            TensorSpec(name=f"input_{at}", shape=array.shape, dtype=array.dtype.name)
+            for at, array in enumerate(sample.inputs)
+        ],
+    )
 
 
-def _source(name: str) -> bytes:
-    return files("edgemeter").joinpath(name).read_bytes()
+def frame_modules() -> dict[str, bytes]:
+    """The sources that the agent needs to time any task's whole frame, by path in the package."""
+    return _with_imports([_FRAME, *(f"tasks/{name}/decode.py" for name in TASKS)])
 
 
-def _with_imports(name: str) -> Iterator[str]:
-    """A module's path in the package, and those of all that it imports by relative imports."""
-    yield name
-    for node in ast.parse(_source(name)).body:
+def pipeline_modules(task: TaskSpec) -> dict[str, bytes]:
+    """The sources that lie between a photo and its answer, by path in the package."""
+    return _with_imports([_PIPELINE, f"tasks/{task.name}/decode.py"])
+
+
+def _with_imports(roots: Sequence[str]) -> dict[str, bytes]:
+    """The sources of some modules, and of all that they import by relative imports."""
+    sources, waiting = {}, list(roots)
+    while waiting:
+        if (name := waiting.pop()) not in sources:
+            sources[name], imported = _read(name)
+            waiting += imported
+    return sources
+
+
+@cache
+def _read(name: str) -> tuple[bytes, list[str]]:
+    """A module's source, and the paths of the modules that it imports by relative imports."""
+    package = files("edgemeter")
+    source, imported = package.joinpath(name).read_bytes(), []
+    for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.ImportFrom) and node.level and node.module:
             relative = "../" * node.level + node.module.replace(".", "/")
-            yield from _with_imports(posixpath.normpath(f"{name}/{relative}.py"))
+            path = posixpath.normpath(f"{name}/{relative}")
+            is_folder = package.joinpath(path).is_dir()
+            imported += [f"{path}/{x.name}.py" for x in node.names] if is_folder else [f"{path}.py"]
+    return source, imported

@@ -11,6 +11,7 @@ from edgemeter.reports.analysis.values import (
     is_at_chance,
     is_lossy,
     median_ms,
+    metric_kinds,
     metrics_of,
     scored_on,
     timing_of,
@@ -22,9 +23,7 @@ from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.enums import TORCH
 from edgemeter.schemas.results import SCORING, Result
 from edgemeter.statistics import Interval, time_of
-from edgemeter.tasks.registry import METRICS, TASKS
 
-DECIDING_METRICS = [task.metrics[0].name for task in TASKS.values()]
 SCORE_TOLERANCE = 0.02  # of the best score
 
 
@@ -42,13 +41,13 @@ class Choice:
 
 def deciding_metric(result: Result) -> str | None:
     """The name of the metric that ranks a result, its task's first, or None if it has none."""
-    return next((name for name in DECIDING_METRICS if name in metrics_of(result)), None)
+    return next(iter(metric_kinds(result)), None)
 
 
 def badness(result: Result) -> float:
     """A result's deciding score, signed so that lower is better; infinite without one."""
     name = deciding_metric(result)
-    value = -METRICS[name].merit(metrics_of(result)[name]) if name else math.inf
+    value = -metric_kinds(result)[name].merit(metrics_of(result)[name]) if name else math.inf
     return value if math.isfinite(value) else math.inf
 
 
@@ -84,6 +83,17 @@ def choices(results: Sequence[Result]) -> list[Choice]:
     return answers
 
 
+def accurate(results: Sequence[Result]) -> list[Result]:
+    """Those of one model's results that keep its accuracy. Beside scores, having none does not."""
+    contests = grouped([*filter(deciding_metric, results)] or results, scored_on)
+    return [
+        rival
+        for data, rivals in contests.items()
+        for rival in rivals
+        if _keeps_accuracy(rival, _best(rivals) if data else None)
+    ]
+
+
 def one_variant_a_device(results: Sequence[Result]) -> list[Result]:
     """The results in which to compare the models: on each device, one runtime and precision.
 
@@ -117,17 +127,18 @@ def one_variant_a_device(results: Sequence[Result]) -> list[Result]:
 
 def _best(rivals: Sequence[Result]) -> Result:
     """The most accurate of results on the same data."""
-    return min([*filter(_is_sound, rivals)] or rivals, key=badness)
+    return min([*filter(is_sound, rivals)] or rivals, key=badness)
 
 
-def _is_sound(result: Result) -> bool:
+def is_sound(result: Result) -> bool:
+    """Whether a file gave right outputs, and kept within --max-loss."""
     wrong = [timing.part for timing in wrong_parts(result)]
     return not is_lossy(result) and WHOLE_MODEL not in wrong
 
 
 def _keeps_accuracy(result: Result, best: Result | None) -> bool:
     """Whether a result has no fault, and scores within the tolerance of the best."""
-    if not _is_sound(result) or is_at_chance(result):
+    if not is_sound(result) or is_at_chance(result):
         return False
     if best:
         limit = badness(best) + SCORE_TOLERANCE * abs(badness(best))

@@ -78,7 +78,7 @@ def mean_change(pairs: Sequence[Pair], metric: str) -> float | None:
         ours, theirs = metrics_of(result).get(metric), metrics_of(baseline).get(metric)
         if ours is None or not theirs:
             return None
-        changes.append(ours / theirs - 1)
+        changes.append((ours - theirs) / abs(theirs))
     return fmean(changes)
 
 

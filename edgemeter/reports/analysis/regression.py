@@ -8,12 +8,18 @@ from edgemeter.errors import EdgemeterError
 from edgemeter.options.report import CompareOptions
 from edgemeter.reports.analysis.choices import deciding_metric, total_ms, total_range
 from edgemeter.reports.analysis.loading import variant_of
-from edgemeter.reports.analysis.values import count_of, is_lossy, run_of, timing_of, wrong_parts
+from edgemeter.reports.analysis.values import (
+    count_of,
+    is_lossy,
+    metric_kinds,
+    run_of,
+    timing_of,
+    wrong_parts,
+)
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.enums import TORCH
 from edgemeter.schemas.results import SCORING, Count, Result, Timing
 from edgemeter.statistics import ratio
-from edgemeter.tasks.registry import METRICS
 
 USUAL_ACCURACY_LOSS = 0.01
 _TO_DECIDE = "Measure again with a longer --time-budget, on a quiet device"
@@ -152,14 +158,14 @@ def _judge_accuracy(old: Result, new: Result, limits: CompareOptions) -> Iterato
         other = " with other content" if scored[0] == scored[1] else ""
         raise EdgemeterError(
             f"OLD was scored on {scored[0]}, and NEW on {scored[1]}{other}. "
-            "Score both on the same frames."
+            "Score both on the same frames, and by the same metric."
         )
     if deciding_metric(old) != deciding_metric(new):
         yield Verdict(Outcome.UNDECIDED, "accuracy, as the tasks differ. Export both for one")
-    for metric, kind in METRICS.items():
-        if kind.gated and metric in old.accuracy.metrics and metric in new.accuracy.metrics:
+    for metric, kind in metric_kinds(old).items():
+        if kind.gated and metric in new.accuracy.metrics:
             before, after = old.accuracy.metrics[metric], new.accuracy.metrics[metric]
-            holds = kind.merit(before - after) <= limit * before  # false for NaN
+            holds = kind.merit(before - after) <= limit * abs(before)  # false for NaN
             yield Verdict(
                 Outcome.OK if holds else Outcome.REGRESSION,
                 f"{metric} from {before:.4g} to {after:.4g}",
@@ -189,7 +195,7 @@ def _judge_alone(result: Result, limits: CompareOptions) -> Iterator[Verdict]:
     if limits.min_score is not None:
         metric = deciding_metric(result)
         score = result.accuracy.metrics[metric] if metric and result.accuracy else None
-        sign = -METRICS[metric].merit(1) if metric else 1
+        sign = -metric_kinds(result)[metric].merit(1) if metric else 1
         yield _within(metric or "score", score, limits.min_score, sign)
 
 

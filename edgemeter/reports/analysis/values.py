@@ -5,8 +5,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from edgemeter.schemas.bundle import WHOLE_MODEL, ModelInfo
-from edgemeter.schemas.results import Accuracy, Count, PartRun, Result, Timing
+from edgemeter.schemas.results import FRAME, Accuracy, Count, PartRun, Result, Timing
 from edgemeter.statistics import score_margin, time_of
+from edgemeter.tasks.base import Metric
+from edgemeter.tasks.own_metric import described
 from edgemeter.tasks.registry import METRICS
 
 MAX_BLOCK_COLUMNS = 4  # more would not fit across a page
@@ -72,9 +74,19 @@ def scored_on(result: Result) -> str | None:
     return f"{accuracy.data}, {accuracy.frames} frames" if accuracy else None
 
 
-def metrics_in(results: Sequence[Result]) -> list[str]:
-    """The names of the metrics that any of the results has."""
-    return [name for name in METRICS if any(name in metrics_of(result) for result in results)]
+def metric_kinds(result: Result) -> dict[str, Metric]:
+    """What each of a result's scores is, by name. The first decides."""
+    own = result.accuracy.own_metrics if result.accuracy else {}
+    scores = metrics_of(result)
+    if own:
+        return {name: described(name, own[name], score) for name, score in scores.items()}
+    return {name: metric for name, metric in METRICS.items() if name in scores}
+
+
+def metrics_in(results: Sequence[Result]) -> dict[str, Metric]:
+    """The metrics that any of the results has, by name: the tasks' own, and then the user's."""
+    found = {name: kind for result in results for name, kind in metric_kinds(result).items()}
+    return {name: found[name] for name in (*METRICS, *found) if name in found}
 
 
 def block_timings(result: Result) -> list[Timing]:
@@ -138,6 +150,13 @@ def rounds_of(result: Result, part: str) -> list[list[float]]:
 def median_ms(result: Result, part: str) -> float | None:
     timing = timing_of(result, part)
     return time_of(timing).median_ms if timing else None
+
+
+def frame_ms(result: Result) -> float | None:
+    """The median time of a whole frame, or on an emulated board its estimate."""
+    if (frame := result.frame) is None or {FRAME, WHOLE_MODEL} & result.failures.keys():
+        return None
+    return frame.estimate_ms if isinstance(frame, Count) else time_of(frame).median_ms
 
 
 def architecture_of(model: ModelInfo) -> str:

@@ -23,6 +23,7 @@ from edgemeter.reports.analysis.values import (
     distinct,
     grouped,
     margin_of,
+    metric_kinds,
     metrics_of,
     scored_on,
 )
@@ -30,7 +31,6 @@ from edgemeter.reports.pictures.panels import label, panels
 from edgemeter.reports.tables.table import by_device
 from edgemeter.schemas.results import Result
 from edgemeter.statistics import pareto_front
-from edgemeter.tasks.registry import METRICS
 
 CAPTION = (
     "The dotted line is the Pareto front: nothing is both faster and more accurate than a point "
@@ -116,10 +116,12 @@ def _score(result: Result) -> float:
 
 
 def _name_axes(axes: Axes, results: Sequence[Result], title: str) -> None:
-    metric = METRICS[deciding_metric(results[0]) or ""]
+    metric = metric_kinds(results[0])[deciding_metric(results[0]) or ""]
     better = "higher" if metric.higher_is_better else "lower"
     latency = "Estimated latency, with its range" if results[0].device.emulation else "Latency"
-    axes.set(title=title, xlabel=f"{latency} [ms]", ylabel=f"{metric.heading}, {better} is better")
+    axes.set(
+        title=title, xlabel=f"{latency} [ms]", ylabel=f"{label(metric.heading)}, {better} is better"
+    )
     axes.margins(0.08)
     axes.grid()
     times = list(map(total_ms, results))

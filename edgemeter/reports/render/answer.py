@@ -15,6 +15,7 @@ from edgemeter.reports.analysis.values import (
     distinct,
     is_at_chance,
     is_lossy,
+    metric_kinds,
     model_label,
     per_model,
     wrong_parts,
@@ -23,7 +24,6 @@ from edgemeter.reports.tables.cells import LOSSY, WRONG, metric_cell, part_cell,
 from edgemeter.reports.tables.table import per_device
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import Result
-from edgemeter.tasks.registry import METRICS
 
 
 def answer_lines(results: Sequence[Result]) -> list[str]:
@@ -118,7 +118,8 @@ def _score(result: Result) -> str:
     name = deciding_metric(result)
     if name is None:
         return "not scored"
-    return f"{METRICS[name].title} {metric_cell(result, name)} {METRICS[name].unit}".strip()
+    metric = metric_kinds(result)[name]
+    return f"{metric.title} {metric_cell(result, name)} {metric.unit}".strip()
 
 
 def _figures(result: Result) -> str:

@@ -5,6 +5,7 @@ import io
 from collections.abc import Sequence
 
 from edgemeter.reports.analysis.values import (
+    frame_ms,
     is_lossy,
     margin_of,
     metrics_in,
@@ -16,6 +17,7 @@ from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.profile import Profile
 from edgemeter.schemas.results import SCORING, Count, Result, Timing
 from edgemeter.statistics import estimate, outliers, percentile, time_of
+from edgemeter.tasks.registry import METRICS
 
 FIRST_COLUMNS = [
     *("model", "device", "runtime", "precision", "part"),
@@ -28,7 +30,9 @@ Cell = str | int | float | None
 
 def to_csv(results: Sequence[Result]) -> str:
     text = io.StringIO()
-    columns = [*FIRST_COLUMNS, *metrics_in(results), "parity", "empty_call_ms", "data", "frames"]
+    rows = measurements(results)
+    scores = [score_column(name) for name in metrics_in(results)]
+    columns = [*FIRST_COLUMNS, *scores, "parity", "empty_call_ms", "data", "frames"]
     if any(result.precision.is_quantized for result in results):
         columns += ["quantization_loss", "first_ms"]
     timings = [timing for result in results for timing in result.timings]
@@ -40,15 +44,21 @@ def to_csv(results: Sequence[Result]) -> str:
     columns += ["p90_ms", "p99_ms", "outliers", "parameters", "macs", "size_bytes"]
     if any(result.threads > 1 for result in results):
         columns.append("threads")
-    rows = measurements(results)
-    extra = ["input_shape", *(f"{name}_margin" for name in metrics_in(results)), "measured_at"]
+    extra = ["input_shape", *(f"{name}_margin" for name in scores), "measured_at"]
     extra += ["estimate_ms", "estimate_low_ms", "estimate_high_ms", "instructions"]
+    extra += ["frame_ms", "frames_per_second", "preprocessing_ms", "decoding_ms"]
+    extra += ["frame_estimate_ms", "estimated_frames_per_second", "frame_instructions"]
     columns += [name for name in extra if any(row.get(name) is not None for row in rows)]
     writer = csv.DictWriter(text, columns)
     writer.writeheader()
     for row in rows:
         writer.writerow({name: _written(row.get(name)) for name in columns})
     return text.getvalue()
+
+
+def score_column(name: str) -> str:
+    """A score's column. That of a metric of the user's can be no other column's."""
+    return name if name in METRICS else f"metric_{name}"
 
 
 def profile_csv(profile: Profile) -> str:
@@ -125,6 +135,21 @@ def _estimates(count: Count) -> dict[str, Cell]:
     }
 
 
+def _frame(result: Result) -> dict[str, Cell]:
+    if not ((frame := result.frame) and (ms := frame_ms(result))):
+        return {}
+    if isinstance(frame, Count):
+        return {
+            "frame_estimate_ms": ms,
+            "estimated_frames_per_second": 1000 / ms,
+            "frame_instructions": frame.work.instructions,
+        }
+    steps = {
+        f"{x}_ms": estimate(frame.steps_ms[x]).median_ms for x in ("preprocessing", "decoding")
+    }
+    return {"frame_ms": ms, "frames_per_second": 1000 / ms, **steps}
+
+
 def _row(result: Result, run: Timing | Count) -> dict[str, Cell]:
     row: dict[str, Cell] = {
         **_names(result, run.part),
@@ -137,11 +162,13 @@ def _row(result: Result, run: Timing | Count) -> dict[str, Cell]:
     if run.part == WHOLE_MODEL:
         model = result.model
         row.update(parameters=model.parameters, macs=model.macs, size_bytes=result.size_bytes)
+        row.update(_frame(result))
     if run.part == WHOLE_MODEL and result.quantization:
         row["quantization_loss"] = result.quantization.loss
     if run.part == WHOLE_MODEL and result.accuracy and (metrics := metrics_of(result)):
-        row.update(metrics, data=result.accuracy.data, frames=result.accuracy.frames)
-        row.update({f"{name}_margin": margin_of(result, name) for name in metrics})
+        row.update(data=result.accuracy.data, frames=result.accuracy.frames)
+        row.update({score_column(name): score for name, score in metrics.items()})
+        row.update({f"{score_column(name)}_margin": margin_of(result, name) for name in metrics})
     return row
 
 

@@ -9,14 +9,14 @@ from edgemeter.reports.analysis.values import (
     is_wrong,
     margin_of,
     marks_of,
+    metric_kinds,
     metrics_of,
     run_of,
     timing_of,
 )
 from edgemeter.schemas.bundle import WHOLE_MODEL
-from edgemeter.schemas.results import Result, Timing
+from edgemeter.schemas.results import Count, Result, Timing
 from edgemeter.statistics import Ratio, time_of
-from edgemeter.tasks.registry import METRICS
 
 ABSENT = "–"
 FAILED = "failed"
@@ -29,13 +29,13 @@ NO_DIFFERENCE = "no difference"
 def metric_cell(result: Result, name: str) -> str:
     """A result's score in one metric, to that metric's number of decimals."""
     value = metrics_of(result).get(name)
-    return ABSENT if value is None else f"{value:.{METRICS[name].decimals}f}"
+    return ABSENT if value is None else f"{value:.{metric_kinds(result)[name].decimals}f}"
 
 
 def margin_cell(result: Result, name: str) -> str:
     """Half the 95% interval of a score, as "±0.012"."""
     margin = margin_of(result, name) if name in metrics_of(result) else None
-    return ABSENT if margin is None else f"±{margin:.{METRICS[name].decimals}f}"
+    return ABSENT if margin is None else f"±{margin:.{metric_kinds(result)[name].decimals}f}"
 
 
 def time_cell(timing: Timing | None, unit: str = "", marks: Sequence[str] = ()) -> str:
@@ -63,10 +63,15 @@ def part_cell(result: Result, part: str, unit: str = "") -> str:
     if part == WHOLE_MODEL and is_lossy(result):
         marks.append(LOSSY)
     if count := count_of(result, part):
-        decimals = _decimals(count.estimate_ms)
-        ends = f"{count.low_ms:.{decimals}f}–{count.high_ms:.{decimals}f}"
-        return _marked(f"{count.estimate_ms:.{decimals}f}{unit} ({ends})", marks)
+        return _marked(estimate_cell(count, unit), marks)
     return time_cell(timing_of(result, part), unit, marks)
+
+
+def estimate_cell(count: Count, unit: str = "") -> str:
+    """An estimate and its range, as "30.3 (24.3–37.9)"."""
+    decimals = _decimals(count.estimate_ms)
+    ends = f"{count.low_ms:.{decimals}f}–{count.high_ms:.{decimals}f}"
+    return f"{count.estimate_ms:.{decimals}f}{unit} ({ends})"
 
 
 def narrow_cell(result: Result, part: str) -> str:

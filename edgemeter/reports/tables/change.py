@@ -26,7 +26,6 @@ from edgemeter.reports.tables.cells import change_cell, percent
 from edgemeter.reports.tables.table import Table, per_device
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.results import Result
-from edgemeter.tasks.registry import METRICS
 
 
 def change_tables(results: Sequence[Result], baseline: str | None) -> list[Table]:
@@ -99,7 +98,7 @@ def _accuracy_changes(results: Sequence[Result], comparison: Comparison) -> Tabl
             devices[_subject(name, pairs, comparison), variant, *changes].append(device)
     return Table(
         f"Change in accuracy against {comparison.baseline}",
-        ["Model", "Runtime", "Device", *(METRICS[name].title for name in metrics)],
+        ["Model", "Runtime", "Device", *(metric.title for metric in metrics.values())],
         [[*row[:2], ", ".join(names), *row[2:]] for row, names in devices.items()],
         3,
         f"{_change_note(comparison)}Only models scored on the same data are compared.",

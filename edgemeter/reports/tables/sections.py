@@ -22,6 +22,7 @@ from edgemeter.reports.tables.board import board_table, copies_table, failures_t
 from edgemeter.reports.tables.cells import ABSENT, speed_cell
 from edgemeter.reports.tables.change import change_tables
 from edgemeter.reports.tables.estimates import block_estimates_table, checks_table, estimates_table
+from edgemeter.reports.tables.frame import frame_estimates_table, frames_table
 from edgemeter.reports.tables.profile import profile_table
 from edgemeter.reports.tables.quantized import quantized_tables
 from edgemeter.reports.tables.size import size_table, tails_table
@@ -35,12 +36,13 @@ PROFILE_ROWS = 15
 
 
 def main_tables(results: Sequence[Result]) -> list[Table]:
-    """The tables that open a report: total times and scores, blocks' times, and failures."""
+    """The tables that open a report: total times and scores, blocks, frames and failures."""
     real, emulated = measured(results), estimated(results)
     timed = _measured_tables(real)
     last = max((table.number or 0 for table in timed if table.rows), default=0)
     estimates = estimates_table(emulated, number=last + 1)
-    return [*timed, estimates, checks_table(results), failures_table(results)]
+    frames = [frames_table(_compared(real)), frame_estimates_table(emulated)]
+    return [*timed, estimates, *frames, checks_table(results), failures_table(results)]
 
 
 def _measured_tables(results: Sequence[Result]) -> list[Table]:
@@ -80,7 +82,7 @@ def detail_tables(results: Sequence[Result]) -> list[Table]:
     from_onnx = [result for result in results if result.model.from_onnx]
     real = measured(results)
     is_cut = len(_compared(real)) < len(real)
-    in_full = [totals_table(real), *block_tables(real)] if is_cut else []
+    in_full = [totals_table(real), *block_tables(real), frames_table(real)] if is_cut else []
     return [
         *(replace(table, title=table.under("Every runtime"), number=None) for table in in_full),
         block_estimates_table(estimated(results)),

@@ -1,10 +1,10 @@
 """Table 1: each model's scores and total time. A score always stands beside its own file's time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from edgemeter.reports.analysis.choices import DECIDING_METRICS
+from edgemeter.reports.analysis.choices import deciding_metric
 from edgemeter.reports.analysis.values import (
     distinct,
     is_at_chance,
@@ -18,7 +18,7 @@ from edgemeter.reports.tables.table import Table, devices_across, per_device
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.enums import Precision
 from edgemeter.schemas.results import Result
-from edgemeter.tasks.registry import METRICS
+from edgemeter.tasks.base import Metric
 
 Columns = dict[str, Callable[[Result], str]]
 
@@ -32,7 +32,9 @@ def totals_table(results: Sequence[Result], by_model: bool = False) -> Table:
     shared = data_column(results)
     columns: Columns = {"T [ms]": partial(part_cell, part=WHOLE_MODEL)}
     if by_model:
-        deciding = [name for name in metrics if name in DECIDING_METRICS]
+        deciding = {
+            name: metrics[name] for name in metrics if name in map(deciding_metric, results)
+        }
         columns = score_columns(results, deciding) | columns
     else:
         shared |= score_columns(results, metrics)
@@ -48,12 +50,12 @@ def totals_table(results: Sequence[Result], by_model: bool = False) -> Table:
         times = [f"T {name} [ms]" for name in per_device(results)]
         headings = ["Model", "Runtime", *shared, *times]
         table = replace(table, headings=headings, groups=[], text_columns=2 + ("Data" in shared))
-    return _ranked(table)
+    return _ranked(table, metrics)
 
 
-def _ranked(table: Table) -> Table:
+def _ranked(table: Table, metrics: Mapping[str, Metric]) -> Table:
     """The table, set to mark its best times and, if all are on the same data, its best scores."""
-    scores = {metric.heading: metric.higher_is_better for metric in METRICS.values()}
+    scores = {metric.heading: metric.higher_is_better for metric in metrics.values()}
     times = {heading: False for heading in table.headings if heading.endswith("[ms]")}
     return replace(table, higher_is_better=times | ({} if "Data" in table.headings else scores))
 
@@ -64,14 +66,14 @@ def data_column(results: Sequence[Result]) -> Columns:
     return {"Data": lambda result: scored_on(result) or ABSENT} if has_several else {}
 
 
-def score_columns(results: Sequence[Result], metrics: Sequence[str]) -> Columns:
+def score_columns(results: Sequence[Result], metrics: Mapping[str, Metric]) -> Columns:
     """A column for each of the metrics, and for a deciding one's margin."""
     columns: Columns = {}
-    for name in metrics:
-        columns[METRICS[name].heading] = partial(metric_cell, name=name)
+    for name, metric in metrics.items():
+        columns[metric.heading] = partial(metric_cell, name=name)
         margins = (margin_cell(result, name) for result in results)
-        if name in DECIDING_METRICS and any(margin != ABSENT for margin in margins):
-            columns[f"±{METRICS[name].title}"] = partial(margin_cell, name=name)
+        if name in map(deciding_metric, results) and any(margin != ABSENT for margin in margins):
+            columns[f"±{metric.title}"] = partial(margin_cell, name=name)
     return columns
 
 
@@ -83,6 +85,11 @@ def scores_note(results: Sequence[Result], scored_where: str) -> str:
         note += f" Input: {'; '.join(inputs)}."
     if len(data) == 1:
         note += f" Scored on {data[0]}, with predictions made {scored_where}."
+    own = (result.accuracy.own_metrics for result in results if result.accuracy)
+    for name, is_higher in distinct(entry for metrics in own for entry in metrics.items()):
+        note += (
+            f" {name} is a metric of your own, and {'higher' if is_higher else 'lower'} is better."
+        )
     if any(key.startswith("±") for key in score_columns(results, metrics_in(results))):
         note += " ± covers a score's 95% interval."
     if any(result.precision == Precision.MIXED for result in results):

@@ -10,7 +10,8 @@ from edgemeter.own_files import FILE_LIST
 from edgemeter.tasks.base import PhotoReader, photos_of
 from edgemeter.tasks.classification.idx_files import find_idx_frames
 from edgemeter.tasks.dataset import SPLIT_NAMES, Frame, FrameList, Label, Split
-from edgemeter.tasks.images import check_count, child_folder, is_stray, photos_in, read_photo
+from edgemeter.tasks.images import check_count, child_folder, photos_in, read_photo
+from edgemeter.tasks.photos import is_stray
 
 LAYOUT = "Give a folder that holds one folder of photos for each class."
 

@@ -5,7 +5,7 @@ from typing import Any, List, Tuple
 import numpy as np
 
 from ..resizing import Size
-from ..scores import Outputs, Shown, name_of, sigmoid, softmax
+from ..scores import Outputs, name_of, sigmoid, softmax
 
 CLASSES_SHOWN = 5
 
@@ -28,12 +28,9 @@ def ranking(scores: np.ndarray, activation: str) -> np.ndarray:
     return np.argsort(-merits.astype(np.float64), kind="mergesort")
 
 
-def decode(outputs: Outputs, photo: Size, spec: Any) -> List[Tuple[str, float]]:
-    """The five likeliest classes, as (name, probability)."""
+def decode(outputs: Outputs, photo: Size, spec: Any, conf: float = 0) -> List[Tuple[str, float]]:
+    """The five likeliest classes as (name, probability), but for those under `conf`."""
     chances = probabilities(outputs[0], spec.output.activation)
     likeliest = ranking(outputs[0], spec.output.activation)[:CLASSES_SHOWN]
-    return [(name_of(index, spec.output), float(chances[index])) for index in likeliest]
-
-
-def show(answer: List[Tuple[str, float]], photo: np.ndarray, spec: Any) -> Shown:
-    return [f"{chance:.3f} {name}" for name, chance in answer], None
+    named = [(name_of(index, spec.output), float(chances[index])) for index in likeliest]
+    return [(name, chance) for name, chance in named if not chance < conf]

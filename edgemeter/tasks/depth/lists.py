@@ -6,7 +6,8 @@ from pathlib import Path
 from edgemeter.errors import EdgemeterError
 from edgemeter.files import mistaken_for, read_users_text
 from edgemeter.tasks.depth.pairs import DEPTH_SUFFIXES, DEPTH_WORDS, words_of
-from edgemeter.tasks.images import PHOTO_SUFFIXES, check_count
+from edgemeter.tasks.images import check_count
+from edgemeter.tasks.photos import PHOTO_SUFFIXES
 
 LIST_SUFFIXES = (".csv", ".tsv", ".txt")
 MAX_LIST_BYTES = 32 * 2**20

@@ -10,9 +10,9 @@ from typing import Literal
 import numpy as np
 
 from edgemeter.errors import EdgemeterError
-from edgemeter.tasks.images import PHOTO_SUFFIXES, open_array, open_image, read_photo
+from edgemeter.tasks.images import open_array, open_image, read_photo
 from edgemeter.tasks.label_maps import aligned
-from edgemeter.tasks.photos import orientation_of, turned
+from edgemeter.tasks.photos import PHOTO_SUFFIXES, orientation_of, turned
 
 DEPTH_SUFFIXES = (".png", ".pgm", ".tif", ".tiff", ".npy")
 DEPTH_WORDS = {"depth", "depths", "gt", "groundtruth"}

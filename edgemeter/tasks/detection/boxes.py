@@ -7,7 +7,7 @@ import numpy as np
 USUAL_LIMIT = 300  # of detections in a photo; COCO scores up to 100 of each class
 HARD_LIMIT = 10000
 HIGH_SCORE = 0.25  # from which a detection is kept past USUAL_LIMIT, up to HARD_LIMIT
-_AT_ONCE = 512  # candidates that NMS compares with one another
+_AT_ONCE = 128  # candidates that NMS compares with one another
 
 
 class Detections(NamedTuple):

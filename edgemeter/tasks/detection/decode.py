@@ -3,27 +3,32 @@
 from functools import lru_cache
 from pathlib import Path
 from runpy import run_path
-from typing import Any, Dict, Tuple
+from types import SimpleNamespace
+from typing import Any, Dict, Optional, Tuple
 
 import numpy as np
-from PIL import Image, ImageDraw
 
 from ..preprocessing import placement
 from ..resizing import Size
-from ..scores import Outputs, Shown, name_of
+from ..scores import Outputs
 from .boxes import Detections, suppress
 from .heads import HEADS, every_class
-
-CONFIDENT = 0.3  # the score from which a box is shown; mAP counts weaker ones too
 
 
 class HeadError(RuntimeError):
     """The user's own decoding function failed."""
 
 
-def decode(outputs: Outputs, photo_size: Size, spec: Any) -> Detections:
-    """The detections after NMS, in the photo's pixels, with the highest score first."""
+def decode(
+    outputs: Outputs, photo_size: Size, spec: Any, conf: Optional[float] = None
+) -> Detections:
+    """The detections after NMS, in the photo's pixels, with the highest score first.
+
+    They score above `conf`, or else above the head's own low threshold, as mAP needs.
+    """
     record = spec.output
+    if conf is not None:
+        record = SimpleNamespace(**dict(vars(record), min_score=conf))
     if record.head in HEADS:
         candidates = HEADS[record.head](outputs, record)
     else:
@@ -57,17 +62,3 @@ def own_head(outputs: Outputs, record: Any) -> Tuple[np.ndarray, np.ndarray]:
 def _definitions_in(path: str, content: bytes) -> Dict[str, Any]:
     """What a Python file defines. It is run again if its `content` changes."""
     return run_path(path)
-
-
-def show(objects: Detections, photo: np.ndarray, spec: Any) -> Shown:
-    """A line for each confident object, and the photo with their boxes."""
-    picture = Image.fromarray(photo)
-    lines = []
-    for box, score, index in zip(*objects):
-        if score >= CONFIDENT:
-            corners = box.round().astype(int).tolist()
-            lines.append(f"{score:.3f} {name_of(index, spec.output)} {corners}")
-            left, top, right, bottom = corners
-            outline = [(left, top), (right, top), (right, bottom), (left, bottom)]
-            ImageDraw.Draw(picture).polygon(outline, outline="red")
-    return lines, picture

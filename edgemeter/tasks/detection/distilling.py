@@ -8,11 +8,11 @@ from torch import Tensor
 
 from edgemeter.schemas.task import DetectionOutput, TaskSpec
 from edgemeter.tasks.detection.boxes import Detections
-from edgemeter.tasks.detection.decode import CONFIDENT
 from edgemeter.tasks.detection.heads import HEADS
 from edgemeter.tasks.detection.scoring import boxes_changed, detections
 from edgemeter.tasks.distilling import Distilling, Share, relative_error, root
 from edgemeter.tasks.recipe import Augmentations
+from edgemeter.tasks.thresholds import CONFIDENT
 
 _BOX_WEIGHT = 4  # an edge that is a quarter of the box off counts as much as half the object
 
@@ -51,7 +51,7 @@ def _rows(outputs: Sequence[Tensor], record: DetectionOutput) -> tuple[Tensor, T
 
 def disagreement(boxes: Sequence[Detections], originals: Sequence[Detections]) -> Share:
     pairs = zip(boxes, originals, strict=True)
-    counts = [sum(np.count_nonzero(side.scores >= CONFIDENT) for side in pair) for pair in pairs]
+    counts = [sum(int(np.sum(side.scores >= CONFIDENT)) for side in pair) for pair in pairs]
     return float(np.dot(counts, list(map(boxes_changed, boxes, originals)))), float(sum(counts))
 
 

@@ -11,10 +11,10 @@ from edgemeter.schemas.results import Preview
 from edgemeter.schemas.task import DetectionOutput, TaskSpec
 from edgemeter.tasks.dataset import Frame, Objects
 from edgemeter.tasks.detection.categories import categories_of, category_ids
-from edgemeter.tasks.detection.decode import CONFIDENT
 from edgemeter.tasks.detection.scoring import detections
 from edgemeter.tasks.previews import decode, encode
 from edgemeter.tasks.scores import Outputs
+from edgemeter.tasks.thresholds import CONFIDENT
 
 LONG_SIDE = 256
 MAX_BOXES, MAX_NAMED = 30, 8

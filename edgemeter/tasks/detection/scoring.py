@@ -10,9 +10,10 @@ from edgemeter.schemas.task import DetectionOutput, TaskSpec
 from edgemeter.tasks.dataset import Frame, Objects
 from edgemeter.tasks.detection.boxes import Detections, pairwise_iou
 from edgemeter.tasks.detection.categories import categories_of, category_ids
-from edgemeter.tasks.detection.decode import CONFIDENT, HeadError, decode
+from edgemeter.tasks.detection.decode import HeadError, decode
 from edgemeter.tasks.resizing import Size
 from edgemeter.tasks.scores import Outputs
+from edgemeter.tasks.thresholds import CONFIDENT
 
 _AGREEMENT_IOUS = np.array([0.5, 0.6, 0.7, 0.8])  # for `boxes_changed`; mAP has COCO's
 _PHOTO, _CATEGORY, _CROWD = 0, 1, -1  # columns of `_table`

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Tuple
 import numpy as np
 
 from ..resizing import Size, resize
-from ..scores import Outputs, Shown
-from ..segmentation.decode import area_lines, best_classes, label_picture
+from ..scores import Outputs
+from ..segmentation.decode import best_classes
 
 # A panoptic label is class * INSTANCES + instance. Stuff has instance 0, and things count from 1.
 INSTANCES = 1024
@@ -25,22 +25,20 @@ class PanopticOutputs(NamedTuple):
     stuff: np.ndarray  # (1, stuff classes + 1, h, w) logits; the last is for all things
 
 
-def decode(outputs: Outputs, photo: Size, spec: Any) -> np.ndarray:
-    """The (H, W) panoptic labels, at the photo's size."""
+def decode(outputs: Outputs, photo: Size, spec: Any, conf: float = MIN_MASK_SCORE) -> np.ndarray:
+    """The (H, W) panoptic labels, at the photo's size, with the things that score above `conf`."""
     things = spec.output.thing_count or 1000  # a model of the user's own does not say how many
-    return panoptic_labels(PanopticOutputs(*outputs), things, photo)
+    return panoptic_labels(PanopticOutputs(*outputs), things, photo, conf)
 
 
-def show(labels: np.ndarray, photo: np.ndarray, spec: Any) -> Shown:
-    return area_lines(labels, INSTANCES, spec), label_picture(labels, is_grey=False)
-
-
-def panoptic_labels(outputs: PanopticOutputs, things: int, size: Size) -> np.ndarray:
+def panoptic_labels(
+    outputs: PanopticOutputs, things: int, size: Size, conf: float = MIN_MASK_SCORE
+) -> np.ndarray:
     """The (H, W) panoptic labels. Stuff classes are numbered after the `things` classes."""
     labels = np.full(size, VOID, np.int32)
     detections = zip(outputs.boxes[0], outputs.scores[0], outputs.classes[0], outputs.masks[0])
     for number, (box, score, class_index, logits) in enumerate(detections, 1):
-        if score > MIN_MASK_SCORE and np.isfinite(box).all():
+        if score > conf and np.isfinite(box).all():
             window, mask = _pasted(logits, box, size)
             free = mask & (labels[window] == VOID)
             if 2 * free.sum() >= mask.sum():

@@ -1,28 +1,48 @@
 """From maps of scores to a class for each pixel."""
 
-from typing import Any, List
+from functools import reduce
+from typing import Any, Tuple
 
 import numpy as np
-from PIL import Image
 
-from ..resizing import Size, resize
-from ..scores import Outputs, Shown, name_of
+from ..resizing import Size, Window, resize_part
+from ..scores import Outputs
 
 
 def best_classes(logits: np.ndarray, height: int, width: int) -> np.ndarray:
     """Each pixel's highest-scoring class, with the logits resized to (height, width).
 
-    One class at a time: ADE20K's 150 maps at a photo's size would take gigabytes.
+    One class at a time, as ADE20K's 150 maps at a photo's size would take gigabytes, and only
+    where it can win.
     """
     best = np.full((height, width), -np.inf, np.float32)
     chosen = np.zeros((height, width), np.int32)
-    # Pillow's is the same when it enlarges, and faster.
-    is_enlarged = height >= logits.shape[1] and width >= logits.shape[2]
+    # A pixel lies between four logits, so the winner there has at least this.
+    floor = reduce(np.maximum, (_of_four(np.minimum, plane) for plane in logits))
     for index, plane in enumerate(logits):
-        resized = resize(plane, height, width, "bilinear" if is_enlarged else "linear")
-        chosen[resized > best] = index
-        np.maximum(best, resized, out=best)
+        can_win = _of_four(np.maximum, plane) >= floor
+        if not can_win.any():
+            continue
+        top, bottom = _pixels_between(can_win.any(1), len(plane), height)
+        left, right = _pixels_between(can_win.any(0), plane.shape[1], width)
+        part = Window(left, top, right - left, bottom - top)
+        resized = resize_part(plane, (height, width), part, "linear")
+        best_here = best[top:bottom, left:right]
+        np.copyto(chosen[top:bottom, left:right], index, where=resized > best_here)
+        np.maximum(best_here, resized, best_here)
     return chosen
+
+
+def _of_four(pick: np.ufunc, plane: np.ndarray) -> np.ndarray:
+    """The least or the most of each square of four neighbours."""
+    plane = pick(plane[:-1], plane[1:]) if len(plane) > 1 else plane
+    return pick(plane[:, :-1], plane[:, 1:]) if plane.shape[1] > 1 else plane
+
+
+def _pixels_between(squares: Any, stored: int, resized: int) -> Tuple[int, int]:
+    """A range of pixels along one axis that holds all those in the marked squares."""
+    first, last = np.flatnonzero(squares)[[0, -1]].tolist()
+    return first * resized // stored, min(resized, -(-(last + 2) * resized // stored))
 
 
 def class_scores(scores: np.ndarray, activation: str) -> np.ndarray:
@@ -35,22 +55,3 @@ def class_scores(scores: np.ndarray, activation: str) -> np.ndarray:
 def decode(outputs: Outputs, photo: Size, spec: Any) -> np.ndarray:
     """The (H, W) classes, at the photo's size."""
     return best_classes(class_scores(outputs[0], spec.output.activation)[0], *photo)
-
-
-def show(classes: np.ndarray, photo: np.ndarray, spec: Any) -> Shown:
-    """Each class's share of the photo, and a picture of the class numbers plus 1."""
-    picture = label_picture(classes, is_grey=classes.max() < 255)
-    return area_lines(classes, 1, spec), picture
-
-
-def area_lines(labels: np.ndarray, labels_per_class: int, spec: Any) -> List[str]:
-    """A line for each label that is not negative, the largest first."""
-    present, counts = np.unique(labels[labels >= 0], return_counts=True)
-    largest = sorted(zip(counts / labels.size, present // labels_per_class), reverse=True)
-    return [f"{share:.1%} {name_of(index, spec.output)}" for share, index in largest]
-
-
-def label_picture(labels: np.ndarray, is_grey: bool) -> Image.Image:
-    """The labels plus 1, as grey levels or as R + 256 G + 65536 B."""
-    channels = [(labels + 1) >> shift & 255 for shift in (0, 8, 16)]
-    return Image.fromarray((channels[0] if is_grey else np.stack(channels, 2)).astype(np.uint8))
