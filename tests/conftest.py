@@ -100,7 +100,7 @@ def emulation():
 
 @pytest.fixture(scope="session")
 def bare_arm_pythons(emulation):
-    """By its core, a Python 3.9 for Arm with numpy alone and a Coral's glibc."""
+    """By its core, a Python 3.9 for Arm with no runtime and a Coral's glibc."""
     boards = (EMULATED_BOARDS[name] for name in ("raspberry-pi-3", "raspberry-pi-5"))
     return {board.core.name: python_of(replace(board, system=OLD), []) for board in boards}
 

@@ -14,12 +14,13 @@ import typer
 
 import edgemeter
 from edgemeter.cli.commands import app
+from edgemeter.export.infer.command import infer_parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 COMMANDS = typer.main.get_command(app).commands
 FLAGS = {flag for command in COMMANDS.values() for option in command.params for flag in option.opts}
-FLAGS |= {"--help", "--file"}  # the latter is infer.py's
+FLAGS |= {flag for action in infer_parser()._actions for flag in action.option_strings}
 FUNCTIONS = filter(inspect.isfunction, (getattr(edgemeter, name) for name in edgemeter.__all__))
 KEYWORDS = {keyword for call in FUNCTIONS for keyword in inspect.signature(call).parameters}
 by_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,6 +1,6 @@
 """The models that `shrink` kept, beside their original and the other converters' files of that.
 
-    python -m benchmarks.arm.shrunk PEERS FOLDER TEST_DATA ORIGINAL RUN
+    python -m benchmarks.arm.shrunk PEERS FOLDER TEST_DATA ORIGINAL RUN [--task TASK]
 
 RUN is the folder of `edgemeter shrink ORIGINAL`, and TEST_DATA holds frames that it never saw.
 PEERS is the environment that counts.py describes. Counts are of ncnn, or MNN, on a Cortex-A53.
@@ -23,9 +23,8 @@ from edgemeter.models.trained import BEST_ONNX
 from edgemeter.tasks.registry import task_named
 
 
-def ours(model, folder, test_data):
+def ours(model, folder, test_data, **options):
     """The bundle, its ncnn file's millions of instructions, and its first score."""
-    options = {"task": "detection"} if "yolox" in str(model) else {}
     bundle = export_model(model, folder, target="ncnn", blocks=["none"], **options)
     (file,), (whole,) = bundle.manifest.files, bundle.manifest.parts
     millions = count(BOARD, WHEELS["brought"], folder / file.path, folder / whole.sample)
@@ -52,11 +51,14 @@ def main():
         parser.add_argument(name, type=Path)
     parser.add_argument("original")
     parser.add_argument("run", type=Path)
+    parser.add_argument("--task", help="where ORIGINAL does not state it")
     given = parser.parse_args()
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     folder = given.folder.resolve()
-    bundle, millions, whole_score = ours(given.original, folder / "original", given.test_data)
+    bundle, millions, whole_score = ours(
+        given.original, folder / "original", given.test_data, task=given.task
+    )
     metric = task_named(bundle.manifest.task.name).metrics[0]
     counts = dict(theirs(given.original, bundle, folder, given.peers))
     best_peer = min(x for x in counts.values() if not isinstance(x, str))

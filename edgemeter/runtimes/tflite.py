@@ -120,9 +120,9 @@ def _quantized(array: np.ndarray, tensor: Details) -> np.ndarray:
         return np.asarray(array, order="C")
     limits = np.iinfo(tensor["dtype"])
     steps = np.asarray(array / _scale_of(tensor))
-    np.rint(steps, steps)
+    np.rint(steps, out=steps)
     steps += tensor["quantization"][1]
-    return np.asarray(steps.clip(limits.min, limits.max, steps), tensor["dtype"], order="C")
+    return np.asarray(steps.clip(limits.min, limits.max, out=steps), tensor["dtype"], order="C")
 
 
 def _dequantized(array: np.ndarray, tensor: Details) -> np.ndarray:

@@ -94,7 +94,7 @@ class OwnMetric:
         """
         scores = self(outputs, labels)
         without = []
-        for part in parts if parts[1:] else ():
+        for part in parts if len(parts) > 1 else ():
             others = {key: np.delete(array, part, 0) for key, array in labels.items()}
             try:
                 without.append(self([np.delete(array, part, 0) for array in outputs], others))

@@ -1,7 +1,8 @@
 """Turns a photo into a model's input."""
 
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Callable, Sequence, Tuple
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Callable, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -21,22 +22,36 @@ def margins(photo: Size, steps: "Preprocessing") -> Size:
 
 def placement(photo: Size, size: Size, steps: "Preprocessing") -> Window:
     """Where the whole resized photo lies in an input of `size`. A cropped one overhangs it."""
-    uncropped = [int(side / (steps.crop or 1) + 1e-6) for side in size]
+    return _placement(
+        tuple(photo), tuple(size), steps.crop, steps.squash, steps.letterbox, steps.rounds_down
+    )
+
+
+@lru_cache(maxsize=16)  # fractions are slow, and every frame of a camera asks the same
+def _placement(
+    photo: Size,
+    size: Size,
+    crop: Optional[float],
+    squash: bool,
+    letterbox: Optional[str],
+    rounds_down: bool,
+) -> Window:
+    uncropped = [int(side / (crop or 1) + 1e-6) for side in size]
     scales = [Fraction(wanted, stored) for wanted, stored in zip(uncropped, photo)]
-    if steps.letterbox:
-        rounded = int if steps.rounds_down else round
+    if letterbox:
+        rounded = int if rounds_down else round
         height, width = (max(1, rounded(side * min(scales))) for side in photo)
-    elif steps.crop and not steps.squash:
+    elif crop and not squash:
         height, width = (int(side * max(scales)) for side in photo)
     else:
         height, width = uncropped
-    if steps.letterbox == "corner":
+    if letterbox == "corner":
         return Window(0, 0, width, height)
 
     def start(resized: int, wanted: int) -> int:
         if resized <= wanted:
             return (wanted - resized) // 2
-        return -((resized - wanted) // 2 if steps.rounds_down else round((resized - wanted) / 2))
+        return -((resized - wanted) // 2 if rounds_down else round((resized - wanted) / 2))
 
     return Window(start(width, size[1]), start(height, size[0]), width, height)
 
@@ -53,8 +68,8 @@ class Preprocessor:
     ) -> None:
         def picture(kind: Any, height: int = size[0]) -> np.ndarray:  # (H, W, 3)
             if channels_last:
-                return np.empty((height, size[1], 3), kind)
-            return np.empty((3, height, size[1]), kind).transpose(1, 2, 0)
+                return np.zeros((height, size[1], 3), kind)
+            return np.zeros((3, height, size[1]), kind).transpose(1, 2, 0)
 
         self._steps, self._size = steps, size
         is_float = np.dtype(dtype).kind == "f"
@@ -64,54 +79,59 @@ class Preprocessor:
         self._resizes_bytes = steps.interpolation in PILLOW_KERNELS and (
             steps.stretches_bytes or not is_stretched
         )
+        self._edges = covered_edges(size, steps.white_frame) if steps.white_frame else []
+        self._input = picture(dtype)
+        stays_in_bytes = self._resizes_bytes and not (is_float or self._edges)
+        is_direct = stays_in_bytes or self._input.dtype == np.float32
+        self._canvas = self._input if is_direct else picture(np.float32)
         factors = steps.pixel_range / 255 / np.array(steps.std)
         shifts = -np.divide(steps.mean, steps.std)
-        # Whole rows, since numpy is slow to repeat three values.
-        self._factors, self._shifts = picture(np.float32, 1), picture(np.float32, 1)
-        self._factors[...], self._shifts[...] = factors[self._order], shifts[self._order]
-        self._scales = is_float and bool((factors != 1).any() or shifts.any())
-        self._has_shifts = bool(shifts.any())
-        self._input = picture(dtype)
-        is_direct = self._resizes_bytes if not is_float else self._input.dtype == np.float32
-        is_direct = is_direct and not (self._scales or steps.white_frame)
-        self._pixels = self._input if is_direct else picture(np.float32)  # in 0..255
-        self._edges = covered_edges(size, steps.white_frame) if steps.white_frame else []
+        self._normalising = []
+        for operation, values in ((np.multiply, factors), (np.add, shifts)):
+            if is_float and (values != operation.identity).any():
+                row = picture(np.float32, 1)  # a whole one, as numpy is slow to repeat three values
+                row[...] = values[self._order]
+                self._normalising.append((operation, row))
         self._photo_shape: Tuple[int, ...] = ()
 
     def __call__(self, photo: np.ndarray) -> np.ndarray:
-        pixels, result = self._pixels, self._input
-        rows, columns = margins(size_of(photo), self._steps)
-        if self._steps.mirrored_margin:
+        canvas, steps = self._canvas, self._steps
+        if steps.mirrored_margin:
+            rows, columns = margins(size_of(photo), steps)
             photo = np.pad(photo, [(rows, rows), (columns, columns), (0, 0)], "reflect")
         is_new = photo.shape != self._photo_shape
         if is_new:
-            self._place, self._photo_shape = self._placer_for(photo.shape), photo.shape
-        if (is_new or self._edges) and (self._steps.letterbox or (self._steps.crop or 0) > 1):
-            padding = np.array(self._steps.padding)[self._order]
-            pixels[...] = padding if pixels.dtype.kind == "f" else padding.round()
+            self._plan_for(photo.shape)
+        # The padding stays from one photo to the next, unless a frame is painted on it.
+        area = np.s_[:, :] if is_new or self._edges else self._area
+        if canvas[area].size > canvas[self._area].size:
+            padding = np.array(steps.padding)[self._order]
+            canvas[...] = padding if canvas.dtype.kind == "f" else padding.round()
         self._place(photo)
-        if self._steps.interpolation == "cubic":
-            pixels.clip(0, 255, pixels)
-        if self._edges and not has_white_edges(pixels):
+        fresh = canvas[area]
+        if steps.interpolation == "cubic":
+            fresh.clip(0, 255, out=fresh)
+        if self._edges and not has_white_edges(canvas):
             for edge, shares in self._edges:
-                pixels[edge] += shares * (WHITE - pixels[edge])
-        if self._scales:
-            np.multiply(pixels, self._factors, result)
-            if self._has_shifts:
-                result += self._shifts
-        elif pixels is not result:
-            result[...] = pixels if result.dtype.kind == "f" else np.rint(pixels, pixels)
-        return result.transpose(2, 0, 1)[np.newaxis]
+                canvas[edge] += shares * (WHITE - canvas[edge])
+        for operation, row in self._normalising:
+            operation(fresh, row[:, area[1]], out=fresh)
+        if canvas is not self._input:
+            self._input[area] = (
+                fresh if self._input.dtype.kind == "f" else np.rint(fresh, out=fresh)
+            )
+        return self._input.transpose(2, 0, 1)[np.newaxis]
 
-    def _placer_for(self, shape: Tuple[int, ...]) -> Callable[[np.ndarray], None]:
-        """A function that resizes photos of this shape into their place among the pixels."""
+    def _plan_for(self, shape: Tuple[int, ...]) -> None:
+        """Settle where on the canvas photos of this shape lie, and how they are put there."""
         interpolation = self._steps.interpolation
         whole = placement((shape[0], shape[1]), self._size, self._steps)
         left, top = max(whole.left, 0), max(whole.top, 0)
         width, height = min(whole.width, self._size[1]), min(whole.height, self._size[0])
         size = whole.height, whole.width
         part = Window(left - whole.left, top - whole.top, width, height)
-        target = self._pixels[top : top + height, left : left + width]
+        area = np.s_[top : top + height, left : left + width]
+        target = self._canvas[area]
 
         def copy(photo: np.ndarray) -> None:
             target[...] = photo[part.top :, part.left :, self._order][:height, :width]
@@ -119,11 +139,12 @@ class Preprocessor:
         def resize_bytes(photo: np.ndarray) -> None:
             target[...] = resize_part(photo, size, part, interpolation)[..., self._order]
 
-        if size == shape[:2]:
-            return copy
-        if self._resizes_bytes:
-            return resize_bytes
-        return Resampler(shape, size, part, interpolation, target, self._is_bgr)
+        self._place: Callable[[np.ndarray], None] = copy
+        if size != shape[:2] and self._resizes_bytes:
+            self._place = resize_bytes
+        elif size != shape[:2]:
+            self._place = Resampler(shape, size, part, interpolation, target, self._is_bgr)
+        self._area, self._photo_shape = area, shape
 
 
 def model_input(

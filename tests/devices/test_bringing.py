@@ -3,6 +3,7 @@
 import subprocess
 import zipfile
 
+import numpy as np
 import pytest
 import torch
 
@@ -13,6 +14,8 @@ from edgemeter.devices.bringing import download_wheels
 from edgemeter.devices.foreign_pip import platform_tags
 from edgemeter.errors import EdgemeterError, UsageError
 from edgemeter.progress import SILENT
+from edgemeter.schemas.bundle import Sample
+from edgemeter.schemas.winners import Winners
 from tests.cli.calls import call
 from tests.devices.bundles import make_bundle
 from tests.quick import bench, run
@@ -59,6 +62,17 @@ def test_an_arm_board_with_only_numpy_gets_ncnn(core, precisions, bare_arm_pytho
         least, most = (1e-5, 1e-2) if result.precision == "fp16" else (0, 1e-5)
         assert all(least <= timing.parity < most for timing in result.timings)
     assert subprocess.run([emulated, "-c", "import ncnn"], capture_output=True).returncode
+
+    (bundle,) = (tmp_path / "out/bundles").iterdir()
+    winners = Winners.load(bundle / "winners.json")
+    winners.rankings[0].entries.sort(key=lambda entry: entry.precision)  # qemu's fp16 is slow
+    winners.save(bundle / "winners.json")
+    sample = Sample.load(bundle / "samples/total.npz")
+    np.save(tmp_path / "x.npy", sample.inputs[0])
+    command = [emulated, bundle / "infer.py", tmp_path / "x.npy", "-o", tmp_path / "y.npz"]
+    assert f"ncnn {precisions[0]}" in subprocess.run(command, capture_output=True, text=True).stderr
+    error = np.abs(np.load(tmp_path / "y.npz")["arr_0"] - sample.outputs[0]).max()
+    assert (1e-5 < error < 1e-2) if precisions[0] == "fp16" else error < 1e-5
 
 
 @pytest.mark.slow

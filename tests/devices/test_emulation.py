@@ -4,6 +4,7 @@ import csv
 import platform
 import re
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -17,7 +18,7 @@ from edgemeter.devices.emulation.launching import python_of
 from edgemeter.errors import EdgemeterError, UsageError
 from tests.cli.calls import call
 from tests.devices.bundles import script
-from tests.quick import bench
+from tests.quick import SAMPLING, bench
 from tests.reports import made_up
 from tests.tasks.frames import write_pairs
 from tests.weights import seed_weights
@@ -77,6 +78,24 @@ def test_each_file_is_counted_checked_and_scored(counted):
         assert least <= whole.parity < most
     spreads = {row: x.counts[0].high_ms / x.counts[0].estimate_ms for row, x in results.items()}
     assert spreads[PI_5, "fp16"] <= 1.25 < spreads[PI_5, "fp32"]
+
+
+@pytest.mark.slow
+def test_a_whole_frame_is_counted_step_by_step(emulation, tmp_path):
+    folder = export(tmp_path / "b", 8, task="depth", output_unit="m", mean="imagenet")
+    options = {
+        "devices": [CORAL],
+        "runtimes": "ncnn",
+        "sampling": replace(SAMPLING, times_frames=True),
+    }
+    (result,) = bench([folder], tmp_path / "r", **options)
+    steps, (network,) = result.frame.step_instructions, result.counts
+    assert sum(steps.values()) == pytest.approx(result.frame.work.instructions, rel=0.02)
+    assert 1 < steps["network"] / network.work.instructions < 1.5  # it hands its arrays over too
+    assert min(steps["preprocessing"], steps["decoding"]) > 640 * 480
+    edgemeter.report([tmp_path / "r"], tmp_path / "r.csv")
+    (row,) = csv.DictReader((tmp_path / "r.csv").read_text("utf-8-sig").splitlines())
+    assert "frame_ms" not in row and float(row["frame_estimate_ms"]) > float(row["estimate_ms"])
 
 
 @pytest.mark.slow

@@ -18,11 +18,15 @@ def standin_program(standin, name):
     return path
 
 
-def infer(python, version, script, *arguments):
-    """The lines that a bundle's infer.py prints, under a board's Python with its old Pillow."""
+def infer_command(python, version, script, *arguments):
+    """The command that runs a bundle's infer.py under a board's Python, with its old Pillow."""
     start = "import runpy, sys; sys.path.append(sys.argv[1]); del sys.argv[:2]; "
     start += "runpy.run_path(sys.argv[0], run_name='__main__')"
-    command = [python, "-c", start, STANDINS / "pillow" / version, script, *arguments]
-    ended = subprocess.run(command, capture_output=True, text=True)
+    return [python, "-c", start, STANDINS / "pillow" / version, script, *arguments]
+
+
+def infer(*words):
+    """The lines that such a command prints."""
+    ended = subprocess.run(infer_command(*words), capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
     return ended.stdout.splitlines()

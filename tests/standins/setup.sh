@@ -9,6 +9,7 @@
 #   index  wheels for tx1-stock, coral and an emulated board, where pip looks in the tests of --bring
 #   pillow the old Pillows of JetPack 4 and Mendel, for infer.py
 #   sshd   OpenSSH
+#   ffmpeg the version that JetPack 4 has
 # The emulated boards set themselves up, in .standins/emulation.
 set -euf
 
@@ -42,6 +43,7 @@ standin tx1-stock python=3.6 numpy==1.13.3
 standin coral python=3.7 tensorflow-cpu==2.5.3 'protobuf<3.20'
 standin torch 'python=3.7 pytorch=1.10.2=cpu_py37*'
 standin sshd 'openssh>=9.8'
+standin ffmpeg ffmpeg=3.4
 
 # launcher NAME COMMAND: makes the stand-in's bin/python, which runs the command.
 launcher() {

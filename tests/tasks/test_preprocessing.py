@@ -1,5 +1,7 @@
 """Resizing against PyTorch's, the colour order, and the white frame."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -11,7 +13,9 @@ from edgemeter.errors import EdgemeterError
 from edgemeter.models.white_frame import with_own_frame
 from edgemeter.tasks.drawn_photos import drawn_photo
 from edgemeter.tasks.images import preprocess
+from edgemeter.tasks.preprocessing import Preprocessor
 from edgemeter.tasks.resizing import resize
+from edgemeter.tasks.segmentation.decode import best_classes
 from edgemeter.tasks.white_frame import NYU_FRAME, measure_frame, without_frame
 from edgemeter.training.data import as_input
 from tests.tasks.specs import spec_for
@@ -35,6 +39,57 @@ def test_resizing_without_smoothing_is_pytorchs(stored, wanted, interpolation):
         torch.tensor(plane)[None, None], wanted, None, mode, corners
     )
     np.testing.assert_allclose(resize(plane, *wanted, interpolation), expected[0, 0], atol=1e-4)
+
+
+@given(SIDES, SIDES, st.booleans())
+def test_a_bilinear_stretch_is_pillows(stored, wanted, channels_last):
+    photo = drawn_photo(stored)
+    planes = Preprocessor(PLAIN.preprocessing, wanted, np.float32, channels_last)(photo)[0]
+    np.testing.assert_allclose(
+        planes, [resize(x, *wanted) for x in photo.transpose(2, 0, 1)], atol=1e-3
+    )
+
+
+@given(
+    st.lists(SIDES, min_size=1, max_size=2),
+    st.fixed_dictionaries(
+        {
+            "letterbox": st.sampled_from([None, "centre", "corner"]),
+            "interpolation": st.sampled_from(["bilinear", "linear", "cubic"]),
+            "white_frame": st.sampled_from([None, NYU_FRAME]),
+            "colour_order": st.sampled_from(["rgb", "bgr"]),
+        }
+    ),
+    st.sampled_from([np.float32, np.uint8]),
+)
+def test_a_frame_keeps_nothing_of_the_one_before(sizes, steps, dtype):
+    spec = spec_for("none", padding=(10, 20, 30), **steps)
+    reused = Preprocessor(spec.preprocessing, (12, 16), dtype, channels_last=True)
+    for seed, size in enumerate([*sizes, sizes[-1], (12, 16)]):
+        photo = drawn_photo(size, seed)
+        alone = preprocess(photo, spec, (1, 3, 12, 16), dtype)
+        np.testing.assert_allclose(reused(photo), alone, atol=1e-4 if dtype == np.float32 else 1)
+
+
+def test_a_cameras_frames_take_no_new_memory():
+    spec = spec_for("none", letterbox="corner", interpolation="linear")
+    photo, preprocessor = drawn_photo((480, 640)), Preprocessor(spec.preprocessing, (416, 416), "f")
+    preprocessor(photo)
+    tracemalloc.start()
+    preprocessor(photo)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < photo.size / 4
+
+
+@given(SIDES, st.tuples(st.integers(1, 9), st.integers(1, 9)))
+def test_classes_that_cannot_win_change_no_pixel(size, stored):
+    logits = np.random.default_rng(0).normal(size=(5, *stored)).cumsum(1).cumsum(2).astype("f")
+    resized = nn.functional.interpolate(torch.tensor(logits)[None], size, mode="bilinear")[
+        0
+    ].numpy()
+    chosen = np.take_along_axis(resized, best_classes(logits, *size)[None], 0)
+    np.testing.assert_allclose(chosen[0], resized.max(0), atol=1e-4)
 
 
 def test_the_mean_is_rgb_in_any_colour_order():

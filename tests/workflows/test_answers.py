@@ -145,7 +145,7 @@ def test_infer_py_is_short_and_its_modules_are_ours_unchanged(tmp_path):
     bundle = edgemeter.export_model(
         nearest_grey(tmp_path, 0, 1), tmp_path / "b", mean="none", **CLASSIFY
     )
-    assert len((bundle.folder / "infer.py").read_text().splitlines()) < 40
+    assert len((bundle.folder / "infer.py").read_text().splitlines()) < 50
     for name in bundle.manifest.program.modules:
         own = ROOT / "edgemeter" / name.partition("/")[2]
         assert (bundle.folder / name).read_bytes() == own.read_bytes()

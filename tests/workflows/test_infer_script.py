@@ -20,7 +20,7 @@ from edgemeter.tasks.images import preprocess
 from tests.quick import bench
 from tests.standins.edgetpu import compiler, coral_with_edge_tpu
 from tests.standins.jetson import jetson
-from tests.standins.programs import infer, standin_program
+from tests.standins.programs import infer, infer_command, standin_program
 from tests.tasks.boxes import INPUT, OBJECTS, SquareFinder, photo_of
 
 pytestmark = pytest.mark.slow
@@ -59,6 +59,9 @@ TASKS = {
     "detection": (SquareFinder(), {}, "tensorrt", "red box [8, 8, 16, 16]"),
     "panoptic": (Panoptic(), PLAIN, "tflite", "50.0% class 1000"),
 }
+FIELDS = dict(zip(TASKS, ["classes", "depth_m", "segments", "detections", "segments"], strict=True))
+# Millimetres, with a blurred edge; classes + 1; the bytes of the labels 1 and 1024000, + 1.
+RAW = {"depth": [0, 188, 812, 1000], "segmentation": [1, 2], "panoptic": [0, 1, 2, 15, 160]}
 TARGETS = {
     "tflite": "coral",
     "ncnn": "ncnn",
@@ -98,10 +101,19 @@ def test_it_gets_the_outputs_that_are_scored(tmp_path, photo, task):
         model, tmp_path / "b", input_shapes=[INPUT], task=task, target=TARGETS[runtime], **options
     )
     python, script = python_for(runtime, tmp_path), bundle.folder / "infer.py"
-    has_picture = task != "classification"
-    lines = infer(*python, script, photo, *["-o", tmp_path / "answer.png"] * has_picture)
-    assert lines[0].endswith(ending)
-    assert not has_picture or Image.open(tmp_path / "answer.png").size == PHOTO.shape[1::-1]
+    assert infer(*python, script, photo, "-o", tmp_path / "answer.png")[0].endswith(ending)
+    drawn = np.asarray(Image.open(tmp_path / "answer.png"))
+    assert drawn.shape == PHOTO.shape and (drawn != PHOTO).any()
+    raw = ["--raw", "-o", tmp_path / "raw.png"] * (task in RAW)
+    (line,) = infer(*python, script, photo, "--json", *raw)
+    assert json.loads(line).keys() == {"source", "width", "height", FIELDS[task]}
+    assert task not in RAW or np.unique(Image.open(tmp_path / "raw.png")).tolist() == RAW[task]
+    np.save(tmp_path / "wrong.npy", np.zeros((1, 3, 32, 128), np.float32))
+    command = infer_command(*python, script, tmp_path / "wrong.npy")
+    assert (
+        "takes float32 (1, 3, 64, 64), but"
+        in subprocess.run(command, capture_output=True, text=True).stderr
+    )
     file = bundle.manifest.files[0]
     infer(*python, script, photo, "--file", file.path, "-o", tmp_path / "outputs.npz")
     actual = np.load(tmp_path / "outputs.npz").values()
@@ -161,5 +173,8 @@ def test_a_file_that_takes_a_cameras_bytes(tmp_path, photo, coral_python):
 
     (tmp_path / "numpy.py").write_text("import os, sys; sys.exit(os.getenv('OPENBLAS_CORETYPE'))")
     (tmp_path / "platform.py").write_text("machine = lambda: 'aarch64'")
-    command, variables = [sys.executable, bundle.folder / "infer.py"], {"PYTHONPATH": tmp_path}
+    command, variables = (
+        [sys.executable, bundle.folder / "infer.py", photo],
+        {"PYTHONPATH": tmp_path},
+    )
     assert subprocess.run(command, env=variables, capture_output=True).stderr == b"ARMV8\n"

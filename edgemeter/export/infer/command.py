@@ -13,7 +13,7 @@ from .interrupts import Interrupts
 _INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 
-def _parser() -> argparse.ArgumentParser:
+def infer_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description="Run this bundle's model.")
     add = parser.add_argument
     add(
@@ -35,7 +35,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main() -> int:
     """Do what the arguments ask, and return the exit status."""
-    parser = _parser()
+    parser = infer_parser()
     options = parser.parse_args()
     try:
         return _run(parser, options)

@@ -50,8 +50,10 @@ class Stream:
 
     def frames(self) -> Iterator[np.ndarray]:
         """Every frame. Raises if there is none, or if a camera stops."""
-        if not (self._camera or os.path.isfile(self._source)):
-            raise FileNotFoundError(f"There is no video {self.name}. Check the path.")
+        place = self._camera or self._source
+        if "://" not in place and not os.path.exists(place):
+            advice = "Connect it, and see `ls /dev/video*`." if self._camera else "Check the path."
+            raise OSError(f"There is no {'camera' if self._camera else 'video'} {place}. {advice}")
         cv2, ffmpeg = _opencv(), shutil.which("ffmpeg")
         if not (cv2 or ffmpeg):
             raise RuntimeError(

@@ -24,7 +24,15 @@ from edgemeter.export.limits import Cpu
 from edgemeter.export.onnx.limits import OnnxLimits
 from edgemeter.export.onnx.qdq import as_qdq
 from edgemeter.export.onnx.serialize import serialize
-from edgemeter.export.rewrites import cpu, functions, norms, plain_windows, stems, windows
+from edgemeter.export.rewrites import (
+    channel_blocks,
+    cpu,
+    functions,
+    norms,
+    plain_windows,
+    stems,
+    windows,
+)
 from edgemeter.export.rewrites.arithmetic import constant_operand
 from edgemeter.export.rewrites.engine import Replacement, apply_rules, rule
 from edgemeter.export.rewrites.fallbacks import integers, recurrent, sampling, volumes
@@ -65,6 +73,8 @@ def write_onnx(graph: ir.Graph, limits: OnnxLimits) -> bytes:
         recurrent.unroll_recurrent_layer.unless(lambda node: not attribute(node, "layout")),
     ]
     apply_rules(graph, [*lacking, *tidying])
+    if limits.tuned_for == Cpu.X86:
+        apply_rules(graph, [channel_blocks.split_activated_conv])
     if limits.tuned_for:  # on Arm, onnxruntime has no kernel for a convolution but im2col
         apply_rules(graph, cpu.IM2COL if limits.tuned_for == Cpu.ARM else cpu.CHANNELS_FIRST)
     else:  # on a CPU the small convolution of patches takes fewer instructions

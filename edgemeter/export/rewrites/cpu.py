@@ -45,6 +45,7 @@ CARRIES_BIAS = np.array([0, 1, 0, 0, 0, 0])  # the product that all four outputs
 
 # Below these, the transforms and the extra calls cost what the products save.
 _MIN_MACS = 6_000_000
+_MIN_MACS_ON_X86 = 40_000_000  # where onnxruntime must also leave its blocked layout for them
 _MIN_INPUTS = 32
 _MIN_OUTPUTS = 8
 _MIN_OUTPUTS_FOR_TILES = 80
@@ -59,7 +60,7 @@ _ROWS_AT_ONCE = 4
 @rule("Conv")
 def winograd_over_rows(node: ir.Node, build: Builder) -> Replacement:
     """A dense 3x3 convolution as six 1x3 ones on a quarter of the rows: half the products."""
-    if not _suits_winograd(node):
+    if not _suits_winograd(node, _MIN_MACS_ON_X86):
         return None
     return _rows_from_products(build, node, build.concat(_row_products(build, node), 1))
 
@@ -79,7 +80,7 @@ def winograd_over_tiles(node: ir.Node, build: Builder) -> Replacement:
 
     It takes a quarter of the products, but dearer transforms than `winograd_over_rows`.
     """
-    if not _suits_winograd(node):
+    if not _suits_winograd(node, _MIN_MACS_ON_X86):
         return None
     weights = Weights.of(node)
     top, left, bottom, right = attribute(node, "pads")

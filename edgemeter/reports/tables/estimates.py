@@ -27,7 +27,7 @@ _NAMES = ["Model", "Runtime", "Device"]
 _FIGURES = ["Instructions [M]", "Estimate [ms]"]
 
 
-def estimates_table(results: Sequence[Result], number: int) -> Table:
+def estimates_table(results: Sequence[Result]) -> Table:
     """A row for each whole model on each emulated board, with its scores, count and estimate."""
     data, scores = data_column(results), score_columns(results, metrics_in(results))
     rows = [
@@ -48,7 +48,7 @@ def estimates_table(results: Sequence[Result], number: int) -> Table:
         note += " The host computes in float32, so fp16's scores leave out its rounding."
     headings = [*_NAMES, *data, *scores, *_FIGURES]
     title = "Estimated time on emulated boards"
-    return Table(title, headings, rows, 3 + len(data), note + _bases(results), number=number)
+    return Table(title, headings, rows, 3 + len(data), note + _bases(results))
 
 
 def block_estimates_table(results: Sequence[Result]) -> Table:

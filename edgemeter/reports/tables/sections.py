@@ -40,9 +40,14 @@ def main_tables(results: Sequence[Result]) -> list[Table]:
     real, emulated = measured(results), estimated(results)
     timed = _measured_tables(real)
     last = max((table.number or 0 for table in timed if table.rows), default=0)
-    estimates = estimates_table(emulated, number=last + 1)
-    frames = [frames_table(_compared(real)), frame_estimates_table(emulated)]
-    return [*timed, estimates, *frames, checks_table(results), failures_table(results)]
+    later = (
+        frames_table(_compared(real)),
+        estimates_table(emulated),
+        frame_estimates_table(emulated),
+    )
+    filled = (table for table in later if table.has_content)
+    numbered = [replace(table, number=number) for number, table in enumerate(filled, last + 1)]
+    return [*timed, *numbered, checks_table(results), failures_table(results)]
 
 
 def _measured_tables(results: Sequence[Result]) -> list[Table]:

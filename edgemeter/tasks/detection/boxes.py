@@ -1,5 +1,6 @@
 """Boxes: their overlap, and non-maximum suppression (NMS)."""
 
+from bisect import bisect_left
 from typing import Any, List, NamedTuple
 
 import numpy as np
@@ -20,7 +21,8 @@ class Detections(NamedTuple):
 
 def take(detections: Detections, chosen: Any) -> Detections:
     """The detections at these indices, or where this mask is true."""
-    return Detections(*(field[chosen] for field in detections))
+    boxes, scores, classes = detections
+    return Detections(boxes[chosen], scores[chosen], classes[chosen])
 
 
 def corners(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -30,14 +32,12 @@ def corners(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 def pairwise_iou(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The intersection over union (IoU) of each of (N, 4) boxes with each of (M, 4), as (N, M)."""
-    width, height = (
-        np.minimum(boxes[:, axis + 2, None], others[:, axis + 2])
-        - np.maximum(boxes[:, axis, None], others[:, axis])
-        for axis in (0, 1)
-    )
-    shared = width.clip(min=0) * height.clip(min=0)
-    areas, other_areas = ((side[:, 2:] - side[:, :2]).prod(1) for side in (boxes, others))
-    return shared / np.maximum(areas[:, None] + other_areas - shared, 1e-9)
+    ours, theirs = boxes.T[:, :, None], np.ascontiguousarray(others.T)[:, None]
+    sides = np.minimum(ours[2:], theirs[2:]) - np.maximum(ours[:2], theirs[:2])
+    np.maximum(sides, 0, out=sides)
+    shared = sides[0] * sides[1]
+    areas, other_areas = ((x[2] - x[0]) * (x[3] - x[1]) for x in (ours, theirs))
+    return shared / np.maximum(areas + other_areas - shared, 1e-9)
 
 
 def suppress(candidates: Detections, max_iou: float) -> Detections:
@@ -46,22 +46,26 @@ def suppress(candidates: Detections, max_iou: float) -> Detections:
     They are gone through from the highest score down until a limit is reached, so none is lost to
     the duplicates of another.
     """
-    candidates = take(candidates, np.isfinite(candidates.boxes).all(1))
-    ranked = take(candidates, np.argsort(-candidates.scores, kind="mergesort"))
-    high_count = int((ranked.scores >= HIGH_SCORE).sum())
+    order = np.argsort(-candidates.scores, kind="mergesort")
+    ranked = take(candidates, order[np.isfinite(candidates.boxes).all(1)[order]])
+    high_count = int(np.count_nonzero(ranked.scores >= HIGH_SCORE))
     kept: List[int] = []
     for start in range(0, len(ranked.scores), _AT_ONCE):
         if len(kept) >= (HARD_LIMIT if start < high_count else USUAL_LIMIT):
             break
         batch = np.arange(start, min(start + _AT_ONCE, len(ranked.scores)))
-        batch = batch[~_duplicates(ranked, np.array(kept, int), batch, max_iou).any(0)]
+        if max_iou >= 1:
+            kept += batch.tolist()
+            continue
+        if kept:
+            batch = batch[~_duplicates(ranked, np.array(kept), batch, max_iou).any(0)]
         duplicates = _duplicates(ranked, batch, batch, max_iou)
-        survives = np.ones(len(batch), bool)
+        is_dropped = np.zeros(len(batch), bool)
         for place, index in enumerate(batch.tolist()):
-            if survives[place]:
+            if not is_dropped[place]:
                 kept.append(index)
-                survives &= ~duplicates[place]
-    count = min(max(USUAL_LIMIT, sum(index < high_count for index in kept)), HARD_LIMIT)
+                is_dropped |= duplicates[place]
+    count = min(max(USUAL_LIMIT, bisect_left(kept, high_count)), HARD_LIMIT)
     return take(ranked, np.array(kept[:count], int))
 
 
@@ -69,7 +73,5 @@ def _duplicates(
     detections: Detections, indices: np.ndarray, others: np.ndarray, max_iou: float
 ) -> np.ndarray:
     """For (N,) and (M,) indices, the (N, M) pairs of one class whose IoU is above `max_iou`."""
-    if max_iou >= 1:
-        return np.zeros((len(indices), len(others)), bool)
     is_close = pairwise_iou(detections.boxes[indices], detections.boxes[others]) > max_iou
     return is_close & (detections.classes[indices, None] == detections.classes[others])

@@ -34,14 +34,15 @@ def decode(
     else:
         boxes, scores = own_head(outputs, record)
         candidates = every_class(boxes, scores, record.min_score)
-    # Undo the resize and any letterbox: from the input's pixels to shares of the photo.
+    # Undo the resize and any letterbox: from the input's pixels to the photo's.
     left, top, width, height = placement(photo_size, record.input_size, spec.preprocessing)
-    shares = (candidates.boxes - [left, top, left, top]) / [width, height, width, height]
+    sides = np.array(photo_size[::-1] * 2, np.float32)  # width, height, width, height
+    start, extent = np.array([(left, top) * 2, (width, height) * 2], np.float32)
+    boxes = (candidates.boxes - start) * (sides / extent)
     if record.anchors:  # torchvision clips before NMS, and the others after it
-        shares = shares.clip(0, 1)
-    photo_sides = np.tile(photo_size[::-1], 2)  # width, height, width, height
-    kept = suppress(candidates._replace(boxes=shares * photo_sides), record.max_iou)
-    return kept._replace(boxes=kept.boxes.clip(0, photo_sides))
+        boxes = np.minimum(np.maximum(boxes, 0), sides)
+    boxes, scores, classes = suppress(Detections(boxes, *candidates[1:]), record.max_iou)
+    return Detections(np.minimum(np.maximum(boxes, 0), sides), scores, classes)
 
 
 def own_head(outputs: Outputs, record: Any) -> Tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..resizing import Size
 from ..scores import Outputs, sigmoid, softmax
-from .boxes import Detections, corners
+from .boxes import Detections, corners, take
 
 if TYPE_CHECKING:
     from edgemeter.schemas.task import DetectionOutput
@@ -28,8 +28,9 @@ def every_class(boxes: np.ndarray, scores: np.ndarray, min_score: float) -> Dete
 
 def best_class(boxes: np.ndarray, scores: np.ndarray, min_score: float) -> Detections:
     """At most one candidate for each box: its best class, if that scores above `min_score`."""
-    rows = np.nonzero(scores.max(1) > min_score)[0]
-    return Detections(boxes[rows], scores[rows].max(1), scores[rows].argmax(1))
+    classes = scores.argmax(1)
+    best = scores[np.arange(len(scores)), classes]
+    return take(Detections(boxes, best, classes), best > min_score)
 
 
 @lru_cache(maxsize=8)

@@ -29,7 +29,7 @@ def best_classes(logits: np.ndarray, height: int, width: int) -> np.ndarray:
         resized = resize_part(plane, (height, width), part, "linear")
         best_here = best[top:bottom, left:right]
         np.copyto(chosen[top:bottom, left:right], index, where=resized > best_here)
-        np.maximum(best_here, resized, best_here)
+        np.maximum(best_here, resized, out=best_here)
     return chosen
 
 

@@ -1,9 +1,12 @@
+from unittest.mock import patch
+
 import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgemeter.export.graph.values import shape_of
+from edgemeter.export.rewrites import cpu
 from tests.export.graphs import Case, paddings, pairs, sides, small
 
 pytestmark = pytest.mark.slow
@@ -59,10 +62,27 @@ def test_zero_padding_joins_the_convolution(outer, own):
 def test_winograd(old_runtimes, channels, size, pads, relu):
     case = Case()
     y = case.random_conv(case.input(1, channels[0], *size), channels[1], (3, 3), pads=pads)
-    used = case.check_on_boards(old_runtimes, case.op("Relu", y) if relu else y)
+    with patch.object(cpu, "_MIN_MACS_ON_X86", 0):  # a map that large would be slow to check
+        used = case.check_on_boards(old_runtimes, case.op("Relu", y) if relu else y)
     assert (used["CONV_2D"], used["TRANSPOSE"], used["RELU"]) == (6, 0, 0)
     written = onnx.load_from_string(case.files["host", "onnx"])
     assert sum(node.op_type == "Conv" for node in written.graph.node) in (12, 18), shape_of(y)
+
+
+@pytest.mark.parametrize(
+    ("widths", "is_read_whole", "slices"),
+    [([16, 32], False, 0), ([8, 24], False, 2), ([16, 16], True, 2)],
+)
+@pytest.mark.parametrize("is_silu", [True, False])
+def test_on_x86_each_part_of_an_activated_convolution_has_its_own(
+    widths, is_read_whole, slices, is_silu
+):
+    case = Case()
+    y = case.random_conv(case.input(1, 4, 5, 6), sum(widths), (3, 3))
+    y = case.mul(y, case.op("Sigmoid", y)) if is_silu else case.op("Relu", y)
+    case.check(*case.ops("Split", [y, widths], {"axis": 1}, count=2), *[y] * is_read_whole)
+    written = onnx.load_from_string(case.files["host", "onnx"])
+    assert sum(node.op_type == "Slice" for node in written.graph.node) == slices
 
 
 @given(pairs(2, 3), pairs(1, 2), paddings())
