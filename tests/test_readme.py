@@ -2,8 +2,11 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
+import cv2
 import pytest
 import torch
 import transformers
@@ -12,18 +15,31 @@ from PIL import Image
 
 from edgemeter.cli.commands import app
 from edgemeter.models.registry import ARCHITECTURES
+from edgemeter.tasks.drawn_photos import drawn_photo
 from tests import zoo
 from tests.cli.calls import call
+from tests.models.library_answers import hf_folder
 from tests.tasks.frames import write_pairs
 from tests.weights import seeded_builtin
 
 ROOT = Path(__file__).parents[1]
 TOO_LONG = ("shrink", "demo", "train", "search")
 EMULATED = "emulated:coral"
+README = (ROOT / "README.md").read_text()
+DETECTOR = "facebook/detr-resnet-50"
+TINY_YOLOS = transformers.YolosConfig(
+    hidden_size=16,
+    num_hidden_layers=1,
+    num_attention_heads=2,
+    intermediate_size=16,
+    image_size=[480, 640],
+    patch_size=160,
+    num_detection_tokens=8,
+)
 
 
 def commands_by_block():
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```sh\n(.*?)```", README, re.DOTALL)
     lines = (block.replace("\\\n", " ").splitlines() for block in blocks)
     matches = [
         [shlex.split(x, True)[1:] for x in block if x.startswith("edgemeter ")] for block in lines
@@ -46,7 +62,31 @@ def users_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("commands", commands_by_block(), ids=lambda block: " ".join(block[0][:2]))
+def test_from_a_name_to_boxes_on_a_video(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    hf_folder(
+        Path(DETECTOR),
+        transformers.YolosForObjectDetection(TINY_YOLOS),
+        transformers.YolosImageProcessor(),
+    )
+    writer = cv2.VideoWriter("street.mp4", cv2.VideoWriter_fourcc(*"mp4v"), 10, (64, 48))
+    for seed in range(3):
+        writer.write(drawn_photo((48, 64), seed))
+    writer.release()
+    block = re.search(rf"(edgemeter export hf:{DETECTOR}.*?)```", README, re.DOTALL)[1]
+    (_, *exporting), (_, *inferring) = map(shlex.split, block.splitlines())
+    outcome = call(capsys, *exporting)
+    assert outcome.status == 0, outcome.err
+    subprocess.run([sys.executable, *inferring], check=True, capture_output=True)
+    assert cv2.VideoCapture(inferring[-1]).get(cv2.CAP_PROP_FRAME_COUNT) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "commands",
+    [block for block in commands_by_block() if DETECTOR not in block[0][1]],
+    ids=lambda block: " ".join(block[0][:2]),
+)
 def test_commands(commands, users_folder, capsys, sshd, tx1_python):
     board = [sshd.alias, "--ssh-config", sshd.config, "--python", tx1_python]
     for name, *words in commands:
