@@ -32,7 +32,7 @@ class OwnScoring:
 
     metric: OwnMetric
     samples: LabelledArrays
-    directions: dict[str, bool]  # whether higher is better, by the scores' names
+    directions: dict[str, bool | None]  # whether higher is better, by the scores' names
     content: str  # a hash of the samples and the metric's file
     key: str  # of all that a score depends on, beside its subject
 
@@ -58,7 +58,7 @@ class OwnScoring:
             data=samples.name,
             frames=count,
             metrics=metrics,
-            own_metrics={name: self.directions.get(name, True) for name in metrics},
+            own_metrics={name: self.directions.get(name) for name in metrics},
             content=self.content,
             by_part=self.metric.by_part(outputs, samples.labels, parts),
         )
@@ -73,7 +73,7 @@ def open_own_scorings(
     arrays = {key: array[: options.max_frames] for key, array in arrays.items()}
     content = fingerprint(sorted(arrays.items()), metric.code)
     scorings = {}
-    directions: dict[str, bool] = {}
+    directions: dict[str, bool | None] = {}
     for bundle in bundles:
         name = bundle.manifest.model.name
         if not bundle.manifest.model.trained:
@@ -85,8 +85,11 @@ def open_own_scorings(
         outputs = tried.outputs_of(on_host(bundle))
         if not directions:
             directions = metric.directions(outputs, tried.labels)
-            words = (f"{'higher' if up else 'lower'} {key}" for key, up in directions.items())
-            progress.note(f"Taking a {' and a '.join(words)} as better.")
+            for key, is_higher in directions.items():
+                if is_higher is None:
+                    progress.warn(f"{metric.how_to_state(key)} Until then it ranks nothing.")
+                else:
+                    progress.note(f"Taking a {'higher' if is_higher else 'lower'} {key} as better.")
         # Its answer shows a change in what its file imports.
         answer = metric(outputs, tried.labels)
         key = fingerprint(content, samples.fingerprint(), answer, directions, version("edgemeter"))

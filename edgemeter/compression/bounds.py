@@ -30,7 +30,7 @@ def upper_bounds(verdicts: Sequence[Verdict], frames: int, budget: float) -> lis
     is_sound = np.isfinite(by_part).all(1) & np.isfinite(losses)
     by_part[~is_sound] = 0
     # Where the scores tie, that may be luck: the next frame could be lost outright.
-    least_errors = (by_part == 0).any(1) / frames
+    least_errors = (by_part == 0).any(1) * [verdict.frame_worth for verdict in verdicts] / frames
     errors = np.maximum(by_part.std(1, ddof=1) / math.sqrt(parts), least_errors)
     bounds, is_open = np.full(len(verdicts), math.inf), is_sound.copy()
     while is_open.any():

@@ -78,6 +78,8 @@ class OwnJudge:
         self.frames = samples.take(spaced_frames(range(len(samples)), max_inputs))
         outputs = self.frames.outputs_of(original.predict)
         name, is_higher = next(iter(metric.directions(outputs, self.frames.labels).items()))
+        if is_higher is None:
+            raise UsageError(metric.how_to_state(name))
         self._score, self._by_part = self._scores_of(outputs, name)
         if not 0 < abs(self._score) < np.inf:
             raise EdgemeterError(
@@ -86,21 +88,25 @@ class OwnJudge:
             )
         self.metric = described(name, is_higher, self._score)
         self.original = Verdict(score=self._score)
+        by_chance = [
+            scores.get(name, np.nan) for scores in metric.shuffled(outputs, self.frames.labels)
+        ]
+        self._frame_worth = float(np.nanmax([1, *abs(np.divide(by_chance, self._score) - 1)]))
 
     def __call__(self, model: Answering) -> Verdict:
         outputs = self.frames.outputs_of(model.predict)
-        if not all(np.isfinite(output).all() for output in outputs):  # which a metric may refuse
-            return Verdict(
-                score=np.nan,
-                plain_loss=np.inf,
-                loss=np.inf,
-                loss_by_part=[np.nan] * len(self._by_part),
-            )
-        score, by_part = self._scores_of(outputs, self.metric.name)
+        try:
+            score, by_part = self._scores_of(outputs, self.metric.name)
+        except (EdgemeterError, KeyError):  # a ruined model may be more than the metric can take
+            score, by_part = np.nan, self._by_part * np.nan
         loss = self.metric.merit(self._score - score) / abs(self._score)
         losses = self.metric.merit(1) * (self._by_part - by_part) / abs(self._score)
         return Verdict(
-            score=score, plain_loss=loss, loss=loss, loss_by_part=losses.round(9).tolist()
+            score=score,
+            plain_loss=loss,
+            loss=loss,
+            loss_by_part=losses.round(9).tolist(),
+            frame_worth=self._frame_worth,
         )
 
     def _scores_of(self, outputs: Sequence[np.ndarray], name: str) -> tuple[float, np.ndarray]:

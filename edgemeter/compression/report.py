@@ -171,7 +171,8 @@ class Findings:
             f"run has taken {self.minutes:.1f} minutes.",
             f"The {self.harm} was taken in float32 on {judged}{views}. "
             + (
-                f"The {self.metric.title} is that of the frames as they are."
+                f"The {self.metric.title} is that of the frames as they are, and "
+                f"{'higher' if self.metric.higher_is_better else 'lower'} is better."
                 if self.metric
                 else f"They have no labels, so it is no accuracy, but {self.disagreement_means}."
             ),

@@ -156,8 +156,8 @@ class Accuracy(Record):
     content: str = ""  # a hash of the photos and their labels, where it is known
     # Each metric on up to 20 interleaved parts of the frames, for intervals. None: no score there.
     by_part: dict[str, list[float | None]] = Field(default_factory=dict)
-    # Where the metrics are the user's own: whether higher is better, by name.
-    own_metrics: dict[str, bool] = Field(default_factory=dict)
+    # Where the metrics are the user's own: whether higher is better, by name; None if unknown.
+    own_metrics: dict[str, bool | None] = Field(default_factory=dict)
     at_chance: bool = False  # whether it is about what a model that ignores the photo scores
     left_out: int = 0  # files of the data set that are no part of a frame
     previews: list[Preview] = Field(default_factory=list)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_serializer
 
 from edgemeter.schemas.record import Record, StoredRecord
 
@@ -17,6 +17,10 @@ class Latency(Record):
     low_ms: float  # of the 95% interval
     high_ms: float
     instructions: int | None = None  # on an emulated board, where the times are estimates
+
+    @model_serializer(mode="wrap")
+    def _without_an_absent_count(self, fields_of: Any) -> dict[str, Any]:
+        return {name: value for name, value in fields_of(self).items() if value is not None}
 
 
 class Ledger(StoredRecord):

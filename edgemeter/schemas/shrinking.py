@@ -19,6 +19,7 @@ class Verdict(Record):
     plain_loss: float = 0  # on the frames as they are
     loss: float = 0  # over all views of them
     loss_by_part: list[float] = Field(default_factory=list)  # NaN where a part has no labels
+    frame_worth: float = 1  # the loss if all frames were wrong; many times 1 for a rate of errors
 
 
 class Trial(Record):

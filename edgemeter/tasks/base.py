@@ -96,6 +96,7 @@ class Metric:
     unit: str = ""
     decimals: int = 3
     gated: bool = False  # `edgemeter compare` fails when it gets worse
+    has_direction: bool = True  # else nothing has told whether higher is better
 
     @property
     def heading(self) -> str:

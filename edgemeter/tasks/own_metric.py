@@ -23,10 +23,11 @@ _SHUFFLES = 20
 _NAME = re.compile(r"[^\W\d][\w .@%/-]{0,39}")
 
 
-def described(name: str, higher_is_better: bool, value: float) -> Metric:
+def described(name: str, higher_is_better: bool | None, value: float) -> Metric:
     """One of the user's scores as a Metric, with four digits of a value like this."""
     magnitude = math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
-    return Metric(name, name, higher_is_better, decimals=max(0, 3 - magnitude), gated=True)
+    decimals, has_direction = max(0, 3 - magnitude), higher_is_better is not None
+    return Metric(name, name, bool(higher_is_better), "", decimals, True, has_direction)
 
 
 class OwnMetric:
@@ -64,26 +65,36 @@ class OwnMetric:
             "of numbers under short names."
         )
 
-    def directions(self, outputs: Outputs, labels: Labels) -> dict[str, bool]:
-        """For each score, whether higher is better.
+    def directions(self, outputs: Outputs, labels: Labels) -> dict[str, bool | None]:
+        """For each score, whether higher is better; None if nothing tells.
 
-        The function's `higher_is_better` says so. Else it is, unless shuffling raises the score.
+        The function's `higher_is_better` tells, or that shuffling moves the score only one way.
         """
         scores, stated = self(outputs, labels), getattr(self._function, "higher_is_better", {})
         stated = stated if isinstance(stated, Mapping) else dict.fromkeys(scores, stated)
-        random, count = np.random.default_rng(0), len(outputs[0])
-        shuffled = []
-        for _ in range(_SHUFFLES * bool(scores.keys() - stated.keys())):
-            order = random.permutation(count)
-            shuffled.append(self([array[order] for array in outputs], labels))
+        shuffled = self.shuffled(outputs, labels) if scores.keys() - stated.keys() else []
 
-        def is_error(name: str) -> bool:
-            rises = np.array([other.get(name, math.nan) for other in shuffled]) - scores[name]
-            return bool((rises >= 0).all() and (rises > 1e-6 * abs(scores[name])).any())
+        def shown(name: str) -> bool | None:
+            changes = np.array([other.get(name, math.nan) for other in shuffled]) - scores[name]
+            signs = {*np.sign(changes[~(abs(changes) <= 1e-6 * abs(scores[name]))])}
+            return True if signs == {-1} else False if signs == {1} else None
 
-        return {
-            name: bool(stated[name]) if name in stated else not is_error(name) for name in scores
-        }
+        return {name: bool(stated[name]) if name in stated else shown(name) for name in scores}
+
+    def shuffled(self, outputs: Outputs, labels: Labels) -> list[dict[str, float]]:
+        """The scores of outputs that are paired with the labels by chance, several times over."""
+        random, scores = np.random.default_rng(0), []
+        for _ in range(_SHUFFLES):
+            order = random.permutation(len(outputs[0]))
+            with suppress(EdgemeterError):  # as by a division, where nothing is right
+                scores.append(self([array[order] for array in outputs], labels))
+        return scores
+
+    def how_to_state(self, name: str) -> str:
+        return (
+            f"The samples do not show whether a higher {name} is better. Write "
+            f"`{self.name}.higher_is_better = True`, or False, below the function."
+        )
 
     def by_part(
         self, outputs: Outputs, labels: Labels, parts: Sequence[np.ndarray]

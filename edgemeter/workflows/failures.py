@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from edgemeter.errors import EdgemeterError
 from edgemeter.reports.analysis.values import accuracy_of, is_at_chance, wrong_parts
 from edgemeter.schemas.bundle import Bundle
-from edgemeter.schemas.results import Result
+from edgemeter.schemas.results import FRAME, Result
 from edgemeter.tasks.registry import task_named
 
 _TELLING_FRAMES = 4  # on fewer, a sound model often scores at chance
@@ -41,7 +41,8 @@ class MeasurementsFailed(EdgemeterError):
 
 def reasons_to_fail(results: Sequence[Result], stored: Sequence[Result]) -> list[str]:
     """A message for each kind of fault in the results. `stored` is all that their folder holds."""
-    causes = [cause for result in results for cause in result.failures.values()]
+    # Nobody asked for a whole frame's time, so its failure is a warning and a line in the report.
+    causes = [cause for x in results for step, cause in x.failures.items() if step != FRAME]
     count = f"{len(causes)} measurements" if causes[1:] else "A measurement"
     failed = [
         f"{count} failed. {cause}\nThe rest are stored, and the report gives each cause. "

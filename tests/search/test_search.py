@@ -139,7 +139,7 @@ def test_a_search_on_an_emulated_board(data, searched, tmp_path, capsys, emulati
         (["vit", "--max-parameters", "2,5M"], "2,500,000"),
         (["vit-small", "--max-parameters", "many"], "not a count"),
         (["vit-small", "--max-latency", "0"], "Give milliseconds"),
-        (["vit-small", "--runtime", "torch"], "cannot time torch"),
+        (["vit-small", "--runtime", "torch"], "cannot be timed in torch"),
         (["vit-small", "--supernet", "lvt"], "not a supernet"),
     ],
 )

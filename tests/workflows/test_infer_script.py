@@ -172,7 +172,7 @@ def test_a_file_that_takes_a_cameras_bytes(tmp_path, photo, coral_python):
     assert max(x.timings[0].parity for x in results if x.precision == "fp32") < 1e-4
 
     (tmp_path / "numpy.py").write_text("import os, sys; sys.exit(os.getenv('OPENBLAS_CORETYPE'))")
-    (tmp_path / "platform.py").write_text("machine = lambda: 'aarch64'")
+    (tmp_path / "platform.py").write_text("__getattr__ = lambda name: lambda: 'aarch64'")
     command, variables = (
         [sys.executable, bundle.folder / "infer.py", photo],
         {"PYTHONPATH": tmp_path},

@@ -80,7 +80,7 @@ def test_a_folder_is_finished_past_a_bad_photo_and_can_be_done_twice(script, tmp
     assert (first["source"], first["width"], first["height"]) == ("./a.png", 64, 32)
     assert [8, 8, 16, 16] in [found["box"] for found in first["detections"]]
     assert len(first["detections"]) > 2  # the weak ones, which mAP counts
-    written = {str(x.relative_to(tmp_path / "seen")) for x in (tmp_path / "seen").rglob("*.*")}
+    written = {str(x.relative_to(tmp_path / "seen")) for x in (tmp_path / "seen").rglob("*.png")}
     assert written == {"a.png", "b.BMP.png", "c é.png", "deep/a.png"}
 
     ended = run(sys.executable, script, tmp_path / "a.png", "--json", "--conf", "0.5")
@@ -93,6 +93,7 @@ def test_a_folder_is_finished_past_a_bad_photo_and_can_be_done_twice(script, tmp
         ("in -o in", 2, "its own input"),
         ("in/a.png -o in/a.png", 2, "its own input"),
         ("in -o .", 1, "would be replaced"),
+        ("in -o in/in", 1, "would be replaced"),
         ("in -o one.png", 2, "Give -o a folder"),
         ("in --conf 30", 2, "from 0 to 1"),
         ("99", 1, "There is no camera /dev/video99"),
@@ -118,6 +119,11 @@ def test_a_video_gives_a_line_for_each_frame_and_a_video(with_video, video, tmp_
     assert json.loads(lines[-1])["frame"] == 399
     assert "400 frames, at" in ended.stderr
     assert len(run(*with_video, tmp_path / "o.mp4", "--json").stdout.splitlines()) == 400
+
+    with (tmp_path / "mixed.mjpeg").open("wb") as file:  # ffmpeg starts anew at each change
+        for index in range(10):
+            Image.new("RGB", (64, 32 + index // 2 * 16)).save(file, "JPEG", subsampling=index % 3)
+    assert len(run(*with_video, file.name, "--json").stdout.splitlines()) == 10
 
     (tmp_path / "empty.mp4").write_text("no video")
     ended = run(*with_video, tmp_path / "empty.mp4")

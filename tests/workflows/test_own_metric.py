@@ -9,10 +9,13 @@ import torch
 from torch import nn
 
 import edgemeter
+from edgemeter.compression.bounds import upper_bounds
 from edgemeter.compression.onnx_files import answering, from_onnx
+from edgemeter.compression.own_metric import OwnJudge
 from edgemeter.errors import EdgemeterError
 from edgemeter.schemas.task import TaskSpec
-from edgemeter.tasks.labelled_arrays import for_model
+from edgemeter.tasks.base import Answering
+from edgemeter.tasks.labelled_arrays import LabelledArrays, for_model
 from edgemeter.tasks.own_metric import OwnMetric
 from edgemeter.workflows import shrink as workflow
 from tests import quick
@@ -121,6 +124,7 @@ def test_other_inputs_are_refused(photos, tmp_path):
         ),
         ("return -abs(o[0] - y).mean()", {"score": True}),
         ("return 1\nscore.higher_is_better = False", {"score": False}),
+        ("return abs(o[0].mean() - y.mean() + 1)", {"score": None}),
         ("return o[0]", "Make it return one number"),
         ("pass", "returned None"),
         ("return o.mean()", "mine.py, line 2: AttributeError"),
@@ -142,3 +146,15 @@ def test_the_parts_of_a_mean_are_their_own_means(metric):
         [errors[:, None]], {"y": errors * 0}, np.arange(6).reshape(3, 2)
     )
     assert parts["error"] == pytest.approx([0.5, 2.5, 4.5])
+
+
+def test_a_tie_in_a_rate_of_errors_on_few_samples_proves_nothing(tmp_path):
+    (tmp_path / "mine.py").write_text("def wrong(o, y):\n    return (o[0] != y).mean()\n")
+    answers = np.arange(200.0) % 2
+    labels = np.where(np.arange(200) % 20, answers, 1 - answers)  # 5% are wrong
+    model = Answering(lambda inputs: inputs, answers[:1], TaskSpec())
+    found = LabelledArrays("", [answers[:, None]], {"y": labels})
+    judge = OwnJudge(model, OwnMetric(f"{tmp_path}/mine.py:wrong"), found, 1000)
+    assert upper_bounds([judge(model)], 200, 0.03)[0] > 0.03
+    ruined = Answering(lambda inputs: [np.zeros((1, 3))], answers[:1], TaskSpec())
+    assert upper_bounds([judge(ruined)], 200, 0.03) == [np.inf]

@@ -13,9 +13,12 @@ from PIL import Image
 
 import edgemeter
 from edgemeter.export.infer import choosing
+from edgemeter.reports.analysis.choices import accurate
+from edgemeter.schemas.bundle import ModelInfo
+from edgemeter.schemas.results import Accuracy, Result
 from edgemeter.schemas.winners import Winners
 from tests import quick
-from tests.reports.made_up import read_tables
+from tests.reports.made_up import device_with, read_tables
 from tests.standins.programs import STANDINS, infer_command, standin_program
 from tests.stored import results_of
 from tests.tasks.boxes import INPUT, OBJECTS, SquareFinder, photo_of
@@ -81,7 +84,7 @@ def namespaces(fields):
     ("board", "known_by", "expected"),
     [
         ("Pi 5 Rev 1.1", "", ["ncnn fp16", "edgetpu int8", "ncnn fp32", "tflite fp32"]),
-        ("Pi 5 Rev 1.1", "pi 5", ["edgetpu int8", "ncnn fp16", "ncnn fp32", "tflite fp32"]),
+        ("Pi 5 Rev 1.1", "pi 5", ["ncnn fp16", "ncnn fp32", "tflite fp32"]),
         ("Pi 4", "", ["edgetpu int8", "ncnn fp32", "tflite fp32", "tflite int8"]),
     ],
 )
@@ -113,3 +116,14 @@ def test_the_order_in_which_files_are_tried(board, known_by, expected):
     manifest = namespaces({"program": {"runtimes": runtimes}, "files": files})
     tried = (f"{x.runtime.name} {x.precision}" for x in choosing._choices(manifest, found, ""))
     assert list(dict.fromkeys(tried)) == expected
+
+
+def test_a_precision_that_lost_on_one_board_wins_on_none():
+    def result(precision, top1=None):
+        scores = top1 and Accuracy(data="d", frames=9, metrics={"top1": top1})
+        model, rest = ModelInfo(name="m"), {"command": "", "measured_at": "", "timings": []}
+        kind = {"target": "host", "runtime": "tflite", "precision": precision}
+        return Result(model=model, device=device_with({}).facts, accuracy=scores, **kind, **rest)
+
+    results = [result("fp32", 0.7), result("int8", 0.6), result("int8"), result("fp16")]
+    assert accurate(results) == [results[0], results[3]]

@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Iterator, List, NamedTuple, Optional
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional
 
 from ...device_agents import wheels
 from ...device_agents.linux import board_kind, system_facts
@@ -39,22 +39,19 @@ def open_model(
     manifest.files = [entry for entry in manifest.files if entry.part == "total"]
     name, wanted = Path(file).name, runtime.lower()
     here = SimpleNamespace(**system_facts([]))
-    missing = {}
+    missing: Dict[str, str] = {}
     notes = []
     for choice in _choices(manifest, _ranking(winners, here), name):
         own = choice.runtime
         if wanted not in ("", own.name):
             continue
-        if choice.may_be_brought and winners:
-            _add_wheels(winners.brought, own.name, here)
-        module, _, kind = own.runner.partition(":")
-        runner_class = getattr(import_module(f"...runtimes.{module}", __package__), kind)
+        is_brought = choice.may_be_brought and winners and own.name not in missing
         try:
-            runner_class.version()
+            runner_class = _runner_class(own, winners.brought if is_brought else [], here)
         except Exception as error:  # a runtime fails to load in many ways
             if choice.is_ranked and own.name not in missing:
                 notes.append(f"{own.name} would be faster, but does not load here ({error}).")
-            missing[own.name] = f"{own.name}: {error}"
+            missing.setdefault(own.name, f"{own.name}: {error}")
             continue
         from .model import Model
 
@@ -96,6 +93,10 @@ def _choices(manifest: Any, ranking: Any, name: str) -> Iterator[Choice]:
     usual = [x for x in every if x.precision in x.runtime.precisions and not x.file.fault]
     entries = ranking.entries if ranking else []
     if ranking and ranking.known_by:  # an estimate knows only the CPU
+        harmful = {x.precision for x in entries} - {
+            x.precision for x in entries if x.keeps_accuracy
+        }
+        usual = [x for x in usual if not (x.runtime.is_accelerator and x.precision in harmful)]
         yield from (choice for choice in usual if choice.runtime.is_accelerator)
     for entry in (entry for entry in entries if entry.keeps_accuracy):
         own = [choice for choice in every if choice.runtime.name == entry.runtime]
@@ -117,17 +118,24 @@ def _in(runtime: Any, files: List[Any]) -> List[Choice]:
     return [Choice(runtime, entry, entry.precision) for entry in readable]
 
 
-def _add_wheels(brought: List[Any], runtime: str, here: Any) -> None:
-    """Put the bundle's own copy of a runtime first on the path, if it has one for this Python."""
-    python = ".".join(here.python.split(".")[:2])
-    for own in brought:
-        if (own.runtime, own.machine, own.python) == (runtime, here.machine, python):
+def _runner_class(runtime: Any, brought: List[Any], here: Any) -> Any:
+    """A runtime's runner, with any copy that the bundle has for this Python. Raises if it lacks."""
+    wanted = runtime.name, here.machine, ".".join(here.python.split(".")[:2])
+    path_before = list(sys.path)
+    try:
+        for own in (x for x in brought if (x.runtime, x.machine, x.python) == wanted):
             folder = BUNDLE / own.folder
             if not folder.exists():
                 wheels.unpack([str(BUNDLE / path) for path in own.wheels], folder)
             os.environ[wheels.PACKAGES_VARIABLE] = str(folder)
-            if str(folder) not in sys.path:
-                sys.path.insert(0, str(folder))
+            sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+        module, _, kind = runtime.runner.partition(":")
+        runner_class = getattr(import_module(f"...runtimes.{module}", __package__), kind)
+        runner_class.version()
+    except Exception:
+        sys.path[:] = path_before
+        raise
+    return runner_class
 
 
 def _nothing_runs(manifest: Any, name: str, wanted: str, reasons: List[str]) -> RuntimeError:

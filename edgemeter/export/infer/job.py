@@ -56,11 +56,10 @@ class Job:
     def on_photos(self, sources: List[str]) -> None:
         """Answer for each photo, and for those in each folder. A bad one stops no other."""
         is_alone = not (sources[1:] or os.path.isdir(sources[0]))
+        left_out = self._destination.own_folder if self._destination else ""
         for source in sources:
             # Listed first, or new pictures inside the folder could be taken for photos.
-            paths = (
-                list(photos_in(source, self._options.output)) if os.path.isdir(source) else [source]
-            )
+            paths = list(photos_in(source, left_out)) if os.path.isdir(source) else [source]
             if not paths:
                 self._fail(f"{source} holds no photos. Give a folder of JPEG or PNG files.")
             for path in paths:

@@ -1,6 +1,7 @@
 """Where -o puts each frame's picture: into one file, a folder or a video."""
 
 import os
+from pathlib import Path
 from typing import List, Optional
 
 import numpy as np
@@ -10,6 +11,7 @@ from ...tasks.photos import PHOTO_SUFFIXES
 from .video import VIDEO_SUFFIXES, WRITTEN_SUFFIXES, Stream, VideoFile, is_stream
 
 _JPEG_QUALITY = 90
+_MARK = ".infer-output"
 
 
 class Destination:
@@ -35,24 +37,24 @@ class Destination:
             raise ValueError(f"A {suffix} file would change the values of --raw. Give a .png.")
         folders = [x if os.path.isdir(x) else os.path.dirname(x) or "." for x in sources]
         self._root = os.path.commonpath(list(map(os.path.abspath, folders)))
-        self._sources = list(map(os.path.realpath, sources))
-        in_use = [self._root] if self.is_folder and not has_stream else []
-        if os.path.realpath(path) in self._sources + list(map(os.path.realpath, in_use)):
+        inputs = [*sources, *([self._root] if self.is_folder and not has_stream else [])]
+        if os.path.realpath(path) in map(os.path.realpath, inputs):
             raise ValueError(f"-o {path} would replace its own input. Name another place.")
+        names = os.listdir(path) if os.path.isdir(path) else []
+        # Only in a folder that we began is a picture of the same name an earlier one of ours.
+        self.own_folder = path if self.is_folder and (_MARK in names or not names) else ""
 
     def save_photo(self, picture: Image.Image, source: str) -> None:
         path = self._path
         if self.is_folder:
             name = os.path.relpath(source, self._root)
             kept = () if self._is_raw else (".jpg", ".jpeg", ".png")
-            path = os.path.join(path, name if name.lower().endswith(kept) else f"{name}.png")
-            self._refuse_if_input(path)
-        _made_room_for(path)
-        picture.save(path, quality=_JPEG_QUALITY)
+            path = self._in_folder(name if name.lower().endswith(kept) else f"{name}.png")
+        picture.save(_made_room_for(path), quality=_JPEG_QUALITY)
 
     def save_frame(self, picture: Image.Image, stream: Stream, number: int) -> None:
         if self.is_folder:
-            path = os.path.join(self._path, f"frame-{number:06}.{'png' if self._is_raw else 'jpg'}")
+            path = self._in_folder(f"frame-{number:06}.{'png' if self._is_raw else 'jpg'}")
             picture.save(_made_room_for(path), quality=_JPEG_QUALITY)
             return
         if self._video is None:
@@ -68,12 +70,13 @@ class Destination:
         if self._video:
             self._video.close()
 
-    def _refuse_if_input(self, path: str) -> None:
-        """Raise if the path is among the inputs, as it may be where -o is above their folder."""
-        real, own = os.path.realpath(path), os.path.realpath(self._path) + os.sep
-        for source in self._sources:
-            if (real + os.sep).startswith(source + os.sep) and not own.startswith(source + os.sep):
-                raise RuntimeError(f"{path} is an input, and would be replaced. Give another -o.")
+    def _in_folder(self, name: str) -> str:
+        path = os.path.join(self._path, name)
+        if self.own_folder:
+            Path(_made_room_for(os.path.join(self._path, _MARK))).touch()
+        elif os.path.exists(path):
+            raise RuntimeError(f"{path} may be yours, and would be replaced. Give -o a new folder.")
+        return path
 
 
 def _made_room_for(path: str) -> str:

@@ -70,8 +70,8 @@ class Stream:
             if self._camera:
                 advice = "Check that it is connected and free, and that you are in the group video."
             raise OSError(f"Cannot read {self.name}: {self._cause}. {advice}")
-        if self._camera and "://" not in self._camera:
-            raise OSError(f"The camera {self.name} stopped sending frames. Check its cable.")
+        if self._camera and not self._camera.lower().endswith(VIDEO_SUFFIXES):
+            raise OSError(f"The camera {self.name} stopped sending frames. Check its connection.")
 
     def _by_opencv(self, cv2: Any) -> Iterator[np.ndarray]:
         number = re.fullmatch(r"/dev/video([0-9]+)", self._camera or "")
@@ -94,8 +94,12 @@ class Stream:
     def _by_ffmpeg(self, ffmpeg: str) -> Iterator[np.ndarray]:
         where = self._camera or "file:" + os.path.abspath(self._source)
         arguments = ["-f", "v4l2"] if where.startswith("/dev/") else []
-        # A second for each frame, or ffmpeg would repeat and drop some to even out their rate.
-        arguments += ["-nostdin", "-i", where, "-an", "-vf", "setpts=N/TB", "-r", "1"]
+        # Else ffmpeg repeats and drops frames, to even out their rate. 5.1 renamed the option.
+        listed = subprocess.run(
+            [ffmpeg, "-hide_banner", "-h", "full"], stdout=subprocess.PIPE
+        ).stdout
+        pacing = "-fps_mode" if b"-fps_mode" in listed else "-vsync"
+        arguments += ["-nostdin", "-i", where, "-an", pacing, "passthrough"]
         arguments += ["-pix_fmt", "rgb24", "-c:v", "ppm", "-f", "image2pipe", "-"]
         job = _Ffmpeg(ffmpeg, arguments, stdout=subprocess.PIPE)
         pipe: Any = job.process.stdout

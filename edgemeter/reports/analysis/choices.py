@@ -41,7 +41,8 @@ class Choice:
 
 def deciding_metric(result: Result) -> str | None:
     """The name of the metric that ranks a result, its task's first, or None if it has none."""
-    return next(iter(metric_kinds(result)), None)
+    first = next(iter(metric_kinds(result).values()), None)
+    return first.name if first and first.has_direction else None
 
 
 def badness(result: Result) -> float:
@@ -84,14 +85,16 @@ def choices(results: Sequence[Result]) -> list[Choice]:
 
 
 def accurate(results: Sequence[Result]) -> list[Result]:
-    """Those of one model's results that keep its accuracy. Beside scores, having none does not."""
-    contests = grouped([*filter(deciding_metric, results)] or results, scored_on)
-    return [
-        rival
-        for data, rivals in contests.items()
-        for rival in rivals
-        if _keeps_accuracy(rival, _best(rivals) if data else None)
-    ]
+    """Those of one model's results that keep its accuracy.
+
+    One without a score does, unless its precision was scored elsewhere and kept it nowhere.
+    """
+    scored = list(filter(deciding_metric, results))
+    contests = grouped(scored, lambda x: (scored_on(x), x.accuracy and x.accuracy.content))
+    kept = [x for rivals in contests.values() for x in rivals if _keeps_accuracy(x, _best(rivals))]
+    lost = {result.precision for result in scored} - {result.precision for result in kept}
+    unscored = (x for x in results if not deciding_metric(x) and x.precision not in lost)
+    return kept + [result for result in unscored if _keeps_accuracy(result, None)]
 
 
 def one_variant_a_device(results: Sequence[Result]) -> list[Result]:

@@ -18,7 +18,7 @@ from edgemeter.reports.analysis.values import (
 )
 from edgemeter.schemas.bundle import WHOLE_MODEL
 from edgemeter.schemas.enums import TORCH
-from edgemeter.schemas.results import SCORING, Count, Result, Timing
+from edgemeter.schemas.results import FRAME, SCORING, Count, Result, Timing
 from edgemeter.statistics import ratio
 
 USUAL_ACCURACY_LOSS = 0.01
@@ -165,12 +165,12 @@ def _judge_accuracy(old: Result, new: Result, limits: CompareOptions) -> Iterato
     for metric, kind in metric_kinds(old).items():
         if kind.gated and metric in new.accuracy.metrics:
             before, after = old.accuracy.metrics[metric], new.accuracy.metrics[metric]
-            holds = kind.merit(before - after) <= limit * abs(before)  # false for NaN
-            yield Verdict(
-                Outcome.OK if holds else Outcome.REGRESSION,
-                f"{metric} from {before:.4g} to {after:.4g}",
-                {"check": metric, "old": before, "value": after},
-            )
+            loss = kind.merit(before - after) if kind.has_direction else abs(before - after)
+            text = f"{metric} from {before:.4g} to {after:.4g}"
+            outcome = Outcome.OK if loss <= limit * abs(before) else Outcome.REGRESSION  # NaN too
+            if outcome != Outcome.OK and not kind.has_direction:
+                outcome, text = Outcome.UNDECIDED, f"{text}. Set the function's higher_is_better"
+            yield Verdict(outcome, text, {"check": metric, "old": before, "value": after})
 
 
 def _judge_alone(result: Result, limits: CompareOptions) -> Iterator[Verdict]:
@@ -181,8 +181,7 @@ def _judge_alone(result: Result, limits: CompareOptions) -> Iterator[Verdict]:
     if (guard := result.quantization) and is_lossy(result):
         text = f"NEW lost {guard.loss:.1%} at its export, past its --max-loss of {guard.limit:.1%}"
         yield Verdict(Outcome.OVER_BUDGET, text)
-    if result.failures:
-        step = next(iter(result.failures))
+    if step := next((step for step in result.failures if step != FRAME), None):
         yield Verdict(Outcome.UNDECIDED, f"measuring {step} failed in NEW. Run its command again")
     if limits.max_ms is not None:
         yield _judge_time_budget(result, limits.max_ms)

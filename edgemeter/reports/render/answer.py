@@ -115,7 +115,7 @@ def _name(result: Result) -> str:
 
 
 def _score(result: Result) -> str:
-    name = deciding_metric(result)
+    name = next(iter(metric_kinds(result)), None)
     if name is None:
         return "not scored"
     metric = metric_kinds(result)[name]

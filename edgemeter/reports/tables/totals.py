@@ -55,7 +55,11 @@ def totals_table(results: Sequence[Result], by_model: bool = False) -> Table:
 
 def _ranked(table: Table, metrics: Mapping[str, Metric]) -> Table:
     """The table, set to mark its best times and, if all are on the same data, its best scores."""
-    scores = {metric.heading: metric.higher_is_better for metric in metrics.values()}
+    scores = {
+        metric.heading: metric.higher_is_better
+        for metric in metrics.values()
+        if metric.has_direction
+    }
     times = {heading: False for heading in table.headings if heading.endswith("[ms]")}
     return replace(table, higher_is_better=times | ({} if "Data" in table.headings else scores))
 
@@ -87,9 +91,8 @@ def scores_note(results: Sequence[Result], scored_where: str) -> str:
         note += f" Scored on {data[0]}, with predictions made {scored_where}."
     own = (result.accuracy.own_metrics for result in results if result.accuracy)
     for name, is_higher in distinct(entry for metrics in own for entry in metrics.items()):
-        note += (
-            f" {name} is a metric of your own, and {'higher' if is_higher else 'lower'} is better."
-        )
+        better = {True: "higher is", False: "lower is", None: "nothing tells which way is"}
+        note += f" {name} is a metric of your own, and {better[is_higher]} better."
     if any(key.startswith("±") for key in score_columns(results, metrics_in(results))):
         note += " ± covers a score's 95% interval."
     if any(result.precision == Precision.MIXED for result in results):

@@ -36,9 +36,9 @@ def decode(
         candidates = every_class(boxes, scores, record.min_score)
     # Undo the resize and any letterbox: from the input's pixels to the photo's.
     left, top, width, height = placement(photo_size, record.input_size, spec.preprocessing)
-    sides = np.array(photo_size[::-1] * 2, np.float32)  # width, height, width, height
-    start, extent = np.array([(left, top) * 2, (width, height) * 2], np.float32)
-    boxes = (candidates.boxes - start) * (sides / extent)
+    sides = np.array(photo_size[::-1] * 2, float)  # width, height, width, height
+    start, extent = np.array([(left, top) * 2, (width, height) * 2], float)
+    boxes = (candidates.boxes - start) / extent * sides
     if record.anchors:  # torchvision clips before NMS, and the others after it
         boxes = np.minimum(np.maximum(boxes, 0), sides)
     boxes, scores, classes = suppress(Detections(boxes, *candidates[1:]), record.max_iou)
