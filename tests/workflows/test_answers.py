@@ -177,7 +177,7 @@ def test_a_users_head_travels_with_its_bundle(tmp_path):
 
 
 def snippet(page):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    code, *_ = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     return code
 
 

@@ -91,7 +91,9 @@ class Job:
     def summary(self) -> str:
         rate = self.frames / (monotonic() - self._started)
         failed = f" {self.failures} could not be read." if self.failures else ""
-        return f"{self.frames} frames, at {rate:.1f} frames a second.{failed}"
+        return (
+            f"{self.frames} frame{'s' * (self.frames > 1)}, at {rate:.1f} frames a second.{failed}"
+        )
 
     def _fail(self, message: str) -> None:
         self.failures += 1

@@ -15,6 +15,8 @@ _UNREAD_SUFFIXES = (".heic", ".heif")  # photos too, which had better fail than 
 
 def read_photo(path: Any) -> np.ndarray:
     """The photo at `path` as (H, W, 3) uint8 RGB, turned upright by its EXIF tag."""
+    if not os.path.exists(path):
+        raise FileNotFoundError(f"There is no photo or folder {path}. Check the path.")
     with open(path, "rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
         try:
