@@ -1,7 +1,9 @@
 """What the tasks' `show` modules draw with: colours, and names on coloured plates."""
 
 import colorsys
+import unicodedata
 from functools import lru_cache
+from itertools import filterfalse
 from typing import Sequence, Tuple
 
 from PIL import Image, ImageDraw, ImageFont
@@ -47,9 +49,10 @@ def draw_lines(picture: Image.Image, lines: Sequence[Tuple[str, Colour]]) -> Non
 
 @lru_cache(maxsize=256)
 def _letters(text: str, scale: int) -> Image.Image:
-    """A mask of the text. Every Pillow has this font, but the old ones in Latin-1 and one size."""
+    """A mask of the text. The font that every Pillow has is of one size, and lacks accents."""
     mask = Image.new("L", (_LINE_HEIGHT * (len(text) + 1), _LINE_HEIGHT))
-    latin = text.encode("latin-1", "replace").decode("latin-1")
+    bare = "".join(filterfalse(unicodedata.combining, unicodedata.normalize("NFKD", text)))
+    latin = bare.encode("ascii", "replace").decode()
     ImageDraw.Draw(mask).text((2, 0), latin, 255, ImageFont.load_default())
     width = (mask.getbbox() or (0, 0, 0, 0))[2] + 2
     return mask.crop((0, 0, width, _LINE_HEIGHT)).resize((width * scale, _LINE_HEIGHT * scale))
