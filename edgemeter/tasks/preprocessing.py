@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Callable, Optional, Sequence, Tuple
 
 import numpy as np
 
-from .resizing import PILLOW_KERNELS, Resampler, Size, Window, resize_part, size_of
+from .resizing import PILLOW_KERNELS, Resampler, Size, Window, halver, resize_part, size_of
 from .white_frame import WHITE, covered_edges, has_white_edges
 
 if TYPE_CHECKING:
@@ -142,6 +142,12 @@ class Preprocessor:
         self._place: Callable[[np.ndarray], None] = copy
         if size != shape[:2] and self._resizes_bytes:
             self._place = resize_bytes
+        elif (
+            interpolation == "linear"
+            and shape[:2] == (2 * height, 2 * width)
+            and size == (height, width)
+        ):
+            self._place = halver(target, self._order)
         elif size != shape[:2]:
             self._place = Resampler(shape, size, part, interpolation, target, self._is_bgr)
         self._area, self._photo_shape = area, shape

@@ -1,7 +1,7 @@
 """Resizes pictures and maps as Pillow does, or as OpenCV and PyTorch do."""
 
 import math
-from typing import NamedTuple, Sequence, Tuple
+from typing import Callable, NamedTuple, Sequence, Tuple
 
 import numpy as np
 from PIL import Image
@@ -99,6 +99,24 @@ class Resampler:
             np.einsum("rtx,rt->rx", sources, row_weights, out=blended)
             blended.take(self._places, 1, taps, "wrap")  # the mode that checks the least
             np.einsum("rtab,tab->rab", taps, self._weights, out=target)
+
+
+def halver(target: np.ndarray, order: slice) -> Callable[[np.ndarray], None]:
+    """A "linear" resize of bytes to half their size: the mean of each four, in whole numbers.
+
+    It writes into `target`, as a `Resampler` does, with the channels in `order`.
+    """
+    height, width, count = target.shape
+    pairs = np.empty((height, 2 * width, count), np.uint16)
+    planes = list(zip(pairs[..., order].transpose(2, 0, 1), target.transpose(2, 0, 1)))
+
+    def halve(picture: np.ndarray) -> None:
+        np.add(picture[::2], picture[1::2], out=pairs, dtype=np.uint16)
+        for source, plane in planes:
+            np.add(source[:, ::2], source[:, 1::2], out=plane)
+        np.multiply(target, 0.25, out=target)
+
+    return halve
 
 
 def _taps(

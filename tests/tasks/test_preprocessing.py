@@ -71,6 +71,18 @@ def test_a_frame_keeps_nothing_of_the_one_before(sizes, steps, dtype):
         np.testing.assert_allclose(reused(photo), alone, atol=1e-4 if dtype == np.float32 else 1)
 
 
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_a_frame_of_twice_the_size_is_resized_as_any_other(channels_last):
+    steps = PLAIN.preprocessing.replace(
+        interpolation="linear", letterbox="corner", colour_order="bgr"
+    )
+    photo = drawn_photo((24, 32))
+    planes = Preprocessor(steps, (16, 16), np.float32, channels_last)(photo)[0, ::-1, :12]
+    np.testing.assert_allclose(
+        planes, [resize(x, 12, 16, "linear") for x in photo.transpose(2, 0, 1)]
+    )
+
+
 def test_a_cameras_frames_take_no_new_memory():
     spec = spec_for("none", letterbox="corner", interpolation="linear")
     photo, preprocessor = drawn_photo((480, 640)), Preprocessor(spec.preprocessing, (416, 416), "f")

@@ -74,7 +74,7 @@ def write_onnx(graph: ir.Graph, limits: OnnxLimits) -> bytes:
     ]
     apply_rules(graph, [*lacking, *tidying])
     if limits.tuned_for == Cpu.X86:
-        apply_rules(graph, [channel_blocks.split_activated_conv])
+        apply_rules(graph, channel_blocks.RULES)
     if limits.tuned_for:  # on Arm, onnxruntime has no kernel for a convolution but im2col
         apply_rules(graph, cpu.IM2COL if limits.tuned_for == Cpu.ARM else cpu.CHANNELS_FIRST)
     else:  # on a CPU the small convolution of patches takes fewer instructions

@@ -1,28 +1,33 @@
-"""A form for onnxruntime on x86, which keeps maps in blocks of channels between convolutions.
+"""Forms for onnxruntime on x86, which keeps maps in blocks of channels between convolutions.
 
-A Slice takes a map out of that layout and back, and so does the Concat that its parts meet in.
+A Slice takes a map out of that layout and back, and a Concat copies it.
 """
 
 from dataclasses import replace
+from functools import reduce
 
+import numpy as np
 import onnx_ir as ir
 
 from edgemeter.export.graph.builder import Builder
-from edgemeter.export.graph.layers import Weights, is_layer
+from edgemeter.export.graph.layers import Weights, is_layer, is_pointwise
 from edgemeter.export.graph.nodes import (
+    attribute,
     operand,
     operands,
     origin_of,
+    private_producer,
     producer,
     result,
 )
-from edgemeter.export.graph.values import shape_of
+from edgemeter.export.graph.values import shape_of, size_of
 from edgemeter.export.rewrites.engine import Replacement, rule
 from edgemeter.export.rewrites.merging import layer_like
 from edgemeter.export.rewrites.movement import slice_of
 
 BLOCK = 16  # channels, with AVX-512; 8 with AVX2
 _ACTIVATIONS = ("HardSigmoid", "HardSwish", "LeakyRelu", "Mul", "Relu", "Sigmoid")
+_MIN_JOINED = 300_000  # values; a smaller map is copied within the cache, which is cheaper
 _MAX_STEPS = 2  # of an activation, as in x * sigmoid(x)
 
 
@@ -62,3 +67,27 @@ def _activated_conv(activated: ir.Value) -> tuple[ir.Node | None, list[ir.Node]]
     inner = [result(node) for node in [conv, *steps][:-1]]
     is_private = all({*x.consumers()} <= {*steps} and not x.is_graph_output() for x in inner)
     return (conv, steps) if is_private else (None, [])
+
+
+@rule("Conv")
+def mix_without_joining(node: ir.Node, build: Builder) -> Replacement:
+    """Write a 1x1 convolution of concatenated maps as a sum of ones, which add in place."""
+    joined = private_producer(operand(node), "Concat")
+    if joined is None or attribute(joined, "axis") != 1 or not is_layer(node):
+        return None
+    weights, widths = Weights.of(node), [shape_of(x)[1] for x in operands(joined)]
+    if not is_pointwise(node) or weights.groups > 1 or len(widths) < 2:
+        return None
+    if size_of(result(joined)) < _MIN_JOINED:
+        return None
+    if any(width % BLOCK for width in (*widths, len(weights.bias))):
+        return None
+    kernels = np.split(weights.kernel, np.cumsum(widths)[:-1], 1)
+    terms = (
+        layer_like(build, node, x, Weights(kernel, weights.bias * (at == 0)))
+        for at, (x, kernel) in enumerate(zip(operands(joined), kernels, strict=True))
+    )
+    return reduce(build.add, terms)
+
+
+RULES = [split_activated_conv, mix_without_joining]

@@ -85,6 +85,15 @@ def test_on_x86_each_part_of_an_activated_convolution_has_its_own(
     assert sum(node.op_type == "Slice" for node in written.graph.node) == slices
 
 
+@pytest.mark.parametrize(("side", "is_joined"), [(80, False), (8, True)])
+def test_on_x86_large_maps_are_mixed_without_being_joined(side, is_joined):
+    case = Case()
+    parts = [case.input(1, channels, side, side) for channels in (16, 32)]
+    case.check(case.random_conv(case.concat(parts, 1), 16))
+    written = onnx.load_from_string(case.files["host", "onnx"])
+    assert any(node.op_type == "Concat" for node in written.graph.node) == is_joined
+
+
 @given(pairs(2, 3), pairs(1, 2), paddings())
 def test_a_single_output_channel(window, strides, pads):
     case = Case()
