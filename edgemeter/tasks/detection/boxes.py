@@ -73,5 +73,6 @@ def _duplicates(
     detections: Detections, indices: np.ndarray, others: np.ndarray, max_iou: float
 ) -> np.ndarray:
     """For (N,) and (M,) indices, the (N, M) pairs of one class whose IoU is above `max_iou`."""
-    is_close = pairwise_iou(detections.boxes[indices], detections.boxes[others]) > max_iou
+    ours, theirs = (detections.boxes[x].astype(np.float32, order="F") for x in (indices, others))
+    is_close = pairwise_iou(ours, theirs) > max_iou
     return is_close & (detections.classes[indices, None] == detections.classes[others])
